@@ -1,7 +1,9 @@
-"""What is analysed: networks and boxes."""
+"""What is analysed: networks, with a reader for each kind of model, and boxes."""
 
 from jaxpoly._network.box import Box
+from jaxpoly._network.frame import Frame
 from jaxpoly._network.layer import Layer
-from jaxpoly._network.network import Network
+from jaxpoly._network.network import Network, read_layers
+from jaxpoly._network.stacks import read_stacks
 
-__all__ = ["Box", "Layer", "Network"]
+__all__ = ["Box", "Frame", "Layer", "Network", "read_layers", "read_stacks"]

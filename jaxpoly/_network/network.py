@@ -1,19 +1,50 @@
 """A piecewise linear function, as a chain of dense layers in float64."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from jaxpoly._errors import InputError
+from jaxpoly._network.arrays import as_numpy, is_traced, read_weights, require_finite
+from jaxpoly._network.frame import Frame
 from jaxpoly._network.layer import Layer
+from jaxpoly._network.params import read_params, read_slope, require_slope
 
 
 class Network:
-    """A chain of dense layers in float64. Results are exact for these weights."""
+    """A chain of dense layers in float64. Results are exact for these weights.
 
-    def __init__(self, layers: Iterable[Layer]) -> None:
-        self.layers = tuple(Layer(*(np.array(a, dtype=np.float64) for a in layer)) for layer in layers)
+    Make one with `from_params`, `from_function` or `jaxpoly.slice_through`. Its arrays are read-only.
+    """
+
+    def __init__(self, layers: Iterable[Layer], frame: Frame | None = None) -> None:
+        self._layers = tuple(_frozen_layer(layer, i) for i, layer in enumerate(layers))
+        _check_chain(self._layers)
+        self._frame = None if frame is None else _frozen_frame(frame, self.widths[0])
+
+    @classmethod
+    def from_params(
+        cls, params: Any, *, negative_slope: float | None = None, order: Iterable[str] | None = None
+    ) -> "Network":
+        """Read anything that `complex_of` takes.
+
+        `negative_slope` gives a bare parameter tree the activation `x if x > 0 else negative_slope * x`.
+        `order` names such a tree's layers from input to output, where shapes and numbers leave that open.
+        """
+        if not isinstance(params, Network):
+            return cls(read_params(params, negative_slope, order=order))
+        if order is not None:
+            raise InputError("A Network's layers are in order already. Leave order out.")
+        require_slope(params.layers, read_slope(negative_slope))
+        return params
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Each layer's `kernel[in, out]`, `bias` and the `slopes` of its neurons."""
+        return self._layers
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -21,8 +52,126 @@ class Network:
         hidden = (layer.neurons for layer in self.layers[:-1])
         return (self.layers[0].kernel.shape[0], *hidden, self.layers[-1].units)
 
+    @property
+    def frame(self) -> Frame | None:
+        """A slice's `origin`, `axes` and `anchors`. None for any other network."""
+        return self._frame
+
+    @property
+    def anchors(self) -> Float[np.ndarray, "points d"]:
+        """The coordinates of the inputs that define a slice."""
+        return self._slice_frame().anchors
+
+    def lift(self, coordinates: ArrayLike) -> Float[np.ndarray, "..."]:
+        """The inputs of the original model at these coordinates of a slice."""
+        origin, axes, _ = self._slice_frame()
+        return origin + np.tensordot(_read_points(coordinates, axes.shape[:1]), axes, 1)
+
+    def project(self, inputs: ArrayLike) -> Float[np.ndarray, "*points d"]:
+        """The coordinates of the points of a slice that are nearest to these inputs of the original model."""
+        origin, axes, _ = self._slice_frame()
+        return np.tensordot(
+            _read_points(inputs, origin.shape) - origin, np.moveaxis(axes, 0, -1), origin.ndim
+        )
+
     def __call__(self, points: ArrayLike) -> Float[np.ndarray, "*points outputs"]:
-        x = np.asarray(points, dtype=np.float64)
+        x = _read_points(points, self.widths[:1])
         for layer in self.layers:
             x = layer.activate(x @ layer.kernel + layer.bias)
         return x
+
+    def __repr__(self) -> str:
+        notes = ["-".join(map(str, self.widths))]
+        slopes = np.unique(np.concatenate([layer.slopes for layer in self.layers]))
+        if slopes.any():
+            notes.append(f"negative_slope={slopes[0]:g}" if len(slopes) == 1 else "mixed slopes")
+        if carried := sum(layer.units - layer.neurons for layer in self.layers[:-1]):
+            notes.append(f"{carried} carried")
+        if self.frame is not None:
+            notes.append(f"slice of inputs of shape {self.frame.origin.shape}")
+        return f"Network({', '.join(notes)})"
+
+    def _slice_frame(self) -> Frame:
+        if self.frame is None:
+            raise InputError(f"{self!r} is not a slice. Only a result of slice_through has a frame.")
+        return self.frame
+
+
+def read_layers(params: Any, negative_slope: float | None = None, *, stacked: bool = False) -> list[Layer]:
+    """The layers of anything that `complex_of` takes, as finite float64 copies. Tracers stay as they are.
+
+    With `stacked`, every array has a leading axis over networks.
+    """
+    if not isinstance(params, Network):
+        return read_params(params, negative_slope, stacked=stacked)
+    if stacked:
+        raise InputError(f"Got the single {params!r}, not a stack. Use complex_of, or put it in a list.")
+    require_slope(params.layers, read_slope(negative_slope))
+    return list(params.layers)
+
+
+def _read_points(points: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
+    array = as_numpy(points, "points").astype(np.float64, copy=False)
+    if array.shape[-len(shape) :] != shape:
+        expected = ", ".join(map(str, shape))
+        raise InputError(
+            f"Got points of shape {array.shape}, but expected (..., {expected}): one point a row."
+        )
+    return array
+
+
+def _frozen(value: Any, name: str) -> Float[np.ndarray, "..."]:
+    if is_traced(value):
+        raise InputError(
+            f"{name} is traced, but a Network holds concrete weights. "
+            "Under jit, vmap or grad, pass the parameters to complex_of(params, size=...)."
+        )
+    # Sharing what is frozen already saves copying the large kernels of a convolution.
+    if (
+        type(value) is np.ndarray
+        and value.dtype == float
+        and value.base is None
+        and not value.flags.writeable
+    ):
+        require_finite(value, name)
+        return value
+    array = read_weights(value, name)
+    array.flags.writeable = False
+    return array
+
+
+def _frozen_layer(layer: Layer, index: int) -> Layer:
+    if not isinstance(layer, tuple) or len(layer) != len(Layer._fields):
+        raise InputError(
+            "Network takes (kernel, bias, slopes) layers. For parameters, use Network.from_params."
+        )
+    return Layer(
+        *(_frozen(a, f"Layer {index}'s {name}") for name, a in zip(Layer._fields, layer, strict=True))
+    )
+
+
+def _frozen_frame(frame: Frame, dimension: int) -> Frame:
+    origin, axes, anchors = (_frozen(array, "The slice's frame") for array in frame)
+    if origin.ndim == 0 or axes.shape != (dimension, *origin.shape) or anchors.shape[1:] != (dimension,):
+        raise InputError(
+            f"A frame with an origin {origin.shape}, axes {axes.shape} and anchors {anchors.shape} "
+            f"does not fit a network with {dimension} inputs."
+        )
+    return Frame(origin, axes, anchors)
+
+
+def _check_chain(layers: tuple[Layer, ...]) -> None:
+    if not layers:
+        raise InputError("A Network needs at least one layer, but got none.")
+    for i, (kernel, bias, slopes) in enumerate(layers):
+        if kernel.ndim != 2 or not kernel.size or bias.shape != kernel.shape[1:] or slopes.ndim != 1:
+            raise InputError(
+                f"Layer {i} has a kernel {kernel.shape}, a bias {bias.shape} and slopes {slopes.shape}, "
+                "but expected (inputs, units), (units,) and (neurons,), with some inputs and units."
+            )
+        if i and len(kernel) != layers[i - 1].units:
+            raise InputError(f"Layer {i} takes {len(kernel)} inputs, but is given {layers[i - 1].units}.")
+        if len(slopes) > (len(bias) if i + 1 < len(layers) else 0):
+            raise InputError(
+                f"Layer {i} has {len(slopes)} slopes. Expected at most one a unit, and none in the last."
+            )

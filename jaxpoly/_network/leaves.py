@@ -1,0 +1,78 @@
+"""The leaves of a parameter tree with their paths, whichever library built it."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpoly._errors import InputError
+from jaxpoly._network.arrays import is_array
+
+Path = tuple[str, ...]
+
+_BOOKKEEPING = ("step", "opt_state", "tx", "apply_fn")
+_PAIR = ("kernel", "bias")
+_MAX_DEPTH = 100
+
+
+def named_leaves(tree: Any) -> list[tuple[Path, Any]]:
+    """Every leaf that can bear on the function. Only an optimiser's state and random keys are left out."""
+    leaves: list[tuple[Path, Any]] = []
+    _collect(tree, (), leaves)
+    return leaves
+
+
+def is_pair(node: Any) -> bool:
+    """Whether this is `(kernel, bias)`, as arrays or as nested lists."""
+    if type(node) not in (tuple, list) or len(node) != 2:
+        return False
+    kernel, bias = node
+    is_kernel = is_array(kernel) or _is_numbers(kernel)
+    return is_kernel and (bias is None or is_array(bias) or _is_numbers(bias, 1))
+
+
+def _is_numbers(node: Any, depth: int = 2) -> bool:
+    """Whether this is a number, or lists of numbers nested at most so deep."""
+    if isinstance(node, list | tuple):
+        return depth > 0 and bool(node) and all(_is_numbers(item, depth - 1) for item in node)
+    return isinstance(node, numbers.Number)
+
+
+def _collect(node: Any, path: Path, leaves: list[tuple[Path, Any]]) -> None:
+    if len(path) > _MAX_DEPTH:
+        raise InputError(f"The parameters are nested over {_MAX_DEPTH} deep. Does the tree contain itself?")
+    if is_pair(node) and not _is_numbers(node):
+        leaves += [((*path, key), leaf) for key, leaf in zip(_PAIR, node, strict=True) if leaf is not None]
+        return
+    children = _children(node)
+    if children is None:
+        leaves.append((path, node))
+    for key, child in children or ():
+        # Partitioned kernels and NNX variables are boxes around a 'value'.
+        _collect(child, path if key == "value" else (*path, key), leaves)
+
+
+def _children(node: Any) -> list[tuple[str, Any]] | None:
+    if isinstance(node, dict):
+        return _entries(node)
+    if isinstance(node, np.ndarray | jax.Array) and not hasattr(node, "get_value"):
+        return None
+    if isinstance(node, Mapping):
+        return _entries(node)
+    if type(node) in (tuple, list):
+        return None if _is_numbers(node) else [(str(i), child) for i, child in enumerate(node)]
+    children, _ = jax.tree_util.tree_flatten_with_path(node, is_leaf=lambda child: child is not node)
+    if len(children) == 1 and children[0][1] is node:
+        return None
+    return _entries({jax.tree_util.keystr(path, simple=True): child for path, child in children})
+
+
+def _entries(node: Mapping) -> list[tuple[str, Any]]:
+    ignored = _BOOKKEEPING if "params" in node else ()
+    return [
+        ("/".join(map(str, key)) if isinstance(key, tuple) else str(key), child)
+        for key, child in node.items()
+        if key != "rngs" and key not in ignored
+    ]

@@ -1,0 +1,48 @@
+"""Whatever a user passes as `params`, read as layers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxpoly._errors import InputError
+from jaxpoly._network.arrays import as_numpy, is_traced
+from jaxpoly._network.layer import Layer
+from jaxpoly._network.trees import read_tree
+
+
+def read_params(
+    params: Any, negative_slope: float | None, *, stacked: bool = False, order: Iterable[str] | None = None
+) -> list[Layer]:
+    slope = read_slope(negative_slope)
+    return read_tree(params, slope or 0.0, stacked=stacked, order=_read_order(order))
+
+
+def read_slope(negative_slope: Any) -> float | None:
+    if negative_slope is None:
+        return None
+    if not is_traced(negative_slope):
+        slope = as_numpy(negative_slope, "negative_slope").astype(np.float64)
+        if slope.ndim == 0 and np.isfinite(slope):
+            return float(slope)
+    raise InputError(f"negative_slope must be one finite, concrete number, but got {negative_slope!r}.")
+
+
+def require_slope(layers: Sequence[Layer], slope: float | None) -> None:
+    """Refuse a `negative_slope` that contradicts a network's own activation."""
+    if slope is None:
+        return
+    for layer in layers:
+        if (others := layer.slopes[layer.slopes != slope]).size:
+            raise InputError(
+                f"Got negative_slope={slope}, but this network has its own activation, with slope "
+                f"{others[0]}. Leave negative_slope out: it is for bare parameter trees."
+            )
+
+
+def _read_order(order: Any) -> tuple[str, ...] | None:
+    if order is None:
+        return None
+    if isinstance(order, str | set | frozenset) or not isinstance(order, Iterable):
+        raise InputError(f"order must list the layers' names from input to output, but got {order!r}.")
+    return tuple("/".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in order)

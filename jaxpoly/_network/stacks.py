@@ -1,0 +1,75 @@
+"""Many networks, gathered into stacks of one architecture each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._network.arrays import is_array, is_traced
+from jaxpoly._network.layer import Layer
+from jaxpoly._network.leaves import is_pair, named_leaves
+from jaxpoly._network.network import read_layers
+from jaxpoly._network.params import read_slope
+
+Stack = tuple[Int[np.ndarray, " members"], list[Layer]]
+
+
+def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]:
+    """Groups of equal architecture with their members' positions, from a vmapped stack or any iterable.
+
+    Groups come in the order of their first members. No network gives no group.
+    """
+    slope = read_slope(negative_slope)
+    if not _is_stack(params):
+        return _gather(params, slope)
+    layers = _require_concrete(read_layers(params, slope, stacked=True))
+    return [(np.arange(count), layers)] if (count := len(layers[0].kernel)) else []
+
+
+def _is_stack(params: Any) -> bool:
+    """Whether this is one tree of stacked arrays, which may itself be a list of layers."""
+    if type(params) not in (list, tuple):
+        return (
+            isinstance(params, Mapping | tuple | str | bytes)
+            or is_array(params)
+            or callable(params)
+            or not isinstance(params, Iterable)
+        )
+    if not params:
+        return False
+    first = params[0]
+    if is_array(first) or (is_pair(first) and is_array(first[0])):
+        return True
+    if not isinstance(first, Mapping | tuple):
+        return False
+    return all(len(path) == 1 for path, _ in named_leaves(first)) and any(
+        len(getattr(leaf, "shape", ())) == 3 for _, leaf in named_leaves(first)
+    )
+
+
+def _gather(members: Iterable[Any], slope: float | None) -> list[Stack]:
+    groups: dict[tuple, list[tuple[int, list[Layer]]]] = defaultdict(list)
+    for index, member in enumerate(members):
+        try:
+            layers = _require_concrete(read_layers(member, slope))
+        except JaxpolyError as error:
+            raise type(error)(f"Network {index}: {error}") from error
+        groups[tuple((*layer.kernel.shape, layer.neurons) for layer in layers)].append((index, layers))
+    return [_stack(group) for group in groups.values()]
+
+
+def _stack(group: list[tuple[int, list[Layer]]]) -> Stack:
+    indices, networks = zip(*group, strict=True)
+    layers = [Layer(*map(np.array, zip(*same, strict=True))) for same in zip(*networks, strict=True)]
+    return np.array(indices), layers
+
+
+def _require_concrete(layers: list[Layer]) -> list[Layer]:
+    if any(is_traced(layer.kernel) or is_traced(layer.bias) for layer in layers):
+        raise InputError(
+            "complexes_of got traced weights. Under jit, use jax.vmap of complex_of(params, size=...)."
+        )
+    return layers
