@@ -1,0 +1,1 @@
+"""The experiment of Masden (2022): the topology of decision boundaries at initialization."""
