@@ -153,6 +153,17 @@ def integer_skip(widths, seed=0):
     return skip(widths, seed, base=ternary)
 
 
+def theorem_15_pair():
+    """Two generic 2-3-1 networks whose 11 regions have the same sign sequences.
+
+    The decision boundary of the first is a closed loop, and that of the second an unbounded line.
+    """
+    hidden = (np.array([[-1.0, 0, -1], [0, -1, -1]]), np.array([-1.0, 0, 1]))
+    loop = [hidden, (np.array([[3.0], [3], [-2]]), np.array([2.0]))]
+    line = [hidden, (np.array([[2.0], [3], [-2]]), np.array([3.0]))]
+    return loop, line
+
+
 def _second_stream(seed):
     return np.random.default_rng([seed, 1])
 

@@ -1,0 +1,38 @@
+"""Cells, incidence, vertices and topology equal those of the exact reference."""
+
+import networks
+import numpy as np
+import pytest
+from exactness.compare import assert_exact, check, complex_of, draw, draw_box
+from reference import Reference, vertices_by_lemma_23
+
+
+@pytest.mark.parametrize("kind", networks.MAKERS)
+@pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
+@pytest.mark.parametrize("d", [1, 2, 3, 4])
+def test_seeded_networks(d, boxed, kind):
+    seed = list(networks.MAKERS).index(kind) + d + 100 * boxed
+    check(draw(kind, d, seed), draw_box(d, seed) if boxed else None)
+
+
+@pytest.mark.parametrize("widths", [(1, 4, 4, 1), (2, 4, 3, 3, 1), (3, 4, 2, 1)])
+def test_all_combinations_in_all_regions_give_the_same_vertices(widths):
+    layers = networks.normal(widths, seed=23)
+    cx, expected = complex_of(layers), vertices_by_lemma_23(layers)
+    rows = [tuple(row) for row in cx.signs.tolist()]
+    assert sorted(rows) == sorted(expected)
+    np.testing.assert_allclose(cx.vertices, np.array([expected[row] for row in rows], float), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize("slope", [0.25, -1.0, 1.0])
+def test_negative_slope(slope):
+    layers = networks.integer((2, 5, 4, 1), seed=1)
+    assert_exact(complex_of(layers, negative_slope=slope), Reference(layers, negative_slope=slope))
+
+
+@pytest.mark.parametrize(("output", "mix"), [(1, [0, 1, 0]), ((2, 0), [-1, 0, 1])])
+def test_level_of_a_chosen_output(output, mix):
+    *hidden, (kernel, bias) = layers = networks.integer((2, 5, 4, 3), seed=2)
+    mix = np.array(mix)[:, None]
+    folded = [*hidden, (kernel @ mix, bias @ mix - 1.5)]
+    assert_exact(complex_of(layers, output=output, level=1.5), Reference(folded))
