@@ -1,7 +1,7 @@
 """The leaves of a parameter tree with their paths, whichever library built it."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableSequence
 from typing import Any
 
 import jax
@@ -47,11 +47,23 @@ def _collect(node: Any, path: Path, leaves: list[tuple[Path, Any]]) -> None:
         leaves += [((*path, key), leaf) for key, leaf in zip(_PAIR, node, strict=True) if leaf is not None]
         return
     children = _children(node)
+    if children and path and _hides_function(node):
+        raise InputError(
+            f"'{'/'.join(path)}' is a {type(node).__name__}, whose activations a tree would not show. "
+            "Pass that model itself, or a list of models to complexes_of."
+        )
     if children is None:
         leaves.append((path, node))
     for key, child in children or ():
         # Partitioned kernels and NNX variables are boxes around a 'value'.
         _collect(child, path if key == "value" else (*path, key), leaves)
+
+
+def _hides_function(node: Any) -> bool:
+    """Whether this is a model, and not a container, an NNX variable or a single dense layer."""
+    if isinstance(node, dict) or hasattr(node, "get_value") or type(node).__name__ == "Linear":
+        return False
+    return callable(node) or getattr(node, "apply_fn", None) is not None
 
 
 def _children(node: Any) -> list[tuple[str, Any]] | None:
@@ -61,7 +73,7 @@ def _children(node: Any) -> list[tuple[str, Any]] | None:
         return None
     if isinstance(node, Mapping):
         return _entries(node)
-    if type(node) in (tuple, list):
+    if isinstance(node, MutableSequence) or type(node) is tuple:
         return None if _is_numbers(node) else [(str(i), child) for i, child in enumerate(node)]
     children, _ = jax.tree_util.tree_flatten_with_path(node, is_leaf=lambda child: child is not node)
     if len(children) == 1 and children[0][1] is node:

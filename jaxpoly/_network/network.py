@@ -1,6 +1,6 @@
 """A piecewise linear function, as a chain of dense layers in float64."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,19 @@ class Network:
         require_slope(params.layers, read_slope(negative_slope))
         return params
 
+    @classmethod
+    def from_function(cls, f: Callable[[Any], Any], input_shape: int | Sequence[int]) -> "Network":
+        """Read a continuous piecewise linear JAX function of one input, from the operations it performs.
+
+        The network takes that input flattened, and gives the output flattened. Each kink is a neuron.
+        Any other operation is refused by name, and the result is checked against `f` itself.
+        """
+        from jaxpoly._network.tracing import read_function
+
+        if not callable(f):
+            raise InputError(f"from_function needs a function, but got a {type(f).__name__}. Use from_params.")
+        return cls(read_function(f, _read_shape(input_shape)))
+
     @property
     def layers(self) -> tuple[Layer, ...]:
         """Each layer's `kernel[in, out]`, `bias` and the `slopes` of its neurons."""
@@ -73,6 +86,10 @@ class Network:
         return np.tensordot(
             _read_points(inputs, origin.shape) - origin, np.moveaxis(axes, 0, -1), origin.ndim
         )
+
+    def with_layers(self, layers: Iterable[Layer]) -> "Network":
+        """Other layers on the same inputs. A slice keeps its frame."""
+        return Network(layers, self.frame)
 
     def __call__(self, points: ArrayLike) -> Float[np.ndarray, "*points outputs"]:
         x = _read_points(points, self.widths[:1])
@@ -108,6 +125,13 @@ def read_layers(params: Any, negative_slope: float | None = None, *, stacked: bo
         raise InputError(f"Got the single {params!r}, not a stack. Use complex_of, or put it in a list.")
     require_slope(params.layers, read_slope(negative_slope))
     return list(params.layers)
+
+
+def _read_shape(shape: Any) -> tuple[int, ...]:
+    sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+        raise InputError(f"input_shape must be the shape of one input, such as (2,), but got {shape!r}.")
+    return tuple(map(int, sizes))
 
 
 def _read_points(points: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:

@@ -8,6 +8,8 @@ import numpy as np
 from jaxpoly._errors import InputError
 from jaxpoly._network.arrays import as_numpy, is_traced
 from jaxpoly._network.layer import Layer
+from jaxpoly._network.models import Model, as_model
+from jaxpoly._network.torch_modules import is_torch_module, read_torch_module
 from jaxpoly._network.trees import read_tree
 
 
@@ -15,7 +17,31 @@ def read_params(
     params: Any, negative_slope: float | None, *, stacked: bool = False, order: Iterable[str] | None = None
 ) -> list[Layer]:
     slope = read_slope(negative_slope)
-    return read_tree(params, slope or 0.0, stacked=stacked, order=_read_order(order))
+    layers = _read_own_function(params, stacked)
+    if layers is None:
+        return read_tree(params, slope or 0.0, stacked=stacked, order=_read_order(order))
+    if order is not None:
+        raise InputError(f"A {type(params).__name__} shows the order of its layers itself. Leave order out.")
+    require_slope(layers, slope)
+    return layers
+
+
+def _read_own_function(params: Any, stacked: bool) -> list[Layer] | None:
+    """The layers of an object that shows what it computes, or None for a bare tree."""
+    if isinstance(params, dict | list):
+        return None
+    if is_torch_module(params):
+        if stacked:
+            raise InputError("Got one PyTorch module, not a stack. Use complex_of, or put it in a list.")
+        return read_torch_module(params)
+    if model := params if isinstance(params, Model) else as_model(params, stacked=stacked):
+        return model.layers()
+    if callable(params):
+        raise InputError(
+            f"Got a {type(params).__name__} that holds no weights. Pass the parameters, or read a function "
+            "with Network.from_function(f, input_shape)."
+        )
+    return None
 
 
 def read_slope(negative_slope: Any) -> float | None:

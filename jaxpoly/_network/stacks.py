@@ -10,7 +10,8 @@ from jaxtyping import Int
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._network.arrays import is_array, is_traced
 from jaxpoly._network.layer import Layer
-from jaxpoly._network.leaves import is_pair, named_leaves
+from jaxpoly._network.leaves import is_pair
+from jaxpoly._network.models import as_model
 from jaxpoly._network.network import read_layers
 from jaxpoly._network.params import read_slope
 
@@ -25,6 +26,8 @@ def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]
     slope = read_slope(negative_slope)
     if not _is_stack(params):
         return _gather(params, slope)
+    if (model := as_model(params, stacked=True)) and not model.is_plain():
+        return _gather(model.members(), slope)
     layers = _require_concrete(read_layers(params, slope, stacked=True))
     return [(np.arange(count), layers)] if (count := len(layers[0].kernel)) else []
 
@@ -43,11 +46,13 @@ def _is_stack(params: Any) -> bool:
     first = params[0]
     if is_array(first) or (is_pair(first) and is_array(first[0])):
         return True
-    if not isinstance(first, Mapping | tuple):
-        return False
-    return all(len(path) == 1 for path, _ in named_leaves(first)) and any(
-        len(getattr(leaf, "shape", ())) == 3 for _, leaf in named_leaves(first)
-    )
+    if isinstance(first, Mapping):
+        return _is_stacked_layer(first)
+    return type(first).__name__ == "GraphDef" or (hasattr(first, "_fields") and _is_stacked_layer(first._asdict()))
+
+
+def _is_stacked_layer(node: Mapping) -> bool:
+    return len(node) <= 2 and any(len(getattr(leaf, "shape", ())) == 3 for leaf in node.values())
 
 
 def _gather(members: Iterable[Any], slope: float | None) -> list[Stack]:

@@ -1,0 +1,54 @@
+"""Moving between flags and packed words, on the device."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Int, Int8, UInt32
+
+from jaxpoly._kernel.layout import WORD, words_for
+
+NONE, ONE, ALL = np.uint32(0), np.uint32(1), np.uint32(0xFFFFFFFF)
+
+
+def pack(flags: Bool[Array, "width tile"]) -> UInt32[Array, "words tile"]:
+    grouped = flags.reshape(words_for(len(flags)), -1, flags.shape[1])
+    values = ONE << np.arange(grouped.shape[1], dtype=np.uint32)[:, None]
+    return lax.reduce(jnp.where(grouped, values, NONE), NONE, lax.bitwise_or, (1,))
+
+
+def unpack(words: UInt32[Array, "words tile"], width: int) -> Bool[Array, "width tile"]:
+    values = ONE << np.arange(width // len(words), dtype=np.uint32)[:, None]
+    return (words[:, None] & values != 0).reshape(width, -1)
+
+
+def below(bit: Int[Array, "*tile"], words: int) -> UInt32[Array, "*tile words"]:
+    """The rows in which exactly the bits before `bit` are set."""
+    count = bit[..., None] - WORD * np.arange(words, dtype=np.int32)
+    return jnp.where(count >= WORD, ALL, (ONE << jnp.clip(count, 0, WORD - 1).astype(np.uint32)) - ONE)
+
+
+def count(words: UInt32[Array, "tile words"]) -> Int[Array, " tile"]:
+    return lax.population_count(words).astype(np.int32).sum(-1, dtype=np.int32)
+
+
+def nth(words: UInt32[Array, "tile words"], rank: Int[Array, " tile"]) -> Int[Array, " tile"]:
+    """The set bit that has `rank` set bits before it, by bisection."""
+
+    def refine(_: Array, search: tuple[Array, Array]) -> tuple[Array, Array]:
+        bit, step = search
+        return jnp.where(count(words & below(bit + step, size)) <= rank, bit + step, bit), step >> 1
+
+    size = words.shape[1]
+    steps = (WORD * size - 1).bit_length()
+    return lax.fori_loop(0, steps, refine, (jnp.zeros_like(rank), jnp.int32(1 << steps - 1)))[0]
+
+
+@jax.jit
+def sign_matrix(
+    positive: UInt32[Array, "rows words"], zero: UInt32[Array, "rows words"]
+) -> Int8[Array, "rows bits"]:
+    """The true sign at every bit."""
+    values = ONE << np.arange(WORD, dtype=np.uint32)
+    sides = jnp.where(positive[..., None] & values != 0, np.int8(1), np.int8(-1))
+    return jnp.where(zero[..., None] & values != 0, np.int8(0), sides).reshape(len(zero), -1)

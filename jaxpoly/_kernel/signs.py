@@ -1,0 +1,110 @@
+"""Lemma 23's sign filter: a solution is accepted only where every sign that it lacks is certain.
+
+The signs that a candidate inherits hold by construction, and its zeros are never read off a float. The
+rest come from a forward pass, and must clear the error bound derived in docs/exactness.md. A candidate
+that fails is put to exact arithmetic.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int, UInt32
+
+from jaxpoly._kernel import bits
+from jaxpoly._kernel.layout import COORDINATES, Layout, words_for
+from jaxpoly._kernel.solve import Solution
+from jaxpoly._kernel.state import read, take, write
+from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Run, Weights
+
+
+class Signs(NamedTuple):
+    positive: UInt32[Array, "words tile"]
+    zero: UInt32[Array, "words tile"]
+    margin: Float[Array, " tile"]  # X can move this far before a sign that was read off a float changes
+    norms: Float[Array, "layers tile"]  # the squared length of each layer's inputs
+
+
+def evaluate(
+    layout: Layout,
+    weights: Weights,
+    point: Float[Array, "d+1 tile"],
+    positive: UInt32[Array, "words tile"],
+    zero: UInt32[Array, "words tile"],
+    layer: Int[Array, ""],
+) -> Signs:
+    """Completes the signs of `layer` and all later ones. A unit with no live input is zero by structure."""
+    d = layout.dimension
+    live_coordinates = ~zero[:1] >> COORDINATES
+    finite = live_coordinates >> d & 1
+
+    def through(run: Run, span: range, index: Array, carry: tuple[Array, Array, Signs]) -> tuple[Array, Array, Signs]:
+        inputs, live, signs = carry
+        kernel, slopes, size, support = (part[index] for part in run)
+        words, depth = words_for(len(slopes)), span.start + index
+        word = layout.first_words[span.start] + index * words
+        z = lax.dot(kernel[:-1].T, inputs) + kernel[-1][:, None] * point[d]
+        reached = support[:, -1:] & finite
+        for i, inputs_word in enumerate(live):
+            reached |= support[:, i, None] & inputs_word
+
+        neurons = read(weights.neurons, word, words)[:, None]
+        known_zero, known_positive = read(zero, word, words), read(positive, word, words)
+        vanishes = known_zero | bits.pack(reached == 0)
+        unknown = jnp.where(depth >= layer, neurons & ~vanishes, bits.NONE)
+        sides = known_positive & ~unknown | bits.pack(z > 0) & unknown
+        distances = jnp.abs(z) * (1 / (size * weights.stretch[depth]))[:, None]
+        margin = jnp.where(bits.unpack(unknown, len(z)), distances, np.inf).min(0)
+        signs = Signs(
+            write(signs.positive, word, sides),
+            write(signs.zero, word, known_zero | vanishes & neurons),
+            jnp.minimum(signs.margin, margin),
+            write(signs.norms, depth, (inputs * inputs).sum(0, keepdims=True)),
+        )
+        leaks = bits.pack(slopes[:, None] != 0)
+        return jnp.where(z > 0, z, slopes[:, None] * z), ~vanishes & (sides | leaks), signs
+
+    tile = point.shape[1]
+    signs = Signs(positive, zero, jnp.full(tile, np.inf), jnp.zeros((len(layout.widths), tile)))
+    carry = (point[:d], live_coordinates, signs)
+    for run, span in zip(weights.runs, layout.runs, strict=True):
+        if len(span) == 1:
+            carry = through(run, span, jnp.int32(0), carry)
+        else:
+            bounds = jnp.int32(0), jnp.int32(len(span))
+            carry = lax.fori_loop(*bounds, lambda i, c, r=run, s=span: through(r, s, i, c), carry)
+    return carry[2]
+
+
+def zero_coordinates(layout: Layout, weights: Weights, basis: Int[Array, "d tile"]) -> UInt32[Array, " tile"]:
+    """The coordinates that vanish because k independent equations mention only those k.
+
+    That finds the origin of a network with zero biases, and where axis-parallel planes meet infinity.
+    """
+    every = np.uint32(2 ** (layout.dimension + 1) - 1 << COORDINATES)
+    reads = jnp.where(basis < len(weights.reads), take(weights.reads, basis), every)
+    groups = jnp.concatenate([reads, jnp.full_like(reads[:1], every & every >> 1)])
+    equations = sum((row & ~groups == 0).astype(np.uint32) for row in reads)
+    found = jnp.where(equations >= lax.population_count(groups), groups, bits.NONE)
+    return lax.reduce(found, bits.NONE, lax.bitwise_or, (0,))
+
+
+def error_radius(
+    weights: Weights, solution: Solution, exposure: Float[Array, "layers tile"], norms: Float[Array, "layers tile"]
+) -> Float[Array, " tile"]:
+    """A bound on the distance from each computed point to the true one, or infinity."""
+    size = len(solution.point)
+    lengths = jnp.sqrt(norms + solution.point[-1] ** 2)
+    assembly = weights.roundoff * (exposure * lengths).sum(0)
+    # The lengths were taken at the computed point, so the radius feeds back into itself at this rate.
+    feedback = weights.roundoff * (exposure * weights.stretch[:, None]).sum(0)
+    residual = solution.residual + 2 * (size + 2) * UNIT_ROUNDOFF + assembly + feedback * weights.drift
+    radius = 1.25 * solution.amplification * residual
+    trusted = (
+        (solution.amplification < 2.0**30)
+        & (solution.amplification * feedback < 1 / 16)
+        & (radius < 2.0**-10)
+        & (solution.height > 2 * size * radius)  # the point is X, not -X
+    )
+    return jnp.where(trusted, radius, np.inf)

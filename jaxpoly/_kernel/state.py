@@ -1,0 +1,142 @@
+"""The kernel's buffers, and how far it has come."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, UInt32, UInt64
+
+from jaxpoly._kernel.layout import Layout
+
+INDEX_BITS = 26
+MAX_CAPACITY = 2**INDEX_BITS
+BATCH_AXIS = "networks"
+
+Carry = TypeVar("Carry")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that is fixed at compile time."""
+
+    layout: Layout
+    capacity: int  # rows of each buffer, the last tile of which is scratch
+    tile: int  # vertices in one step
+    pair_tile: int  # half-segments in one step
+    batched: bool = False  # the code runs under a vmap over BATCH_AXIS
+
+    @property
+    def room(self) -> int:
+        return self.capacity - self.tile
+
+    @property
+    def window(self) -> int:
+        """The vertices that pass to and from the host in one launch. A box's corners must fit."""
+        return max(self.tile, 2**self.layout.dimension)
+
+    def most(self, value: Int[Array, ""]) -> Int[Array, ""]:
+        """The maximum over a batch. Loops that share their bounds update their buffers in place."""
+        return lax.pmax(value, BATCH_AXIS) if self.batched else value
+
+    def tiled(
+        self,
+        start: Int[Array, ""],
+        stop: Int[Array, ""],
+        tile: int,
+        step: Callable[[Array, Carry], Carry],
+        carry: Carry,
+    ) -> Carry:
+        """Calls `step` at start, start + tile, ... A network that is done early idles at `stop`."""
+        steps = self.most((stop - start + (tile - 1)) // tile)
+        return lax.fori_loop(
+            jnp.int32(0), steps, lambda i, carry: step(jnp.minimum(start + i * tile, stop), carry), carry
+        )
+
+
+class Vertices(NamedTuple):
+    """Vertices of the perturbed complex, each with its true signs as well. See `propose`."""
+
+    positive: UInt32[Array, "vertices words"]  # the perturbed sign is +
+    zero: UInt32[Array, "vertices words"]  # the true sign is 0; elsewhere the two signs agree
+    basis: Int[Array, "vertices d"]  # the d bits whose perturbed sign is 0, oldest first
+    point: Float[Array, "vertices d+2"]  # the unit vector X, then a bound on its error
+
+
+class Selection(NamedTuple):
+    """Some vertices and their rows in the store. Unused entries have the last row."""
+
+    rows: Int[Array, " window"]
+    vertices: Vertices
+
+
+class Store(NamedTuple):
+    vertices: Vertices
+    copied: Bool[Array, " capacity"]  # truly at an earlier vertex, whose signs it took
+    doubts: Int[Array, " capacity"]  # the rows with a sign that floats could not certify
+    # Scratch for one round:
+    keys: UInt64[Array, " capacity"]  # a hash of the vertex's old signs and its basis
+    ahead: UInt32[Array, "capacity layer_words"]  # its signs on the neurons that may yet cut
+    table: UInt64[Array, " slots"]
+    waiting: UInt32[Array, " slots"]  # half-segments that lost their slot to another
+    segments: UInt64[Array, " capacity"]  # the two ends, at the row of a segment's first new vertex
+
+
+class Cursor(NamedTuple):
+    """int32 scalars, which travel as one array."""
+
+    layer: Array  # the next round to propose belongs to this layer ...
+    round: Array  # ... and follows this many rounds of it
+    sources: Array  # the first row of the last round's vertices
+    located: Array  # the rows before this one have their points and signs
+    count: Array  # the rows in use
+    doubts: Array  # entries in Store.doubts
+    ruled: Array  # of which the host has settled this many
+    needed: Array  # 0, or the rows that were needed when the store overflowed
+    collided: Array  # 1 if two hashes met, which a new salt mends
+    salt: Array
+
+
+def store_shapes(plan: Plan) -> Store:
+    layout, rows = plan.layout, plan.capacity
+    d, slots = layout.dimension, 2 * layout.dimension * rows + plan.pair_tile
+    shaped = jax.ShapeDtypeStruct
+    words = shaped((rows, layout.words), np.uint32)
+    return Store(
+        *(
+            Vertices(words, words, shaped((rows, d), np.int32), shaped((rows, d + 2), np.float64)),  # type: ignore[arg-type]
+            shaped((rows,), np.bool_),
+            shaped((rows,), np.int32),
+            shaped((rows,), np.uint64),
+            shaped((rows, layout.layer_words), np.uint32),
+            shaped((slots,), np.uint64),
+            shaped((slots,), np.uint32),
+            shaped((rows,), np.uint64),
+        )
+    )
+
+
+def empty_store(plan: Plan, batch: tuple[int, ...] = ()) -> Store:
+    return jax.tree.map(lambda s: jnp.zeros(batch + s.shape, s.dtype), store_shapes(plan))
+
+
+def read(buffer: Array, start: Int[Array, ""], size: int) -> Array:
+    return lax.dynamic_slice_in_dim(buffer, start, size, allow_negative_indices=False)
+
+
+def write(buffer: Array, start: Int[Array, ""], values: Array) -> Array:
+    return lax.dynamic_update_slice_in_dim(buffer, values, start, 0, allow_negative_indices=False)
+
+
+def take(buffer: Array, *index: Array) -> Array:
+    """`buffer[index]`. Idle lanes may hold any index, so it is clipped."""
+    return buffer.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def put(buffer: Array, rows: Int[Array, " tile"], values: Array, wanted: Bool[Array, " tile"]) -> Array:
+    """Writes the wanted values, and the rest to the last row, which spares a branch."""
+    rows = jnp.where(wanted, rows, len(buffer) - 1)
+    return buffer.at[rows].set(values, mode="clip", wrap_negative_indices=False)

@@ -1,0 +1,219 @@
+"""Elementwise arithmetic on values that depend on the input.
+
+A value stays a curve of one affine array for as long as it can, and gets its neurons only when it is
+mixed with something else. So a leaky ReLU is one neuron, and both kinks of relu6 lie in one layer.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpoly._network.tracing import curve
+from jaxpoly._network.tracing.affine import Affine, at_one_depth, neurons, selection
+from jaxpoly._network.tracing.curve import Curve
+
+# Two spellings of one affine map may differ by the rounding of a few float64 operations.
+_ROUNDING = 64 * np.finfo(np.float64).eps
+
+
+class NotPiecewiseLinearError(Exception):
+    """The reader adds the operation's name to the reason given here."""
+
+
+class _Kinks(NamedTuple):
+    """The values of the neurons at one knot of each element, with their slopes left of it and right of it."""
+
+    values: Affine
+    left: Float[np.ndarray, " n"]
+    right: Float[np.ndarray, " n"]
+
+
+@dataclass(eq=False)
+class Bent:
+    """`curve(base)`, element by element. `step` names the comparison behind any jump that it may have."""
+
+    base: Affine
+    curve: Curve
+    step: str = ""
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    @cached_property
+    def affine(self) -> Affine:
+        if curve.jumps(self.curve):
+            raise NotPiecewiseLinearError(f"takes a discontinuous value, with a step made by {self.step}")
+        return _with_neurons(self.base, curve.without_false_knots(self.curve))
+
+
+Value = Affine | Bent | np.ndarray
+
+
+def as_affine(value: Value) -> Affine:
+    assert not isinstance(value, np.ndarray)
+    return value.affine if isinstance(value, Bent) else value
+
+
+def take(value: Value, index: Int[np.ndarray, " m"]) -> Value:
+    if len(index) == len(value) and (index == np.arange(len(index))).all():
+        return value
+    if isinstance(value, np.ndarray):
+        return value[index]
+    if isinstance(value, Bent) and curve.jumps(value.curve):
+        return Bent(value.base.take(index), Curve(*(array[index] for array in value.curve)), value.step)
+    return as_affine(value).take(index)
+
+
+def add(a: Value, b: Value) -> Value:
+    a, b = (b, a) if isinstance(a, np.ndarray) else (a, b)
+    if isinstance(a, np.ndarray):
+        return a + b
+    if isinstance(a, Affine) and isinstance(b, np.ndarray):
+        return a.rescaled(np.ones(len(a)), b)
+    if (isinstance(a, Bent) or isinstance(b, Bent)) and (bent := _on_one_base(curve.add, a, b)):
+        return bent
+    return as_affine(a) + as_affine(b)
+
+
+def negate(a: Value) -> Value:
+    if isinstance(a, Bent):
+        return Bent(a.base, Curve(a.curve.knots, -a.curve.slopes, -a.curve.intercepts), a.step)
+    return -a
+
+
+def subtract(a: Value, b: Value) -> Value:
+    return add(a, negate(b))
+
+
+def multiply(a: Value, b: Value) -> Value:
+    a, b = (b, a) if isinstance(a, np.ndarray) or _is_step(b) else (a, b)
+    if isinstance(a, Affine) and isinstance(b, np.ndarray):
+        return a.rescaled(b, np.zeros(len(a)))
+    if bent := _on_one_base(curve.multiply, a, b):
+        return bent
+    if isinstance(a, Bent) and _is_step(a):
+        factor = _fitted(as_affine(b), a.base)
+        if factor and (product := curve.multiply(a.curve, factor)):
+            return Bent(a.base, product, a.step)
+        raise NotPiecewiseLinearError(f"switches discontinuously, at a step made by {a.step}")
+    raise NotPiecewiseLinearError("multiplies two values that both depend on the input")
+
+
+def of_sign(a: Value, b: Value, rule: Callable[[np.ndarray], np.ndarray], step: str) -> Bent:
+    """The step function `rule(sign(a - b))`."""
+
+    def compare(f: Curve, g: Curve) -> Curve:
+        return curve.of_sign(curve.add(f, Curve(g.knots, -g.slopes, -g.intercepts)), rule)
+
+    bent = _on_one_base(compare, a, b) or _on_one_base(compare, subtract(a, b), np.zeros(len(a)))
+    assert bent is not None
+    return Bent(bent.base, bent.curve, step)
+
+
+def select(condition: Value, if_false: Value, if_true: Value) -> Value:
+    if bent := _on_one_base(curve.select, condition, if_false, if_true):
+        return bent
+    return add(if_false, multiply(condition, subtract(if_true, if_false)))
+
+
+def maximum(a: Value, b: Value) -> Value:
+    if _common_base([a, b]) is None:
+        return add(b, maximum(subtract(a, b), np.zeros(len(a))))
+    return select(of_sign(a, b, lambda sign: sign > 0, ""), b, a)
+
+
+def minimum(a: Value, b: Value) -> Value:
+    if _common_base([a, b]) is None:
+        return subtract(a, maximum(subtract(a, b), np.zeros(len(a))))
+    return select(of_sign(a, b, lambda sign: sign > 0, ""), a, b)
+
+
+def _is_step(value: Value) -> bool:
+    return isinstance(value, Bent) and not value.curve.slopes.any()
+
+
+def _on_one_base(combine: Callable[..., Curve | None], *values: Value) -> Bent | None:
+    """Combine the values as curves, if they are all functions of one affine array."""
+    base = _common_base(list(values))
+    result = None if base is None else combine(*(_as_curve(value, base) for value in values))
+    if base is None or result is None:
+        return None
+    return Bent(base, result, next((v.step for v in values if isinstance(v, Bent) and v.step), ""))
+
+
+def _common_base(values: list[Value]) -> Affine | None:
+    bases = [value.base for value in values if isinstance(value, Bent)][:1]
+    candidates = bases or (base for base, _ in _ancestors(next(v for v in values if isinstance(v, Affine))))
+    return next((base for base in candidates if all(_as_curve(value, base) for value in values)), None)
+
+
+def _as_curve(value: Value, base: Affine) -> Curve | None:
+    if isinstance(value, np.ndarray):
+        return curve.line(0.0, value)
+    if isinstance(value, Bent):
+        return value.curve if value.base is base else None
+    return next((line for ancestor, line in _ancestors(value) if ancestor is base), None)
+
+
+def _ancestors(value: Affine) -> Iterator[tuple[Affine, Curve]]:
+    """The arrays that this one was rescaled from, nearest first, each with the line that leads back."""
+    scale, shift = np.ones(len(value)), np.zeros(len(value))
+    yield value, curve.line(scale, shift)
+    while value.parent:
+        value, inner_scale, inner_shift = value.parent
+        scale, shift = scale * inner_scale, scale * inner_shift + shift
+        yield value, curve.line(scale, shift)
+
+
+def _fitted(value: Affine, base: Affine) -> Curve | None:
+    """The line that gives `value` from `base`, found from their weights, as in `where(a > b, a, b)`."""
+    value, base = at_one_depth([value, base])
+    overlap, norm = (np.asarray(v.matrix.multiply(base.matrix).sum(1)) for v in (value, base))
+    scale = np.divide(overlap, norm, out=np.zeros(len(base)), where=norm != 0)
+    rest = value + base.rescaled(-scale, np.zeros(len(base)))
+    if (abs(rest.matrix).sum(1) > _ROUNDING * abs(value.matrix).sum(1)).any():
+        return None
+    return curve.line(scale, np.where(np.abs(rest.offset) > _ROUNDING * np.abs(value.offset), rest.offset, 0))
+
+
+def _with_neurons(base: Affine, f: Curve) -> Affine:
+    """Write a continuous curve as a sum of neurons, one for each knot, and an affine rest.
+
+    Both sides agree left of all knots and bend alike at each. The first neuron takes the curve's own
+    slopes, so that as a rule no rest has to be carried past the layer.
+    """
+    terms, rest, shift = [], f.slopes[:, 0], f.intercepts[:, 0]
+    for j, knots in enumerate(f.knots.T):
+        real, bend = np.isfinite(knots), f.slopes[:, j + 1] - f.slopes[:, j]
+        known = base.kinks.get(knots.tobytes())
+        if known and (known.left != known.right).all():
+            kinks, weight = known, bend / (known.right - known.left)
+            rest = rest - weight * kinks.left
+        else:
+            left, right = (rest, f.slopes[:, 1]) if j == 0 else (np.zeros(len(base)), bend)
+            kinks, weight = _new_kinks(base, knots, left, right)
+            rest = rest - np.where(real, left, 0)
+        shift = shift + weight * kinks.left * np.where(real, knots, 0)
+        terms.append(kinks.values.rescaled(weight, np.zeros(len(base))))
+    if rest.any() or not terms:
+        terms.append(base.rescaled(rest, np.zeros(len(base))))
+    return reduce(Affine.__add__, terms).rescaled(np.ones(len(base)), shift)
+
+
+def _new_kinks(
+    base: Affine, knots: Float[np.ndarray, " n"], left: Float[np.ndarray, " n"], right: Float[np.ndarray, " n"]
+) -> tuple[_Kinks, Float[np.ndarray, " n"]]:
+    """Neurons, and the weights that give them these slopes. One that is flat on the right faces left."""
+    real = np.flatnonzero(np.isfinite(knots))
+    flipped = (right == 0) & (left != 0)
+    facing = np.where(flipped, -1.0, 1.0)
+    slopes = np.divide(left, right, out=np.zeros(len(base)), where=right != 0) + 0.0
+    z = base.rescaled(facing, -facing * knots).take(real)
+    values = neurons(z, slopes[real]).mapped(selection(real, len(base)).T.tocsr())
+    kinks = _Kinks(values, np.where(flipped, -1.0, slopes), np.where(flipped, 0.0, 1.0))
+    base.kinks[knots.tobytes()] = kinks
+    return kinks, np.where(flipped, -left, right)

@@ -1,0 +1,235 @@
+"""What each readable operation does to values that depend on the input.
+
+Such values are flat: their shapes are in the operation. Constant operands are flat float64 arrays.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Int
+from scipy import sparse
+
+from jaxpoly._network.tracing import affine, operators, pointwise
+from jaxpoly._network.tracing.affine import Affine
+from jaxpoly._network.tracing.pointwise import NotPiecewiseLinearError, Value, as_affine
+from jaxpoly._network.tracing.program import Operation, Slot
+
+Rule = Callable[..., Value | list[Value]]
+
+COPIES = {"copy", "copy_p", "device_put", "name", "optimization_barrier", "stop_gradient"} | {
+    "mesh_cast",
+    "reshard",
+    "sharding_constraint",
+}
+MOVES = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "tile", "pad"} | {
+    *("concatenate", "stack", "split", "unstack"),
+    *("slice", "dynamic_slice", "dynamic_update_slice", "gather", "scatter"),
+}
+
+
+def run(operation: Operation, arrays: list[Any]) -> list[Any]:
+    """Compute an operation on concrete arrays. NumPy does the commonest, which saves compiling them."""
+    name, params, shape = operation.name, operation.params, operation.outputs[0].shape
+    if name in COPIES:
+        return arrays
+    if all(isinstance(array, np.ndarray) for array in arrays):
+        if name == "convert_element_type":
+            return [arrays[0].astype(operation.outputs[0].dtype)]
+        if name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
+            return [arrays[0].reshape(shape)]
+        if name == "transpose":
+            return [arrays[0].transpose(params["permutation"])]
+        if name == "broadcast_in_dim":
+            new = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]
+            return [np.broadcast_to(np.expand_dims(arrays[0], new), shape)]
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        # Copies, since JAX may hand back a rounded cache entry for an array that it has seen in float32.
+        results = operation.run(*(np.array(a) if isinstance(a, np.ndarray) else a for a in arrays))
+    return [concrete(result) for result in (results if isinstance(results, list | tuple) else [results])]
+
+
+def concrete(array: Any) -> Any:
+    return array if jnp.issubdtype(array.dtype, jax.dtypes.extended) else np.asarray(array)
+
+
+def is_float(slot: Slot) -> bool:
+    return bool(jnp.issubdtype(slot.dtype, jnp.floating))
+
+
+def _elementwise(function: Callable[..., Value]) -> Rule:
+    return lambda operation, *values: function(*_broadcast(operation, values))
+
+
+def _broadcast(operation: Operation, values: tuple[Value, ...]) -> list[Value]:
+    shape = operation.outputs[0].shape
+    indices = (np.broadcast_to(operators.positions(slot.shape), shape).ravel() for slot in operation.inputs)
+    return [pointwise.take(value, index) for value, index in zip(values, indices, strict=True)]
+
+
+def _convert(operation: Operation, value: Value) -> Value:
+    if is_float(operation.outputs[0]) or operation.inputs[0].dtype == bool:
+        return value
+    if is_float(operation.inputs[0]) or operation.outputs[0].dtype != np.int64:
+        raise NotPiecewiseLinearError(f"rounds to {operation.outputs[0].dtype}, which makes steps")
+    return value
+
+
+def _divide(operation: Operation, *values: Value) -> Value:
+    a, b = _broadcast(operation, values)
+    if not isinstance(b, np.ndarray) or not is_float(operation.outputs[0]):
+        raise NotPiecewiseLinearError("divides by a value that depends on the input, or divides integers")
+    return pointwise.multiply(a, 1 / b)
+
+
+def _compare(rule: Callable[[np.ndarray], np.ndarray], operation: Operation, *values: Value) -> Value:
+    a, b, *_ = *_broadcast(operation, values), np.zeros(operation.outputs[0].size)
+    return pointwise.of_sign(a, b, rule, f"'{operation.name}'{operation.place()}")
+
+
+def _logical(function: Callable[..., Value], operation: Operation, *values: Value) -> Value:
+    if operation.outputs[0].dtype != bool:
+        raise NotPiecewiseLinearError("works on the bits of integers")
+    return function(*_broadcast(operation, values))
+
+
+def _select(operation: Operation, condition: Value, *cases: Value) -> Value | list[Value]:
+    if isinstance(condition, np.ndarray):
+        return _move(operation, condition, *cases)
+    if len(cases) != 2:
+        raise NotPiecewiseLinearError("switches between more than two cases")
+    return pointwise.select(*_broadcast(operation, (condition, *cases)))
+
+
+def _move(operation: Operation, *values: Value) -> list[Value]:
+    """Run the operation on the positions of the elements, and see where they end up."""
+    data: list[Value] = []
+    arrays: list[np.ndarray] = []
+    for slot, value in zip(operation.inputs, values, strict=True):
+        if is_float(slot) or len(values) == 1:
+            arrays.append(operators.positions(slot.shape) + float(sum(map(len, data))))
+            data.append(value)
+        elif isinstance(value, np.ndarray):
+            arrays.append(value.astype(slot.dtype).reshape(slot.shape))
+        else:
+            raise NotPiecewiseLinearError("has an index or a mask that depends on the input")
+    moved = run(operation, arrays)
+    if operation.name == "gather" and not np.array_equal(run(operation, [arrays[0] + 1, *arrays[1:]])[0], moved[0] + 1):
+        raise NotPiecewiseLinearError("reads out of bounds")
+    joined = data[0] if len(data) == 1 else _concatenate(data)
+    return [pointwise.take(joined, index.ravel().astype(int)) for index in moved]
+
+
+def _concatenate(values: list[Value]) -> Affine:
+    draft = next(as_affine(value).draft for value in values if not isinstance(value, np.ndarray))
+    return affine.concatenate(
+        [affine.constant(draft, v) if isinstance(v, np.ndarray) else as_affine(v) for v in values]
+    )
+
+
+def _dot(operation: Operation, *values: Value) -> Value:
+    side = int(isinstance(values[0], np.ndarray))
+    if not isinstance(weights := values[1 - side], np.ndarray):
+        raise NotPiecewiseLinearError("multiplies two values that both depend on the input")
+    weights = weights.reshape(operation.inputs[1 - side].shape)
+    dimensions = operation.params["dimension_numbers"]
+    matrix = operators.contraction(operation.inputs[side].shape, weights, side, dimensions)
+    return as_affine(values[side]).mapped(matrix)
+
+
+def _convolve(operation: Operation, x: Value, weights: Value) -> Value:
+    if not isinstance(weights, np.ndarray) or operation.params["batch_group_count"] != 1:
+        raise NotPiecewiseLinearError("has a filter that depends on the input, or groups along the batch")
+    x_slot, w_slot = operation.inputs
+    return as_affine(x).mapped(operators.convolution(x_slot.shape, weights.reshape(w_slot.shape), operation.params))
+
+
+def _accumulate(operation: Operation, *values: Value) -> Value:
+    """A sum with no closed form here: its matrix is what it does to each basis vector."""
+    slots = [slot for slot in operation.inputs if is_float(slot)]
+    data = [value for slot, value in zip(operation.inputs, values, strict=True) if is_float(slot)]
+    if not all(is_float(s) or isinstance(v, np.ndarray) for s, v in zip(operation.inputs, values, strict=True)):
+        raise NotPiecewiseLinearError("has an index or a mask that depends on the input")
+    ends = np.cumsum([slot.size for slot in slots])
+    affine.require_room(int(ends[-1]) ** 2)
+
+    def image(vector: jax.Array) -> jax.Array:
+        parts = iter(jnp.split(vector, ends[:-1]))
+        arrays = [next(parts) if is_float(s) else v for s, v in zip(operation.inputs, values, strict=True)]
+        typed = [np.asarray(a, s.dtype) if isinstance(a, np.ndarray) else a.astype(s.dtype) for s, a in zip(operation.inputs, arrays, strict=True)]
+        return operation.run(*(a.reshape(s.shape) for s, a in zip(operation.inputs, typed, strict=True))).ravel()
+
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        matrix = np.asarray(jax.vmap(image)(np.eye(ends[-1]))).astype(np.float64)
+    return _concatenate(data).mapped(sparse.csr_array(matrix.T))
+
+
+def _groups(operation: Operation) -> Int[np.ndarray, "results terms"]:
+    """The positions that a reduction or a pooling combines into each result, padded with -1."""
+    shape, params = operation.inputs[0].shape, operation.params
+    if "axes" in params:
+        return operators.reduced(shape, params["axes"])
+    names = ("window_dimensions", "window_strides", "padding", "base_dilation", "window_dilation")
+    groups = operators.windows(shape, *(params[name] for name in names))
+    return groups.reshape(-1, groups.shape[-1])
+
+
+def _sum(operation: Operation, x: Value) -> Value:
+    return as_affine(x).mapped(operators.weighted_sums(_groups(operation), 1.0, len(x)))
+
+
+def _max(operation: Operation, x: Value) -> Value:
+    """A tournament: each round is a layer, with a neuron for each match. Overlapping windows share them."""
+    value, groups = as_affine(x), -np.sort(-_groups(operation), 1)
+    if not (groups[:, :1] >= 0).all():
+        raise NotPiecewiseLinearError("has a window that lies wholly in the padding")
+    while groups.shape[1] > 1:
+        padded = np.pad(groups, [(0, 0), (0, groups.shape[1] % 2)], constant_values=-1)
+        pairs, groups = np.unique(padded.reshape(-1, 2), axis=0, return_inverse=True)
+        groups = groups.reshape(len(padded), -1) - int(pairs[0, 0] < 0)
+        first, second = pairs[pairs[:, 0] >= 0].T
+        matches = np.flatnonzero(second >= 0)
+        winners = value.take(first)
+        if len(matches):
+            leads = affine.neurons(value.take(second[matches]) + -value.take(first[matches]), np.zeros(len(matches)))
+            winners = winners + leads.mapped(affine.selection(matches, len(first)).T.tocsr())
+        value = winners
+    return value.take(groups[:, 0])
+
+
+def _min(operation: Operation, x: Value) -> Value:
+    return pointwise.negate(_max(operation, -as_affine(x)))
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(COPIES, lambda _, *values: list(values)),
+    **dict.fromkeys(MOVES, _move),
+    **dict.fromkeys(("add", "add_any"), _elementwise(pointwise.add)),
+    **dict.fromkeys(("reduce_sum", "reduce_window_sum"), _sum),
+    **dict.fromkeys(("reduce_max", "reduce_window_max"), _max),
+    **dict.fromkeys(("reduce_min", "reduce_window_min"), _min),
+    **dict.fromkeys(("cumsum", "scatter-add"), _accumulate),
+    "convert_element_type": _convert,
+    "dot_general": _dot,
+    "conv_general_dilated": _convolve,
+    "neg": _elementwise(pointwise.negate),
+    "sub": _elementwise(pointwise.subtract),
+    "mul": _elementwise(pointwise.multiply),
+    "div": _divide,
+    "max": _elementwise(pointwise.maximum),
+    "min": _elementwise(pointwise.minimum),
+    "abs": _elementwise(lambda x: pointwise.maximum(x, pointwise.negate(x))),
+    "clamp": _elementwise(lambda low, x, high: pointwise.minimum(pointwise.maximum(x, low), high)),
+    "select_n": _select,
+    "sign": partial(_compare, lambda sign: sign),
+    "gt": partial(_compare, lambda sign: sign > 0),
+    "ge": partial(_compare, lambda sign: sign >= 0),
+    "lt": partial(_compare, lambda sign: sign < 0),
+    "le": partial(_compare, lambda sign: sign <= 0),
+    "and": partial(_logical, pointwise.minimum),
+    "or": partial(_logical, pointwise.maximum),
+    "not": partial(_logical, lambda x: pointwise.subtract(np.ones(len(x)), x)),
+}

@@ -1,0 +1,301 @@
+"""Tropical polynomials and their quotients. `+` is ⊕, `*` is ⊙, `/` is ⊘, and `**` is the tropical power."""
+
+from fractions import Fraction
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from jaxpoly._errors import InputError
+from jaxpoly._network import Network
+from jaxpoly.tropical import _format
+from jaxpoly.tropical._hypersurface import Hypersurface, Subdivision
+from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
+from jaxpoly.tropical._polytope import Polytope
+from jaxpoly.tropical._terms import Array, Terms, is_traced, merged, read_terms
+from jaxpoly.tropical._to_network import network_of
+
+Exact = int | Fraction
+
+
+@jax.tree_util.register_static
+class Polynomial:
+    """The function max over i of `coefficients[i] + exponents[i] @ x`.
+
+    Numbers may be floats, ints or Fractions, and are kept exactly. Terms with equal exponents are merged,
+    and those with coefficient -inf dropped. Nothing else is pruned until `essential` is called.
+    """
+
+    __array_ufunc__ = None
+
+    def __init__(self, coefficients: ArrayLike, exponents: ArrayLike) -> None:
+        self._terms = read_terms(coefficients, exponents)
+
+    @classmethod
+    def _of(cls, terms: Terms) -> "Polynomial":
+        polynomial = cls.__new__(cls)
+        polynomial._terms = terms
+        return polynomial
+
+    @property
+    def coefficients(self) -> Float[np.ndarray, " terms"]:
+        return self._terms.rounded[:, -1]
+
+    @property
+    def exponents(self) -> Float[np.ndarray, "terms d"]:
+        return self._terms.rounded[:, :-1]
+
+    @property
+    def dimension(self) -> int:
+        """The number of variables."""
+        return self._terms.dimension
+
+    def __len__(self) -> int:
+        return self._terms.count
+
+    def terms(self) -> dict[tuple[Exact, ...], Exact]:
+        """The exact coefficient of each exponent, in the order of `exponents`."""
+        return {row[:-1]: row[-1] for row in self._terms.exact.fractions()}
+
+    def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
+        """The values at points of shape (..., d): in NumPy float64, or in JAX when traced."""
+        return self._terms.maximum(points)
+
+    def essential(self) -> "Polynomial":
+        """The same function, with only the terms that are the sole maximum somewhere."""
+        if self._terms.essential:
+            return self
+        return self._of(Terms(self._terms.exact.take(self._lifted._upper_points), essential=True))
+
+    def num_linear_regions(self) -> int:
+        """lin(f): the number of essential terms."""
+        return len(self.essential())
+
+    def newton_polytope(self) -> Polytope:
+        """The hull of the exponents."""
+        return Polytope(self._terms.exact.take(np.s_[:, :-1]))
+
+    def lifted_polytope(self) -> Polytope:
+        """P(f): the hull of the points (exponents, coefficient)."""
+        return self._lifted
+
+    @cached_property
+    def _lifted(self) -> Polytope:
+        return Polytope(self._terms.exact)
+
+    def dual_subdivision(self) -> Subdivision:
+        """The subdivision of the Newton polytope by the upper faces of P(f)."""
+        return Subdivision(self._lifted)
+
+    def hypersurface(self) -> Hypersurface:
+        """T(f): where two or more terms attain the maximum."""
+        return Hypersurface(self.dual_subdivision())
+
+    def dilate(self, factor: Any) -> "Polynomial":
+        """The function `self ** factor` for a factor >= 0, with each term raised alone and no cross terms."""
+        a = read_scalar(factor, "The factor")
+        if a < 0 and len(self) > 1:
+            raise InputError(f"dilate needs a factor >= 0, but got {factor}. Use ** for a negative power.")
+        rows = self._terms.exact.scale(a)
+        return self._of(Terms(rows, essential=self._terms.essential) if a else merged(rows))
+
+    def equivalent(self, other: Any) -> bool:
+        """Whether the two are exactly the same function."""
+        return Rational(self, 0).equivalent(other)
+
+    def to_network(self) -> Network:
+        """A ReLU network with an affine last layer that computes this function."""
+        return Rational(self, 0).to_network()
+
+    def __add__(self, other: Any) -> "Polynomial":
+        if _is_minus_infinity(other):
+            return self
+        if (g := _polynomial(other, self.dimension)) is None:
+            return NotImplemented
+        return self._of(merged(union([self._terms.exact, g._terms.exact])))
+
+    def __mul__(self, other: Any) -> "Polynomial":
+        if (g := _polynomial(other, self.dimension)) is None:
+            return NotImplemented
+        rows = pairwise_sums(self._terms.exact, g._terms.exact)
+        if len(self) == 1 or len(g) == 1:  # a translation, which keeps terms distinct and essential
+            return self._of(Terms(rows, essential=all(len(h) == 1 or h._terms.essential for h in (self, g))))
+        return self._of(merged(rows))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> "Rational":
+        g = _polynomial(other, self.dimension)
+        return NotImplemented if g is None else Rational(self, g)
+
+    def __rtruediv__(self, other: Any) -> "Rational":
+        f = _polynomial(other, self.dimension)
+        return NotImplemented if f is None else Rational(f, self)
+
+    def __pow__(self, exponent: Any) -> Any:
+        """A whole power is multiplied out, any other dilates, and a negative one of a sum is a Rational."""
+        a = read_scalar(exponent, "The power")
+        if a < 0 and len(self) > 1:
+            return Rational(0, self**-a)
+        if a.denominator > 1 or a <= 1 or len(self) == 1:
+            return self.dilate(a)
+        half = self ** (a // 2)
+        return half * half * self if a % 2 else half * half
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the terms are the same, in any order."""
+        if not isinstance(other, Polynomial):
+            return NotImplemented
+        return self is other or (len(self) == len(other) and self.terms() == other.terms())
+
+    def __hash__(self) -> int:
+        return hash((len(self), self.dimension))
+
+    def _text(self, latex: bool) -> str:
+        if is_traced(self._terms._rounded):
+            return f"({len(self)} traced terms)"
+        return _format.polynomial(self._terms.first(_format.MAX_SHOWN), len(self), latex)
+
+    def __repr__(self) -> str:
+        return self._text(latex=False)
+
+    def _repr_latex_(self) -> str:
+        return f"${self._text(latex=True)}$"
+
+
+@jax.tree_util.register_static
+class Rational:
+    """The function `numerator ⊘ denominator`. Either may be a number. Arithmetic prunes no terms."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, numerator: Any, denominator: Any) -> None:
+        sizes = [part.dimension for part in (numerator, denominator) if isinstance(part, Polynomial)]
+        f, g = (_polynomial(part, sizes[0]) if sizes else None for part in (numerator, denominator))
+        if f is None or g is None:
+            raise InputError(
+                "A Rational takes two Polynomials, or one and a number, but got "
+                f"{type(numerator).__name__} and {type(denominator).__name__}."
+            )
+        self.numerator: Polynomial = f
+        self.denominator: Polynomial = g
+
+    @property
+    def dimension(self) -> int:
+        """The number of variables."""
+        return self.numerator.dimension
+
+    def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
+        """The values at points of shape (..., d): in NumPy float64, or in JAX when traced."""
+        return self.numerator(points) - self.denominator(points)
+
+    def essential(self) -> "Rational":
+        """The same function, with only the essential terms above and below."""
+        return Rational(self.numerator.essential(), self.denominator.essential())
+
+    def level_hypersurface(self, level: Any = 0.0) -> Hypersurface:
+        """T(f ⊕ level ⊙ g), which holds the topological boundary of the set where f ⊘ g equals `level`."""
+        return (self.numerator + self.denominator * read_scalar(level, "level")).hypersurface()
+
+    def equivalent(self, other: Any) -> bool:
+        """Whether the two are exactly the same function."""
+        if (that := _rational(other, self.dimension)) is None:
+            raise InputError(
+                f"Expected a Polynomial, a Rational or a number, but got {type(other).__name__}."
+            )
+        ratio = (self.essential() / that.essential()).essential()
+        return ratio.numerator == ratio.denominator
+
+    def to_network(self) -> Network:
+        """A ReLU network with an affine last layer that computes this function, from its float64 terms."""
+        return network_of([self.numerator._terms.rounded, self.denominator._terms.rounded])
+
+    def __add__(self, other: Any) -> "Rational":
+        if _is_minus_infinity(other):
+            return self
+        if (that := _rational(other, self.dimension)) is None:
+            return NotImplemented
+        if self.denominator == that.denominator:
+            return Rational(self.numerator + that.numerator, self.denominator)
+        above = self.numerator * that.denominator + that.numerator * self.denominator
+        return Rational(above, self.denominator * that.denominator)
+
+    def __mul__(self, other: Any) -> "Rational":
+        if (that := _rational(other, self.dimension)) is None:
+            return NotImplemented
+        return Rational(self.numerator * that.numerator, self.denominator * that.denominator)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> "Rational":
+        that = _rational(other, self.dimension)
+        return NotImplemented if that is None else self * Rational(that.denominator, that.numerator)
+
+    def __rtruediv__(self, other: Any) -> "Rational":
+        that = _rational(other, self.dimension)
+        return NotImplemented if that is None else that / self
+
+    def __pow__(self, exponent: Any) -> "Rational":
+        a = read_scalar(exponent, "The power")
+        f, g = self.numerator ** abs(a), self.denominator ** abs(a)
+        return Rational(f, g) if a >= 0 else Rational(g, f)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the terms are the same, above and below."""
+        if not isinstance(other, Rational):
+            return NotImplemented
+        return self.numerator == other.numerator and self.denominator == other.denominator
+
+    def __hash__(self) -> int:
+        return hash((self.numerator, self.denominator))
+
+    def _text(self, latex: bool) -> str:
+        f, g = self.numerator._text(latex), self.denominator._text(latex)
+        return rf"\left({f}\right) \oslash \left({g}\right)" if latex else f"({f}) ⊘ ({g})"
+
+    def __repr__(self) -> str:
+        return self._text(latex=False)
+
+    def _repr_latex_(self) -> str:
+        return f"${self._text(latex=True)}$"
+
+
+def variables(dimension: int) -> tuple[Polynomial, ...]:
+    """The coordinates of R^d as polynomials, so that 1 ⊕ 3xy can be written `1 + 3 * x * y`."""
+    if not isinstance(dimension, int | np.integer) or dimension < 1:
+        raise InputError(f"variables needs a number of variables >= 1, but got {dimension!r}.")
+    return tuple(Polynomial([0], [row]) for row in np.eye(dimension, dtype=int))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()
+
+
+def _is_minus_infinity(value: Any) -> bool:
+    return _is_number(value) and not is_traced(value) and bool(value == -np.inf)
+
+
+def _polynomial(value: Any, dimension: int) -> Polynomial | None:
+    if _is_number(value):
+        row = np.array([[*[0] * dimension, read_scalar(value, "A constant")]], dtype=object)
+        return Polynomial._of(Terms(Points.of(row), essential=True))
+    if not isinstance(value, Polynomial):
+        return None
+    if value.dimension != dimension:
+        raise InputError(
+            f"Functions of {dimension} and of {value.dimension} variables cannot be combined. "
+            "Give their exponents the same number of columns."
+        )
+    return value
+
+
+def _rational(value: Any, dimension: int) -> Rational | None:
+    parts = (value.numerator, value.denominator) if isinstance(value, Rational) else (value, 0)
+    f, g = (_polynomial(part, dimension) for part in parts)
+    return None if f is None else Rational(f, g)

@@ -1,0 +1,188 @@
+"""Points with rational coordinates, held as Python integers so that no operation rounds."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from jaxpoly._errors import InputError, TooLargeError
+
+MAX_SUMS = 2_000_000
+
+
+class Points(NamedTuple):
+    """The rows of `numerators / denominator`. The denominator is positive."""
+
+    numerators: Shaped[np.ndarray, "n axes"]
+    denominator: int
+
+    @classmethod
+    def of(cls, values: Shaped[np.ndarray, "n axes"]) -> "Points":
+        """From an array of finite floats, ints or fractions."""
+        ratios = [value.as_integer_ratio() for value in values.ravel().tolist()]
+        denominator = math.lcm(*{below for _, below in ratios})
+        numerators = [above * (denominator // below) for above, below in ratios]
+        return cls(np.array(numerators, dtype=object).reshape(values.shape), denominator)
+
+    def take(self, index: Any) -> "Points":
+        return Points(self.numerators[index], self.denominator)
+
+    def scale(self, factor: Fraction | int) -> "Points":
+        common = math.gcd(factor.numerator, self.denominator)
+        denominator = self.denominator // common * factor.denominator
+        return Points(self.numerators * (factor.numerator // common), denominator)
+
+    def distinct(self) -> "Points":
+        rows = dict.fromkeys(map(tuple, self.numerators.tolist()))
+        return Points(np.array(list(rows), dtype=object), self.denominator)
+
+    def floats(self) -> Float[np.ndarray, "n axes"]:
+        return quotient(self.numerators, self.denominator)
+
+    def fractions(self) -> list[tuple[Fraction | int, ...]]:
+        """Each row, with whole numbers as ints."""
+        below = self.denominator
+        return [
+            tuple(Fraction(above, below) if above % below else above // below for above in row)
+            for row in self.numerators.tolist()
+        ]
+
+    def are_integers(self) -> bool:
+        return not (self.numerators % self.denominator).any()
+
+
+def quotient(above: Any, below: Any) -> Float[np.ndarray, "*shape"]:
+    """The correctly rounded quotients of Python integers."""
+    try:
+        return np.asarray(above / below, dtype=np.float64)
+    except OverflowError as error:
+        raise TooLargeError(
+            "A result is beyond the range of float64. Rescale the input, or read the exact values "
+            "with Polynomial.terms()."
+        ) from error
+
+
+def union(parts: Sequence[Points]) -> Points:
+    """The rows of all the parts, in order."""
+    denominator = math.lcm(*(part.denominator for part in parts))
+    scaled = [part.numerators * (denominator // part.denominator) for part in parts]
+    return Points(np.concatenate(scaled), denominator)
+
+
+def pairwise_sums(first: Points, second: Points) -> Points:
+    count, others = len(first.numerators), len(second.numerators)
+    if count * others > MAX_SUMS:
+        raise TooLargeError(
+            f"Combining {count:,} terms or points with {others:,} makes more than {MAX_SUMS:,} sums. "
+            "Prune the operands with essential(), or use dilate() for a power."
+        )
+    rows, denominator = union([first, second])
+    return Points((rows[:count, None] + rows[None, count:]).reshape(count * others, -1), denominator)
+
+
+def read_numbers(values: Any, name: str) -> Shaped[np.ndarray, "*shape"]:
+    """An object array of Python floats, ints and fractions, none of them rounded on the way."""
+    try:
+        array = np.array(values, dtype=object)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must be a rectangular array of concrete real numbers, but got a "
+            f"{type(values).__name__} that is ragged or traced. Build it outside jit."
+        ) from error
+    numbers = [_read_number(value, name) for value in array.ravel()]
+    return np.array(numbers, dtype=object).reshape(array.shape)
+
+
+def _read_number(value: Any, name: str) -> float | int | Fraction:
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if not isinstance(number, float | int | Fraction):
+        raise InputError(
+            f"{name} must be a rectangular array of floats, ints or Fractions, but it holds {value!r}."
+        )
+    return number
+
+
+def require_finite(numbers: Shaped[np.ndarray, "*shape"], name: str) -> None:
+    for number in numbers.ravel():
+        if isinstance(number, float) and not math.isfinite(number):
+            raise InputError(f"{name} must be finite, but got {number}.")
+
+
+def read_scalar(value: Any, name: str) -> Fraction:
+    number = read_numbers(value, name)
+    if number.ndim:
+        raise InputError(f"{name} must be one real number, but has shape {number.shape}.")
+    require_finite(number, name)
+    return Fraction(number.item())
+
+
+def read_points(values: Any, name: str) -> Points:
+    numbers = read_numbers(values, name)
+    if numbers.ndim != 2 or numbers.size == 0:
+        raise InputError(f"{name} must have shape (n, d) with n, d >= 1, but has shape {numbers.shape}.")
+    require_finite(numbers, name)
+    return Points.of(numbers)
+
+
+class Frame(NamedTuple):
+    """The affine hull of some integer points."""
+
+    axes: list[int]  # the first axes that are coordinates on it
+    basis: list[int]  # affinely independent points that span it
+    coordinates: Shaped[np.ndarray, "n rank"]  # an affine image, in which no direction is thin
+    normals: Shaped[np.ndarray, "axes-rank axes"]  # independent linear forms that are constant on it
+
+
+def frame_of(points: Shaped[np.ndarray, "n axes"]) -> Frame:
+    """Bareiss elimination by columns. Each column's pivot is its largest entry."""
+    count, width = points.shape
+    # The rows of the identity record the column operations.
+    work = np.concatenate([points - points[0], np.eye(width, dtype=object)])
+    axes, flat, basis, divisor = [], [], [0], 1
+    for axis in range(width):
+        column, rest = work[:, axis], work[:, axis + 1 :]
+        row = int(np.abs(column[:count]).argmax())
+        if column[row] == 0:
+            flat.append(axis)
+            continue
+        rest[:] = (rest * column[row] - column[:, None] * rest[row]) // divisor
+        divisor = column[row]
+        axes.append(axis)
+        basis.append(row)
+    return Frame(axes, basis, work[:count, axes], work[count:, flat].T)
+
+
+def primitive(vector: Shaped[np.ndarray, " axes"]) -> Shaped[np.ndarray, " axes"]:
+    """The shortest integer vector in the direction of a non-zero one."""
+    return vector // math.gcd(*vector)
+
+
+def integer_matmul(a: Shaped[np.ndarray, "n k"], b: Shaped[np.ndarray, "k m"]) -> Shaped[np.ndarray, "n m"]:
+    """`a @ b` for Python integers. Large ones go digit by digit through BLAS, where every sum is exact."""
+    if min(b.shape) < 16 or len(b) > 2**16:
+        return a @ b
+    if len(a) > 1024:
+        return np.concatenate([integer_matmul(a[i : i + 1024], b) for i in range(0, len(a), 1024)])
+    left, right = _digits(a), _digits(b)
+    total = np.zeros((len(left) + len(right) + 2, len(a), b.shape[1]), dtype=np.int64)
+    for i, digit in enumerate(left):
+        total[i : i + len(right)] += (digit @ right).astype(np.int64)
+    for low, high in pairwise(total):
+        high += low >> 16
+    size, data = 2 * len(total), np.moveaxis(total.astype("<u2"), 0, -1).tobytes()
+    values = [int.from_bytes(data[i : i + size], "little", signed=True) for i in range(0, len(data), size)]
+    return np.array(values, dtype=object).reshape(total.shape[1:])
+
+
+def _digits(array: Shaped[np.ndarray, "n m"]) -> Float[np.ndarray, "digits n m"]:
+    """In base 2^16, lowest first. The last digit carries the sign."""
+    values = array.ravel().tolist()
+    count = max(max(values), -min(values)).bit_length() // 16 + 1
+    data = b"".join([value.to_bytes(2 * count, "little", signed=True) for value in values])
+    digits = np.frombuffer(data, "<u2").reshape(-1, count).T.astype(np.float64, order="C")
+    digits[-1] -= (digits[-1] >= 2**15) * 2**16
+    return digits.reshape(count, *array.shape)

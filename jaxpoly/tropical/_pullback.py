@@ -1,0 +1,132 @@
+"""The essential terms of F and G, read off the network's regions.
+
+Let M = max(H, G + t). A unit of slope a has F' = a₊H + (1 - a)₊M and G' = G + a₋H + (1 - a)₋M, and the next
+layer has H = A₊F' + A₋G' + b and G = A₋F' + A₊G'. So each polynomial is a combination of earlier convex
+functions with weights >= 0. On one region every M is one of its arguments, and pulling the weights back to
+the input gives the term. A neuron is *live* there if its M gets a positive weight.
+
+Two regions have the same term exactly when they agree on the signs of the live neurons. For where a term is
+the maximum, the polynomial is affine, and then so is every convex summand with positive weight. If such an
+M meets H at an interior point, H - M is convex with an interior maximum, so M = H throughout; and likewise
+for G + t. Going down the layers, each live neuron so keeps one sign on the term's whole region. Terms are
+thus told apart by bits alone. No two numbers are compared, and no weight can cancel to zero.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int, Shaped, UInt32
+
+from jaxpoly.tropical._points import Points, integer_matmul
+from jaxpoly.tropical._stages import Stage, to_fractions
+from jaxpoly.tropical._terms import Terms
+
+Signs = Sequence[UInt32[np.ndarray, "regions words"]]  # for each stage, a bit for each unit with z > t
+
+_TILE = 1024
+
+
+def pack(bits: Bool[np.ndarray, "rows units"]) -> UInt32[np.ndarray, "rows words"]:
+    packed = np.zeros((len(bits), -(-bits.shape[1] // 32) * 4), dtype=np.uint8)
+    packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1)
+    return packed.view(np.uint32)
+
+
+def refine(
+    groups: Int[np.ndarray, " regions"], words: UInt32[np.ndarray, "regions words"]
+) -> Int[np.ndarray, " regions"]:
+    """Number the distinct pairs of a group and a row of words."""
+    for word in words.T:
+        groups = np.unique(groups << 32 | word, return_inverse=True)[1]
+    return groups
+
+
+def terms_of(
+    stages: Sequence[Stage], signs: Signs, unit: int, numerator: bool
+) -> tuple[Terms, Int[np.ndarray, " regions"]]:
+    """F or G of one unit of the last stage, and the term that is the maximum on each region."""
+    start = np.zeros((1, 2 * len(stages[-1].bias) + 1), dtype=int)
+    start[0, unit if numerator else len(stages[-1].bias) + unit] = 1
+
+    def exactly() -> tuple[Points, np.ndarray]:
+        steps, denominator = _exact_steps(stages)
+        rows, groups = _pull_back(steps, signs, start.astype(object))
+        return Points(rows, denominator), groups
+
+    with np.errstate(all="ignore"):
+        steps = [_step(stage, first=depth == 0) for depth, stage in enumerate(stages)]
+        rounded, groups = _pull_back(steps, signs, start.astype(np.float64))
+    if np.isfinite(rounded).all() and not _may_underflow(stages):
+        return Terms(lambda: exactly()[0], rounded, essential=True), groups
+    points, groups = exactly()
+    return Terms(points, essential=True), groups
+
+
+class _Step(NamedTuple):
+    """Takes weights on one stage's (F', G', 1) to weights on the last one's, or on the input's (x, 1)."""
+
+    bend: Shaped[np.ndarray, "2 units"]  # what M gets from F' and from G'
+    straight: Shaped[np.ndarray, "2*units+1 columns"]  # all that does not pass through M
+    on: Shaped[np.ndarray, "units columns"]  # H
+    off: Shaped[np.ndarray, "units columns"]  # G + t
+
+
+def _step(stage: Stage, first: bool) -> _Step:
+    """In the stage's own number type."""
+    plus, minus = np.maximum(stage.kernel.T, 0), np.maximum(-stage.kernel.T, 0)
+    width = len(stage.kernel) * (1 if first else 2)  # at the input, G = 0
+    h = np.column_stack([np.hstack([plus, minus])[:, :width], stage.bias])
+    g = np.column_stack([np.hstack([minus, plus])[:, :width], 0 * stage.bias])
+    a = stage.slopes[:, None]
+    constant = np.eye(1, width + 1, width, dtype=h.dtype)
+    straight = np.vstack([np.maximum(a, 0) * h, g + np.maximum(-a, 0) * h, constant])
+    bend = np.maximum([1 - stage.slopes, stage.slopes - 1], 0)
+    return _Step(bend, straight, h, np.column_stack([g[:, :-1], stage.thresholds]))
+
+
+def _exact_steps(stages: Sequence[Stage]) -> tuple[list[_Step], int]:
+    """Each step times an integer that makes it integer, and the product of those integers."""
+    steps, scale = [], 1
+    for depth, stage in enumerate(stages):
+        exact = _step(Stage._make([*map(to_fractions, stage[:-1]), stage.bent]), first=depth == 0)
+        bend = Points.of(exact.bend)
+        rows = Points.of(np.vstack([exact.on, exact.off, exact.straight * bend.denominator]))
+        on, off, straight = np.split(rows.numerators, [len(exact.on), 2 * len(exact.on)])
+        steps.append(_Step(bend.numerators, straight, on, off))
+        scale *= bend.denominator * rows.denominator
+    return steps, scale
+
+
+def _may_underflow(stages: Sequence[Stage]) -> bool:
+    """Whether the product along some path could be too small to be seen as positive in float64."""
+    factors = (
+        np.abs(array) for stage in stages for array in (stage.kernel, [stage.slopes, 1 - stage.slopes])
+    )
+    return sum(np.log2(array.min(where=array > 0, initial=1)) for array in factors) < -1000
+
+
+def _pull_back(
+    steps: Sequence[_Step], signs: Signs, weights: Shaped[np.ndarray, "1 columns"]
+) -> tuple[Shaped[np.ndarray, "terms d+1"], Int[np.ndarray, " regions"]]:
+    """Regions share a row of weights for as long as their live neurons have agreed."""
+    product = integer_matmul if weights.dtype == object else np.matmul
+    groups = np.zeros(len(signs[0]), dtype=np.int64)
+    for depth, step in reversed(list(enumerate(steps))):
+        units = len(step.on)
+        bends = weights[:, :units] * step.bend[0]
+        if step.bend[1].any():
+            bends += weights[:, units:-1] * step.bend[1]
+        finer = refine(groups, signs[depth] & pack(bends > 0)[groups])
+        member = np.empty(finer.max() + 1, dtype=np.int64)
+        member[finer] = np.arange(len(finer))
+        parents = groups[member]
+        active = np.unpackbits(signs[depth][member].view(np.uint8), axis=1, count=units).view(bool)
+        weights = product(weights, step.straight)[parents]
+        for start in range(0, len(member), _TILE):
+            tile = slice(start, start + _TILE)
+            bend = bends[parents[tile]]
+            on = bend * active[tile]
+            weights[tile] += product(on, step.on) + product(bend - on, step.off)
+        groups = finer
+    return weights, groups

@@ -1,0 +1,139 @@
+"""A network as the paper has it, with a threshold on every neuron."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxpoly._errors import InputError
+from jaxpoly._network import Layer, Network
+from jaxpoly.tropical._points import read_numbers
+from jaxpoly.tropical._terms import Array, is_traced, read_inputs
+
+to_fractions = np.frompyfunc(Fraction, 1, 1)
+
+
+class Stage(NamedTuple):
+    """The map `z = x @ kernel + bias`, then `slope * z + (1 - slope) * max(z, threshold)`.
+
+    A unit that is not bent has slope 1 and threshold 0.
+    """
+
+    kernel: Float[np.ndarray, "inputs units"]
+    bias: Float[np.ndarray, " units"]
+    slopes: Float[np.ndarray, " units"]
+    thresholds: Float[np.ndarray, " units"]
+    bent: Bool[np.ndarray, " units"]
+
+    @classmethod
+    def affine(cls, kernel: np.ndarray, bias: np.ndarray) -> "Stage":
+        units = len(bias)
+        return cls(kernel, bias, np.ones(units), np.zeros(units), np.zeros(units, dtype=bool))
+
+    def take(self, units: Any) -> "Stage":
+        return Stage(*(array[..., units] for array in self))
+
+
+def read_stages(layers: Sequence[Layer], thresholds: Any, output: Any) -> list[Stage]:
+    stages = []
+    for depth, (layer, given) in enumerate(zip(layers, _per_layer(thresholds, len(layers)), strict=True)):
+        slopes = layer.slopes if depth + 1 < len(layers) else np.zeros(layer.units)
+        limits = _read_thresholds(given, len(slopes), depth)
+        stage, neurons = Stage.affine(layer.kernel, layer.bias), np.flatnonzero(limits > -np.inf)
+        stage.slopes[neurons], stage.thresholds[neurons] = slopes[neurons], limits[neurons]
+        stage.bent[neurons] = True
+        stages.append(stage)
+    return stages if output is None else _select(stages, output)
+
+
+def _per_layer(thresholds: Any, depth: int) -> list[Any]:
+    if not isinstance(thresholds, list | tuple) and not np.ndim(thresholds):
+        thresholds = [0.0 if thresholds is None else thresholds] * (depth - 1)
+    if len(thresholds) not in (depth - 1, depth):
+        raise InputError(
+            f"Got thresholds for {len(thresholds)} layers. Give one entry for each of the {depth - 1} hidden "
+            "layers, and one more if the output layer has a threshold too."
+        )
+    return [*thresholds, -np.inf][:depth]
+
+
+def _read_thresholds(given: Any, neurons: int, depth: int) -> Float[np.ndarray, " neurons"]:
+    name = f"Layer {depth}'s thresholds"
+    limits = read_floats(given, name)
+    if limits.shape not in ((), (neurons,)) or not (limits < np.inf).all():
+        raise InputError(f"{name} must be one number or {neurons}, each finite or -inf, but got {given!r}.")
+    return np.broadcast_to(limits, neurons)
+
+
+def read_floats(values: Any, name: str) -> Float[np.ndarray, "*shape"]:
+    """For the numbers that become part of a network, which holds float64 only."""
+    numbers = read_numbers(values, name)
+    for number in numbers.ravel():
+        if not isinstance(number, float) and (abs(number) >= 2**1023 or float(number) != number):
+            raise InputError(f"{name} must be exact in float64, but got {number}. Round it with float().")
+    return numbers.astype(np.float64)
+
+
+def _select(stages: list[Stage], output: Any) -> list[Stage]:
+    count = len(stages[-1].bias)
+    is_pair = isinstance(output, tuple | list) and len(output) == 2
+    chosen = list(output) if is_pair else [output]
+    if not all(isinstance(j, int | np.integer) and 0 <= j < count for j in chosen):
+        raise InputError(f"output must be an int from 0 to {count - 1}, or a pair of them, not {output!r}.")
+    # A difference is one more layer, since folding it into the last would round.
+    difference = [Stage.affine(np.array([[1.0], [-1.0]]), np.zeros(1))] if is_pair else []
+    return [*stages[:-1], stages[-1].take(chosen), *difference]
+
+
+def evaluate(stages: Sequence[Stage], points: Any) -> Float[Array, "*points outputs"]:
+    x = read_inputs(points, len(stages[0].kernel))
+    for stage in stages:
+        # JAX must get copies: a NumPy array that a float32 trace has captured stays rounded for it.
+        kernel, bias, slopes, limits, _ = (array.copy() for array in stage) if is_traced(x) else stage
+        z = (jnp.matmul(x, kernel, precision="highest") if is_traced(x) else x @ kernel) + bias
+        x = (jnp if is_traced(x) else np).where(z > limits, z, slopes * z + (1 - slopes) * limits)
+    return x
+
+
+def as_network(stages: Sequence[Stage], level: float = 0.0) -> Network:
+    """Exactly the same function, less `level`. Its neurons are the bent units, in order.
+
+    Since max(z, t) = r(z - t) + t, thresholds move into biases. A bias that is then no float is split into a
+    sum of floats, of which all but the first are weights on carried units of constant value 1.
+    """
+    if stages[-1].bent.any():
+        stages = [*stages, Stage.affine(np.eye(len(stages[-1].bias)), np.zeros(len(stages[-1].bias)))]
+    stages = [*stages[:-1], stages[-1]._replace(thresholds=np.full(len(stages[-1].bias), level))]
+    dimension = len(stages[0].kernel)
+    layers: list[Layer] = []
+    order, raised = np.arange(dimension), np.zeros(dimension)
+    for stage in stages:
+        inputs, order = order, np.argsort(~stage.bent, kind="stable")
+        kernel, bias, slopes, limits, bent = stage._replace(kernel=stage.kernel[inputs]).take(order)
+        bias, *rest = _shifted_bias(kernel, bias, raised, limits)
+        if rest:
+            before = layers.pop() if layers else Layer(np.eye(dimension), np.zeros(dimension), np.zeros(0))
+            wider = np.pad(before.kernel, ((0, 0), (0, len(rest))))
+            layers.append(Layer(wider, np.append(before.bias, np.ones(len(rest))), before.slopes))
+        layers.append(Layer(np.vstack([kernel, *rest]), bias, slopes[bent]))
+        raised = limits
+    return Network(layers)
+
+
+def _shifted_bias(
+    kernel: np.ndarray, bias: np.ndarray, raised: np.ndarray, limits: np.ndarray
+) -> list[Float[np.ndarray, " units"]]:
+    """Floats that add up to exactly `bias + raised @ kernel - limits`."""
+    if not raised.any() and not limits.any():
+        return [bias]
+    rest = to_fractions(bias) + to_fractions(raised) @ to_fractions(kernel) - to_fractions(limits)
+    if any(abs(value) >= 2**1023 or math.log2(value.denominator) > 1074 for value in rest):
+        raise InputError("The thresholds times the weights leave the range of float64. Rescale the network.")
+    parts = [rest.astype(np.float64)]
+    while (rest := rest - to_fractions(parts[-1])).any():
+        parts.append(rest.astype(np.float64))
+    return parts
