@@ -1,7 +1,7 @@
 """The leaves of a parameter tree with their paths, whichever library built it."""
 
 import numbers
-from collections.abc import Mapping, MutableSequence
+from collections.abc import Mapping, MutableSequence, Sequence
 from typing import Any
 
 import jax
@@ -43,7 +43,11 @@ def _is_numbers(node: Any, depth: int = 2) -> bool:
 def _collect(node: Any, path: Path, leaves: list[tuple[Path, Any]]) -> None:
     if len(path) > _MAX_DEPTH:
         raise InputError(f"The parameters are nested over {_MAX_DEPTH} deep. Does the tree contain itself?")
-    if is_pair(node) and not _is_numbers(node):
+    if (
+        is_pair(node)
+        and not _is_numbers(node)
+        and not (path and path[-1] in ("weights", "kernels", "biases"))
+    ):
         leaves += [((*path, key), leaf) for key, leaf in zip(_PAIR, node, strict=True) if leaf is not None]
         return
     children = _children(node)
@@ -56,7 +60,7 @@ def _collect(node: Any, path: Path, leaves: list[tuple[Path, Any]]) -> None:
         leaves.append((path, node))
     for key, child in children or ():
         # Partitioned kernels and NNX variables are boxes around a 'value'.
-        _collect(child, path if key == "value" else (*path, key), leaves)
+        _collect(child, path if key == "value" and is_array(child) else (*path, key), leaves)
 
 
 def _hides_function(node: Any) -> bool:
@@ -74,11 +78,19 @@ def _children(node: Any) -> list[tuple[str, Any]] | None:
     if isinstance(node, Mapping):
         return _entries(node)
     if isinstance(node, MutableSequence) or type(node) is tuple:
-        return None if _is_numbers(node) else [(str(i), child) for i, child in enumerate(node)]
+        return None if _is_numbers(node) else [(str(i), child) for i, child in enumerate(_paired(node))]
     children, _ = jax.tree_util.tree_flatten_with_path(node, is_leaf=lambda child: child is not node)
     if len(children) == 1 and children[0][1] is node:
         return None
     return _entries({jax.tree_util.keystr(path, simple=True): child for path, child in children})
+
+
+def _paired(items: Sequence[Any]) -> Sequence[Any]:
+    """`[kernel, bias, kernel, bias, ...]` as pairs. Any other list is left as it is."""
+    if len(items) % 2 or not all(map(is_array, items)):
+        return items
+    pairs = list(zip(items[::2], items[1::2], strict=True))
+    return pairs if all(len(kernel.shape) == len(bias.shape) + 1 for kernel, bias in pairs) else items
 
 
 def _entries(node: Mapping) -> list[tuple[str, Any]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import product
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -25,7 +26,13 @@ from jaxpoly._network.recipe import Step, assemble
 if TYPE_CHECKING:
     from jaxpoly._network.tracing import Program
 
-_EVAL_FLAGS = ({}, {"train": False}, {"training": False}, {"is_training": False}, {"deterministic": True})
+_EVAL_FLAGS: tuple[dict[str, bool], ...] = (
+    {},
+    {"train": False},
+    {"training": False},
+    {"is_training": False},
+    {"deterministic": True},
+)
 _REMEDY = (
     "Use Network.from_function(f, input_shape) or slice_through, or complexes_of for a vmapped stack. "
     "The bare parameters, such as state.params, are read as a ReLU MLP without a check."
@@ -128,23 +135,33 @@ def _split(value: Any) -> tuple[Callable[..., Any] | None, Any]:
             value = nnx.merge(*value)
         if isinstance(value, nnx.Module) and callable(value) and jax.tree_util.all_leaves([value]):
             graphdef, state = nnx.split(value)
-            return _Merged(graphdef), {"params": state}
+            return _Applied(graphdef), {"params": state}
+    if (linen := sys.modules.get("flax.linen")) and isinstance(value, linen.Module):
+        if value.scope is None:
+            return None, None
+        module, variables = value.unbind()
+        return _Applied(module), variables
     if hasattr(value, "params"):
-        apply_fn = _Merged(value.graphdef) if hasattr(value, "graphdef") else getattr(value, "apply_fn", None)
+        apply_fn = (
+            _Applied(value.graphdef) if hasattr(value, "graphdef") else getattr(value, "apply_fn", None)
+        )
         if apply_fn is not None:
             fields = getattr(value, "__dict__", {}).items()
-            others = {k: v for k, v in fields if isinstance(v, Mapping) and "params" not in k and k != "opt_state"}
+            others = {
+                k: v for k, v in fields if isinstance(v, Mapping) and "params" not in k and k != "opt_state"
+            }
             return apply_fn, {"params": value.params, **others}
     return None, value if callable(value) else None
 
 
-class _Merged(NamedTuple):
-    """An NNX graph's `apply`, which is equal to that of any equal graph."""
+@dataclass(frozen=True)
+class _Applied:
+    """The `apply` of a linen module or an NNX graph. Unlike the method, it equals that of an equal one."""
 
-    graphdef: Any
+    module: Any
 
-    def __call__(self, *states: Any) -> Any:
-        return self.graphdef.apply(*states)
+    def __call__(self, *arguments: Any, **flags: bool) -> Any:
+        return self.module.apply(*arguments, **flags)
 
 
 def _reading(architecture: _Architecture, shape: tuple[int, ...] | None) -> _Reading:
@@ -161,37 +178,44 @@ def _cached_reading(architecture: _Architecture, shape: tuple[int, ...] | None) 
     """With no shape given, the model must take vectors of the width of one of its kernels."""
     arrays = architecture.arrays()
     if shape is not None:
-        return _Reading(_trace(architecture, [shape]), list(arrays), None)
-    program = _trace(architecture, [(width,) for width in _input_widths(arrays)])
-    _require_fixed_width(program)
+        return _Reading(_trace(architecture, [shape, (prod(shape),)], known=True), list(arrays), None)
+    program = _trace(architecture, _input_shapes(arrays), known=False)
     return _Reading(program, list(arrays), _find_recipe(program, list(arrays)))
 
 
-def _input_widths(arrays: dict[str, _Spec]) -> list[int]:
+def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:
     """The kernels' numbers of inputs. 1 comes last, since a single input can broadcast to any width."""
     widths: set[int] = set()
     for name, (shape, _) in arrays.items():
         if len(shape) == 2:
             word = name.rpartition("/")[2]
             widths.update(shape[:1] if word == "kernel" else shape[1:] if word == "weight" else shape)
-    return sorted(widths, key=lambda width: (width == 1, width))
+    return [(width,) for width in sorted(widths - {1})] + ([(1,), ()] if 1 in widths else [])
 
 
-def _trace(architecture: _Architecture, shapes: list[tuple[int, ...]]) -> "Program":
+def _trace(architecture: _Architecture, shapes: list[tuple[int, ...]], *, known: bool) -> "Program":
+    """The first way to call the model that works. Unless its input shape is known, that must show it."""
     from jaxpoly._network import tracing
 
     specs = [jax.ShapeDtypeStruct(*spec) for spec in architecture.arrays().values()]
     ways = [_call_module] if architecture.apply_fn is None else _APPLY_CONVENTIONS
-    failure = None
-    for flags, way, shape in product(_EVAL_FLAGS, ways, shapes):
-        try:
-            return tracing.trace(partial(_call, architecture, way, flags), specs, shape)
-        except InputError as error:
-            if error.__cause__ is None:
-                raise
-            failure = failure or error.__cause__
-    cause = f"{type(failure).__name__}: {failure}".partition("\n")[0] if failure else "it has no dense layer"
-    raise InputError(f"Could not call the model to see what it computes ({cause}). {_REMEDY}") from failure
+    cause = "" if shapes else "it has no dense layer that shows its input's shape"
+    for flags, way in product(_EVAL_FLAGS, ways):
+        is_open = False
+        for shape in dict.fromkeys(shapes):
+            try:
+                program = tracing.trace(partial(_call, architecture, way, flags), specs, shape)
+            except InputError as error:
+                if error.__cause__ is None:
+                    raise
+                cause = cause or f"{type(error.__cause__).__name__}: {error.__cause__}".partition("\n")[0]
+                continue
+            if known or _shows_width(program, specs):
+                return program
+            is_open = True
+        if is_open:
+            raise InputError(f"The model takes inputs of more than one size, so its shape is open. {_REMEDY}")
+    raise InputError(f"Could not call the model to see what it computes ({cause}). {_REMEDY}")
 
 
 def _call(architecture: _Architecture, way: Callable, flags: dict, arrays: Sequence[Any], x: Any) -> Any:
@@ -210,16 +234,16 @@ _APPLY_CONVENTIONS: list[Callable] = [
 ]
 
 
-def _require_fixed_width(program: "Program") -> None:
+def _shows_width(program: "Program", specs: list[jax.ShapeDtypeStruct]) -> bool:
     """A model that picks coordinates out of any vector does not show how many inputs it has."""
     from jaxpoly._network import tracing
 
-    specs = [jax.ShapeDtypeStruct(slot.shape, slot.dtype) for slot in program.weights]
     try:
-        tracing.trace(program.function, specs, (program.input.size + 1,))
+        wider = tracing.trace(program.function, specs, (program.input.size + 1,))
     except InputError:
-        return
-    raise InputError(f"The model takes inputs of more than one size, so its input shape is open. {_REMEDY}")
+        return True
+    # A model of one input may take a longer vector for a batch.
+    return program.input.size == 1 and wider.output.size == 2 * program.output.size
 
 
 def _used(program: "Program") -> set[int]:
@@ -237,7 +261,10 @@ def _find_recipe(program: "Program", names: list[str]) -> list[Step] | None:
         return None
     # These survive a cast to bfloat16, and are not 0 or 1, which arithmetic could pass over unseen.
     rng = np.random.default_rng(0)
-    marks = {i: (rng.integers(129, 256, program.weights[i].shape) / 64).astype(program.weights[i].dtype) for i in sorted(used)}
+    marks = {
+        i: (rng.integers(129, 256, program.weights[i].shape) / 64).astype(program.weights[i].dtype)
+        for i in sorted(used)
+    }
     with contextlib.suppress(InputError):
         layers = tracing.read_program(program, [marks.get(i) for i in range(len(names))])
         steps = [step for layer in layers if (step := _find_step(layer, marks, names))]
@@ -259,4 +286,6 @@ def _find_step(layer: Layer, marks: dict[int, np.ndarray], names: list[str]) -> 
 
 
 def _on_host(array: Any) -> Any:
-    return array if is_traced(array) or jnp.issubdtype(array.dtype, jax.dtypes.extended) else np.asarray(array)
+    return (
+        array if is_traced(array) or jnp.issubdtype(array.dtype, jax.dtypes.extended) else np.asarray(array)
+    )

@@ -51,7 +51,9 @@ class Network:
         from jaxpoly._network.tracing import read_function
 
         if not callable(f):
-            raise InputError(f"from_function needs a function, but got a {type(f).__name__}. Use from_params.")
+            raise InputError(
+                f"from_function needs a function, but got a {type(f).__name__}. Use from_params."
+            )
         return cls(read_function(f, _read_shape(input_shape)))
 
     @property

@@ -52,6 +52,10 @@ def find_order(links: Sequence[Link]) -> list[Link]:
 def named_order(links: Sequence[Link], names: Sequence[str]) -> list[Link]:
     """The order that the user gave. A name may leave out a prefix, such as 'params/'."""
     order = [_named(links, name) for name in names]
+    if repeated := [link for link, count in Counter(order).items() if count > 1]:
+        raise InputError(
+            f"order has '{repeated[0].name}' more than once. For shared layers, use Network.from_function."
+        )
     if unused := [link for link in links if link not in order]:
         raise InputError(
             f"order leaves out {_listed(unused)}. Name every layer, or take the others out of the tree."

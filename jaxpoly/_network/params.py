@@ -1,6 +1,6 @@
 """Whatever a user passes as `params`, read as layers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ def read_params(
     params: Any, negative_slope: float | None, *, stacked: bool = False, order: Iterable[str] | None = None
 ) -> list[Layer]:
     slope = read_slope(negative_slope)
+    params = list(params) if isinstance(params, Iterator) else params
     layers = _read_own_function(params, stacked)
     if layers is None:
         return read_tree(params, slope or 0.0, stacked=stacked, order=_read_order(order))
@@ -59,7 +60,8 @@ def require_slope(layers: Sequence[Layer], slope: float | None) -> None:
     if slope is None:
         return
     for layer in layers:
-        if (others := layer.slopes[layer.slopes != slope]).size:
+        # A float32 model holds the slope that it was given rounded.
+        if (others := layer.slopes[layer.slopes.astype(np.float32) != np.float32(slope)]).size:
             raise InputError(
                 f"Got negative_slope={slope}, but this network has its own activation, with slope "
                 f"{others[0]}. Leave negative_slope out: it is for bare parameter trees."

@@ -48,7 +48,9 @@ def _is_stack(params: Any) -> bool:
         return True
     if isinstance(first, Mapping):
         return _is_stacked_layer(first)
-    return type(first).__name__ == "GraphDef" or (hasattr(first, "_fields") and _is_stacked_layer(first._asdict()))
+    return type(first).__name__ == "GraphDef" or (
+        hasattr(first, "_fields") and _is_stacked_layer(first._asdict())
+    )
 
 
 def _is_stacked_layer(node: Mapping) -> bool:

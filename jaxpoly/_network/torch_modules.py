@@ -24,10 +24,10 @@ def is_torch_module(value: Any) -> bool:
 def read_torch_module(module: Any) -> list[Layer]:
     import torch
 
-    # Calling a normalisation could update its statistics, so it is refused before the call.
+    # Calling a normalisation in training mode would update its statistics, so it is refused before the call.
     for name, part in module.named_modules():
-        if getattr(part, "track_running_stats", False):
-            raise _unreadable(f"has the {type(part).__name__} '{name}'")
+        if getattr(part, "track_running_stats", False) and part.training:
+            raise _unreadable(f"has the {type(part).__name__} '{name}' in training mode: call eval() first")
     failure = None
     for size, weight in {p.shape[1]: p for p in module.parameters() if p.ndim == 2}.items():
         chain = _Chain(weight.new_zeros(1, size))
@@ -38,13 +38,15 @@ def read_torch_module(module: Any) -> list[Layer]:
             raise
         except Exception as error:  # The user's code may raise anything.
             failure = failure or error
-    raise _unreadable(f"cannot be called on a batch of vectors ({failure or 'it has no Linear layer'})") from failure
+    raise _unreadable(
+        f"cannot be called on a batch of vectors ({failure or 'it has no Linear layer'})"
+    ) from failure
 
 
 def _unreadable(reason: str) -> InputError:
     return InputError(
-        f"The PyTorch module {reason}. Only a chain of Linear layers with ReLU, LeakyReLU, PReLU or abs is "
-        "read from PyTorch. Write any other piecewise linear model in JAX, for Network.from_function."
+        f"The PyTorch module {reason}. Only a chain of Linear, BatchNorm1d, ReLU, LeakyReLU, PReLU and abs "
+        "is read from PyTorch. Write any other piecewise linear model in JAX, for Network.from_function."
     )
 
 
@@ -100,6 +102,8 @@ class _Chain:
             self._bend(kwargs.get("negative_slope", options[0] if options else 0.01))
         elif name == "prelu":
             self._bend(read_weights(options[0], "PReLU's weight"))
+        elif name == "batch_norm" and self.current.ndim == 2 and not kwargs["training"]:
+            self._normalise(options[0], options[1], kwargs["weight"], kwargs["bias"], kwargs["eps"])
         elif name == "dropout":
             if kwargs.get("training", True) and kwargs.get("p", True):
                 raise _unreadable("applies 'dropout' in training mode: call its eval() first")
@@ -113,6 +117,15 @@ class _Chain:
         if self.pending is not None:
             kernel, offset = self.pending[0] @ kernel, self.pending[1] @ kernel + offset
         self.pending = kernel, offset
+
+    def _normalise(self, mean: Any, variance: Any, gain: Any, shift: Any, epsilon: float) -> None:
+        mean, variance, gain, shift = (
+            default if array is None else read_weights(array, f"A BatchNorm of layer {len(self.layers)}")
+            for array, default in ((mean, 0), (variance, 1), (gain, 1), (shift, 0))
+        )
+        kernel, bias = self._take_pending()
+        scale = gain / np.sqrt(variance + epsilon)
+        self.pending = kernel * scale, (bias - mean) * scale + shift
 
     def _bend(self, slope: float | np.ndarray) -> None:
         kernel, bias = self._take_pending()

@@ -132,7 +132,9 @@ def at_one_depth(values: Sequence[Affine]) -> list[Affine]:
 def concatenate(values: Sequence[Affine]) -> Affine:
     values = at_one_depth(values)
     matrix = sparse.vstack([value.matrix for value in values], format="csr")
-    return Affine(values[0].draft, values[0].depth, matrix, np.concatenate([value.offset for value in values]))
+    return Affine(
+        values[0].draft, values[0].depth, matrix, np.concatenate([value.offset for value in values])
+    )
 
 
 def selection(columns: Int[np.ndarray, " m"], width: int) -> sparse.csr_array:
@@ -154,6 +156,6 @@ def widened(matrix: sparse.csr_array, width: int) -> sparse.csr_array:
 def require_room(count: int, limit: int = MAX_ENTRIES, what: str = "coefficients in one operation") -> None:
     if count > limit:
         raise TooLargeError(
-            f"The function needs {count:,} or more {what}, and the limit is {limit:,}. Use a model with fewer "
-            "channels or a smaller input, or restrict it with slice_through if you have not."
+            f"The function needs {count:,} or more {what}, and the limit is {limit:,}. Use a model with "
+            "fewer channels or a smaller input, or restrict it with slice_through if you have not."
         )

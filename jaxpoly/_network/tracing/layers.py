@@ -51,6 +51,8 @@ def _dense(level: Units, index: int) -> Layer:
             f"Layer {index} of the function has NaN or infinite weights, but they must be finite. "
             "Look for a division by zero, or use a checkpoint from before training diverged."
         )
-    layer = Layer(level.matrix.T.toarray(order="C"), level.offset + 0.0, level.slopes[~np.isnan(level.slopes)])
+    layer = Layer(
+        level.matrix.T.toarray(order="C"), level.offset + 0.0, level.slopes[~np.isnan(level.slopes)]
+    )
     layer.kernel.flags.writeable = False
     return layer

@@ -205,7 +205,10 @@ def _with_neurons(base: Affine, f: Curve) -> Affine:
 
 
 def _new_kinks(
-    base: Affine, knots: Float[np.ndarray, " n"], left: Float[np.ndarray, " n"], right: Float[np.ndarray, " n"]
+    base: Affine,
+    knots: Float[np.ndarray, " n"],
+    left: Float[np.ndarray, " n"],
+    right: Float[np.ndarray, " n"],
 ) -> tuple[_Kinks, Float[np.ndarray, " n"]]:
     """Neurons, and the weights that give them these slopes. One that is flat on the right faces left."""
     real = np.flatnonzero(np.isfinite(knots))

@@ -71,9 +71,9 @@ def check_reading(
         points = np.vstack([frame.anchors, points[:4] * np.abs(frame.anchors).max()])
         inputs = frame.origin + np.tensordot(points, frame.axes, 1)
     expected = np.stack([program.evaluate(weights, x) for x in inputs])
-    actual, size = _evaluate(layers, points)
-    slots = _downstream(program, [program.input])
-    eps = max(float(jnp.finfo(slot.dtype).eps) for slot in slots if rules.is_float(slot))
+    types = {slot.dtype for slot in _downstream(program, [program.input]) if rules.is_float(slot)}
+    eps = max(float(jnp.finfo(dtype).eps) for dtype in (np.float32, *types))
+    actual, size = _evaluate(layers, points, 16 * np.sqrt(eps) * np.abs(inputs).max())
     wrong = ~(np.abs(actual - expected) <= np.sqrt(eps) * size + 16 * eps * np.abs(inputs).max())
     if wrong.any():
         raise InputError(
@@ -82,12 +82,14 @@ def check_reading(
         )
 
 
-def _evaluate(layers: Sequence[Layer], x: Float[np.ndarray, "points d"]) -> tuple[np.ndarray, np.ndarray]:
+def _evaluate(
+    layers: Sequence[Layer], x: Float[np.ndarray, "points d"], noise: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The outputs, and the size of the terms that went into them, which sets the scale of their rounding."""
-    variance = x**2
+    variance = x**2 + noise**2
     for layer in layers:
         x = layer.activate(x @ layer.kernel + layer.bias)
-        variance = np.einsum("pi,io,io->po", variance, layer.kernel, layer.kernel) + layer.bias**2
+        variance = variance @ layer.kernel**2 + layer.bias**2
         variance[:, : layer.neurons] *= np.maximum(layer.slopes**2, 1)
     return x, np.sqrt(variance)
 
@@ -136,16 +138,20 @@ def _fetch(values: dict[Slot, Any], slot: Slot) -> Any:
 def _apply(operation: Operation, values: list[Any]) -> list[Any]:
     if not any(isinstance(value, Affine | Bent) for value in values):
         return rules.run(operation, values)
-    flat = [value if isinstance(value, Affine | Bent) else value.astype(np.float64).ravel() for value in values]
+    flat = [
+        value if isinstance(value, Affine | Bent) else value.astype(np.float64).ravel() for value in values
+    ]
     if any(isinstance(value, np.ndarray) and np.isnan(value).any() for value in flat):
         raise InputError(
-            f"The operation '{operation.name}'{operation.place()} has NaN among its weights, but they must be "
-            "finite. If training diverged, use an earlier checkpoint."
+            f"The operation '{operation.name}'{operation.place()} has NaN among its weights, but they must "
+            "be finite. If training diverged, use an earlier checkpoint."
         )
     try:
         results = rules.RULES[operation.name](operation, *flat)
     except NotPiecewiseLinearError as error:
-        raise InputError(f"Cannot read the model: '{operation.name}'{operation.place()} {error}. {_REMEDY}") from None
+        raise InputError(
+            f"Cannot read the model: '{operation.name}'{operation.place()} {error}. {_REMEDY}"
+        ) from None
     return results if isinstance(results, list) else [results]
 
 

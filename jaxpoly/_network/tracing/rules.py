@@ -117,7 +117,9 @@ def _move(operation: Operation, *values: Value) -> list[Value]:
         else:
             raise NotPiecewiseLinearError("has an index or a mask that depends on the input")
     moved = run(operation, arrays)
-    if operation.name == "gather" and not np.array_equal(run(operation, [arrays[0] + 1, *arrays[1:]])[0], moved[0] + 1):
+    if operation.name == "gather" and not np.array_equal(
+        run(operation, [arrays[0] + 1, *arrays[1:]])[0], moved[0] + 1
+    ):
         raise NotPiecewiseLinearError("reads out of bounds")
     joined = data[0] if len(data) == 1 else _concatenate(data)
     return [pointwise.take(joined, index.ravel().astype(int)) for index in moved]
@@ -144,23 +146,24 @@ def _convolve(operation: Operation, x: Value, weights: Value) -> Value:
     if not isinstance(weights, np.ndarray) or operation.params["batch_group_count"] != 1:
         raise NotPiecewiseLinearError("has a filter that depends on the input, or groups along the batch")
     x_slot, w_slot = operation.inputs
-    return as_affine(x).mapped(operators.convolution(x_slot.shape, weights.reshape(w_slot.shape), operation.params))
+    return as_affine(x).mapped(
+        operators.convolution(x_slot.shape, weights.reshape(w_slot.shape), operation.params)
+    )
 
 
-def _accumulate(operation: Operation, *values: Value) -> Value:
+def _accumulate(operation: Operation, *values: Any) -> Value:
     """A sum with no closed form here: its matrix is what it does to each basis vector."""
-    slots = [slot for slot in operation.inputs if is_float(slot)]
-    data = [value for slot, value in zip(operation.inputs, values, strict=True) if is_float(slot)]
-    if not all(is_float(s) or isinstance(v, np.ndarray) for s, v in zip(operation.inputs, values, strict=True)):
+    operands = list(zip(operation.inputs, values, strict=True))
+    if not all(is_float(slot) or isinstance(value, np.ndarray) for slot, value in operands):
         raise NotPiecewiseLinearError("has an index or a mask that depends on the input")
-    ends = np.cumsum([slot.size for slot in slots])
+    data = [value for slot, value in operands if is_float(slot)]
+    ends = np.cumsum([len(value) for value in data])
     affine.require_room(int(ends[-1]) ** 2)
 
-    def image(vector: jax.Array) -> jax.Array:
+    def image(vector: Any) -> jax.Array:
         parts = iter(jnp.split(vector, ends[:-1]))
-        arrays = [next(parts) if is_float(s) else v for s, v in zip(operation.inputs, values, strict=True)]
-        typed = [np.asarray(a, s.dtype) if isinstance(a, np.ndarray) else a.astype(s.dtype) for s, a in zip(operation.inputs, arrays, strict=True)]
-        return operation.run(*(a.reshape(s.shape) for s, a in zip(operation.inputs, typed, strict=True))).ravel()
+        arrays = [(next(parts) if is_float(s) else v).astype(s.dtype).reshape(s.shape) for s, v in operands]
+        return operation.run(*arrays).ravel()
 
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
         matrix = np.asarray(jax.vmap(image)(np.eye(ends[-1]))).astype(np.float64)
@@ -194,7 +197,9 @@ def _max(operation: Operation, x: Value) -> Value:
         matches = np.flatnonzero(second >= 0)
         winners = value.take(first)
         if len(matches):
-            leads = affine.neurons(value.take(second[matches]) + -value.take(first[matches]), np.zeros(len(matches)))
+            leads = affine.neurons(
+                value.take(second[matches]) + -value.take(first[matches]), np.zeros(len(matches))
+            )
             winners = winners + leads.mapped(affine.selection(matches, len(first)).T.tocsr())
         value = winners
     return value.take(groups[:, 0])

@@ -1,0 +1,18 @@
+"""Every kind of model and layer is read as the function that its own library computes."""
+
+import pytest
+from model_zoo import MODELS, assert_close, assert_regions_agree, points
+
+import jaxpoly
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_network_is_the_model(name):
+    params, function = MODELS[name]()
+    assert_close(jaxpoly.Network.from_params(params)(points()), function(points()))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_regions_affine_maps_are_the_model(name):
+    params, function = MODELS[name]()
+    assert_regions_agree(jaxpoly.complex_of(params, domain=jaxpoly.Box(-3, 3)), function)

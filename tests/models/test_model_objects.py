@@ -1,0 +1,250 @@
+"""Objects that show their own function are read as that function, or refused."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+from flax.training.train_state import TrainState
+from model_zoo import (
+    KEY,
+    MLP,
+    Compact,
+    NnxMLP,
+    StateWithStatistics,
+    assert_close,
+    batch_norm,
+    equinox_mlp,
+    haiku_mlp,
+    nnx_model,
+    nnx_sequential,
+    points,
+    randomized,
+    torch_function,
+    torch_mlp,
+    train_state,
+    variables_of,
+)
+
+from jaxpoly import InputError, Network
+from jaxpoly._network import read_layers
+
+read = Network.from_params
+
+
+def state_of(apply_fn, params):
+    return TrainState.create(apply_fn=apply_fn, params=params, tx=optax.sgd(0.1))
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: train_state(MLP(activation=nn.gelu)), "gelu"),
+        (lambda: train_state(Compact(lambda x: nn.sigmoid(MLP()(x)))), "sigmoid"),
+        (lambda: nnx_sequential(nnx.tanh), "tanh"),
+        (lambda: nnx.split(nnx_sequential(nnx.silu)), "silu"),
+        (lambda: nnx_model(partial(NnxMLP, activation=nnx.elu)), "elu"),
+        (lambda: equinox_mlp(activation=jax.nn.softplus), "softplus"),
+        (lambda: equinox_mlp(final_activation=jnp.tanh), "tanh"),
+        (lambda: torch_mlp("GELU"), "gelu"),
+        (lambda: {"model": nnx_sequential(nnx.tanh)}, "Pass that model itself"),
+        (lambda: [train_state(MLP(activation=nn.gelu))], "Pass that model itself"),
+        (lambda: {"model": torch_mlp("Tanh")}, "Sequential"),
+    ],
+)
+def test_another_activation_is_never_read_as_relu(make, name):
+    with pytest.raises(InputError, match=name):
+        read(make())
+
+
+def test_no_activation_is_not_read_as_relu():
+    model = nnx_model(lambda rngs: nnx.Sequential(nnx.Linear(2, 5, rngs=rngs), nnx.Linear(5, 1, rngs=rngs)))
+    assert read(model).widths == (2, 1)
+    assert_close(read(model)(points()), model(points()))
+
+
+def test_a_final_activation_is_kept():
+    model = equinox_mlp(final_activation=jnp.abs)
+    assert_close(read(model)(points()), jax.vmap(model)(points()))
+
+
+def test_a_scalar_input():
+    model = equinox_mlp(in_size="scalar")
+    assert_close(read(model)(points(1)), jax.vmap(model)(points(1)[:, 0]))
+
+
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_model_that_flattens_a_batch(inputs):
+    model = Compact(lambda x: MLP()(x.reshape(len(x), -1))[:, 0])
+    variables = variables_of(model, (1, inputs))
+    assert_close(read(train_state(model, variables))(points(inputs)), model.apply(variables, points(inputs)))
+
+
+def test_a_model_that_takes_any_width_is_refused():
+    with pytest.raises(InputError, match=r"more than one size.*from_function"):
+        read(train_state(Compact(lambda x: MLP()(x[..., :2]))))
+
+
+def test_layers_of_equal_shape_follow_the_calls_and_not_the_numbers():
+    def body(x):
+        first, third, second, last = nn.Dense(4), nn.Dense(4), nn.Dense(4), nn.Dense(1)
+        return last(nn.relu(third(nn.relu(second(nn.relu(first(x)))))))
+
+    model = Compact(body)
+    variables = variables_of(model)
+    assert_close(read(train_state(model, variables))(points()), model.apply(variables, points()))
+
+
+def test_a_shared_layer_and_a_masked_kernel():
+    def body(x):
+        shared, mask = nn.Dense(2), np.tri(2, 3)
+        x = nn.leaky_relu(shared(nn.leaky_relu(shared(x))))
+        return nn.Dense(1)(nn.relu(nn.Einsum((2, 3), "...i,io->...o")(x) + x @ mask))
+
+    model = Compact(body)
+    variables = variables_of(model)
+    assert_close(read(train_state(model, variables))(points()), model.apply(variables, points()))
+
+
+def test_ways_to_fill_a_train_state():
+    model = MLP(activation=jnp.abs)
+    variables = variables_of(model)
+    for state in (
+        state_of(model.apply, variables),
+        state_of(jax.jit(model.apply), variables["params"]),
+        state_of(lambda params, x: model.apply({"params": params}, x), variables["params"]),
+    ):
+        assert_close(read(state)(points()), model.apply(variables, points()))
+    assert read(state_of(None, variables)).widths == (2, 5, 4, 1)
+
+
+def test_a_train_state_of_haiku_or_nnx():
+    model, params = haiku_mlp(activation=jnp.abs)
+    assert_close(read(state_of(model.apply, params))(points()), model.apply(params, None, points()))
+    module = nnx_sequential(jnp.abs)
+    graphdef, params = nnx.split(module)
+    for state in (
+        state_of(graphdef.apply, params),
+        nnx.TrainState.create(graphdef, params=params, tx=optax.sgd(1)),
+    ):
+        assert_close(read(state)(points()), module(points()))
+
+
+@pytest.mark.parametrize(
+    "body", [lambda x, train: batch_norm(x, train), lambda x, train=True: batch_norm(x, train)]
+)
+def test_a_train_flag_is_turned_off(body):
+    model = Compact(body)
+    variables = variables_of(model, train=False)
+    state = StateWithStatistics.create(apply_fn=model.apply, tx=optax.sgd(0.1), **variables)
+    assert_close(read(state)(points()), model.apply(variables, points(), train=False))
+
+
+def test_a_module_in_training_mode_is_refused_and_left_as_it_was():
+    def make(rngs):
+        return nnx.Sequential(nnx.Linear(2, 5, rngs=rngs), nnx.BatchNorm(5, rngs=rngs), jnp.abs)
+
+    dropping = nnx_model(NnxMLP)
+    dropping.train()
+    for model in dropping, nnx_model(make):
+        before = [id(leaf) for leaf in jax.tree.leaves(model)]
+        with pytest.raises(InputError, match="eval mode"):
+            read(model)
+        model.eval()
+        network = read(model)
+        assert [id(leaf) for leaf in jax.tree.leaves(model)] == before
+        assert_close(network(points()), model(points()))
+
+
+def test_new_weights_and_a_new_activation_are_seen():
+    model = nnx_model(NnxMLP)
+    read(model)
+    model.stem.kernel[...] *= -2
+    assert_close(read(model)(points()), model(points()))
+    model.activation = jnp.abs
+    assert_close(read(model)(points()), model(points()))
+
+
+def test_a_plain_model_gives_its_very_weights_under_jit_too():
+    state = train_state(MLP(activation=nn.leaky_relu))
+    kernel = state.params["Dense_1"]["kernel"]
+    np.testing.assert_array_equal(read(state).layers[1].kernel, kernel)
+    np.testing.assert_array_equal(jax.jit(lambda s: read_layers(s)[1].kernel)(state), kernel)
+
+
+@pytest.mark.parametrize("dtype", [None, jnp.float32])
+def test_negative_slope_may_repeat_but_not_contradict_the_model(dtype):
+    state = train_state(MLP(activation=nn.leaky_relu, dense=partial(nn.Dense, dtype=dtype)))
+    assert read(state, negative_slope=0.01).widths == (2, 5, 4, 1)
+    with pytest.raises(InputError, match="its own activation"):
+        read(state, negative_slope=0.2)
+
+
+@pytest.mark.parametrize("body", [lambda x: MLP()(x), lambda x: MLP()(x) + x[..., :1]])
+def test_nan_in_a_model_is_named(body):
+    model = Compact(body)
+    variables = variables_of(model)
+    variables["params"]["MLP_0"]["Dense_1"]["bias"] *= np.nan
+    with pytest.raises(InputError, match=r"Dense_1.*nan"):
+        read(train_state(model, variables))
+
+
+def test_an_equinox_sequential_with_prelu_and_dropout():
+    eqx = pytest.importorskip("equinox")
+    linear = partial(eqx.nn.Linear, key=KEY)
+    parts = [linear(2, 5), eqx.nn.Lambda(eqx.nn.PReLU(jnp.ones(5))), eqx.nn.Dropout(), linear(5, 1)]
+    model = eqx.nn.inference_mode(randomized(eqx.nn.Sequential(parts)))
+    assert_close(read(model)(points()), jax.vmap(model)(points()))
+
+
+def torch_module(forward):
+    torch = pytest.importorskip("torch")
+
+    class Module(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.last, self.first = torch.nn.Linear(2, 1), torch.nn.Linear(2, 2)
+
+    Module.forward = forward
+    torch.manual_seed(0)
+    return Module()
+
+
+def test_a_torch_module_is_read_from_its_forward_pass():
+    module = torch_module(lambda self, x: self.last(self.first(x.view(x.size(0), -1)).abs_()).squeeze(-1))
+    assert_close(read(module)(points()), torch_function(module)(points()))
+
+
+def test_a_torch_batch_norm_needs_eval_mode():
+    torch = pytest.importorskip("torch")
+    module, norm = torch_mlp("LeakyReLU"), torch.nn.BatchNorm1d(5, eps=0.1)
+    module.insert(1, norm).insert(3, torch.nn.Dropout())
+    torch.nn.init.normal_(norm.weight), torch.nn.init.normal_(norm.bias)
+    module(torch.tensor(points()))
+    with pytest.raises(InputError, match="training mode"):
+        read(module)
+    assert norm.num_batches_tracked == 1
+    assert_close(read(module.eval())(points()), torch_function(module)(points()))
+
+
+def _branching(self, x):
+    h = self.first(x)
+    return self.last(h.relu() if x.sum() >= 0 else h)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda self, x: self.last(self.first(x).relu() + x),
+        lambda self, x: self.last(self.first(x).relu()) * 2,
+        lambda self, x: self.last(self.first(x).relu().data),
+        _branching,
+    ],
+)
+def test_a_torch_module_that_is_no_chain_is_refused(forward):
+    with pytest.raises(InputError, match="PyTorch module"):
+        read(torch_module(forward))
