@@ -8,16 +8,15 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int
 
-from jaxpoly._kernel.propose import propose
+from jaxpoly._kernel.propose import propose, stuck
 from jaxpoly._kernel.signs import error_radius, evaluate, zero_coordinates
-from jaxpoly._kernel.solve import assemble, guesses, solve
+from jaxpoly._kernel.solve import assemble, coordinates, guesses, solve
 from jaxpoly._kernel.state import BATCH_AXIS, Cursor, Plan, Selection, Store, Vertices, put, read, take, write
 from jaxpoly._kernel.weights import Weights
 
 Packed = Int[Array, " fields"]  # a Cursor, as one array
 
 
-@partial(jax.jit, static_argnames="plan", donate_argnames="store")
 def advance(
     plan: Plan, weights: Weights, store: Store, cursor: Packed, given: Selection, budget: Int[Array, ""]
 ) -> tuple[Store, Packed, Selection]:
@@ -43,7 +42,7 @@ def _advance(
     def unfinished(state: tuple[Store, Cursor]) -> Array:
         cursor = state[1]
         complete = (cursor.layer == len(plan.layout.widths)) & all_of(cursor.located == cursor.count)
-        return ~complete & all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
+        return ~complete & ~stuck(plan, cursor) & all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
 
     def step(state: tuple[Store, Cursor]) -> tuple[Store, Cursor]:
         store, cursor = state
@@ -80,12 +79,15 @@ def _solve_and_filter(
         lacking = (at + lanes < stop) & ~(proposed & read(store.copied, at, plan.tile))
         passes = lacking & (signs.margin > 1.01 * (radius + weights.drift))
 
+        point, error = coordinates(weights, solution.point, radius, structural[0])
+
         doubted = lacking & ~passes
         queue = doubts + jnp.cumsum(doubted, dtype=np.int32)
         vertices = store.vertices._replace(
             positive=write(store.vertices.positive, at, jnp.where(passes, signs.positive, positive).T),
             zero=write(store.vertices.zero, at, jnp.where(passes, signs.zero, zero).T),
-            point=write(store.vertices.point, at, jnp.concatenate([solution.point, radius[None]]).T),
+            point=write(store.vertices.point, at, point.T),
+            error=write(store.vertices.error, at, error),
         )
         return store._replace(
             vertices=vertices,

@@ -44,15 +44,20 @@ def propose(plan: Plan, weights: Weights, store: Store, cursor: Cursor, ready: B
 
     goes_on = (count > cursor.count) & (cursor.round + 1 < weights.rounds[layer])
     last_round = plan.most(goes_on.astype(np.int32)) == 0
-    moved = cursor._replace(
+    failed = cursor._replace(needed=needed, collided=cursor.collided | collided)
+    moved = failed._replace(
         layer=cursor.layer + last_round,
         round=jnp.where(last_round, 0, cursor.round + 1),
         sources=jnp.where(last_round, 0, cursor.count),
         count=count,
-        needed=needed,
-        collided=cursor.collided | collided,
     )
-    return store, Cursor(*(jnp.where(ready, new, old) for new, old in zip(moved, cursor, strict=True)))
+    moves = ready & ~stuck(plan, failed)
+    return store, Cursor(*(jnp.where(moves, new, old) for new, old in zip(moved, failed, strict=True)))
+
+
+def stuck(plan: Plan, cursor: Cursor) -> Bool[Array, ""]:
+    """Whether every network must start again. The cursor then stays at the round that failed."""
+    return plan.most(((cursor.needed == 0) & (cursor.collided == 0)).astype(np.int32)) == 0
 
 
 def _append(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> Store:

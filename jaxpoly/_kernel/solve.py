@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, UInt32
 
 from jaxpoly._kernel import bits
-from jaxpoly._kernel.layout import WORD, Layout, unit_bits, words_for
+from jaxpoly._kernel.layout import COORDINATES, WORD, Layout, unit_bits, words_for
 from jaxpoly._kernel.state import read, write
 from jaxpoly._kernel.weights import Run, Weights
 
@@ -100,3 +100,23 @@ def _null_vector(rows: Float[Array, "d d+1"], guess: Float[Array, " d+1"]) -> So
     point = rest[0] / jnp.sqrt(products(rest, rest[0])[0])
     residual = jnp.abs(products(rows, point)).max()
     return Solution(point, residual, jnp.sqrt(amplification), products(guess[None], point)[0])
+
+
+def coordinates(
+    weights: Weights, point: Float[Array, "d+1 tile"], radius: Float[Array, " tile"], zero: UInt32[Array, " tile"]
+) -> tuple[Float[Array, "d tile"], Float[Array, " tile"]]:
+    """Each solution as a point or a direction of the input space, and a bound on its error.
+
+    `zero` is word 0 of the true zeros. A coordinate on a wall, or known to vanish, comes out exact.
+    """
+    axes = np.arange(len(point) - 1, dtype=np.uint32)[:, None]
+    low, high = weights.bounds[..., None]
+    infinite = (zero & 1 == 1) & jnp.isinf(low[0])
+    scale = jnp.where(infinite, 1.0, weights.scale[:, None])
+    divisor = jnp.where(infinite, 1.0, point[-1])
+    x = jnp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] / divisor * scale)
+    x = jnp.where((zero >> 2 * axes & 1 == 1) & ~infinite, low, jnp.clip(x, low, high))
+    x = jnp.where(zero >> 2 * axes + 1 & 1 == 1, high, x)
+    largest = jnp.where(infinite, 1.0, weights.scale.max())
+    error = 2 * radius * (largest + sum(jnp.abs(row) for row in x)) / divisor
+    return x, jnp.where(divisor > 2 * radius, error, np.inf)

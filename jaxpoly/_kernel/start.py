@@ -57,7 +57,8 @@ def first_vertices(
     words = _words(constraints, layout, xp)
     positive = neurons & ~_union(words, np.ones_like(signs, bool), xp) | _union(words, signs > 0, xp)
     basis = constraints[..., np.nonzero(signs == 0)[1].reshape(-1, d)]
-    vertices = Vertices(positive, _union(words, signs == 0, xp), basis, xp.zeros((*basis.shape[:-1], d + 2)))
+    zero = _union(words, signs == 0, xp)
+    vertices = Vertices(positive, zero, basis, xp.zeros(basis.shape), xp.zeros(basis.shape[:-1]))
     rows = np.where(np.arange(plan.window) < count, np.arange(plan.window), plan.capacity - 1)
     cursor = [{"count": count, "salt": salt}.get(field, 0) for field in Cursor._fields]
     return (

@@ -63,7 +63,8 @@ class Vertices(NamedTuple):
     positive: UInt32[Array, "vertices words"]  # the perturbed sign is +
     zero: UInt32[Array, "vertices words"]  # the true sign is 0; elsewhere the two signs agree
     basis: Int[Array, "vertices d"]  # the d bits whose perturbed sign is 0, oldest first
-    point: Float[Array, "vertices d+2"]  # the unit vector X, then a bound on its error
+    point: Float[Array, "vertices d"]  # the coordinates, or at infinity the unit direction
+    error: Float[Array, " vertices"]  # a bound on the distance to the true point
 
 
 class Selection(NamedTuple):
@@ -105,9 +106,10 @@ def store_shapes(plan: Plan) -> Store:
     d, slots = layout.dimension, 2 * layout.dimension * rows + plan.pair_tile
     shaped = jax.ShapeDtypeStruct
     words = shaped((rows, layout.words), np.uint32)
+    vertices = (words, words, shaped((rows, d), np.int32), shaped((rows, d), float), shaped((rows,), float))
     return Store(
         *(
-            Vertices(words, words, shaped((rows, d), np.int32), shaped((rows, d + 2), np.float64)),  # type: ignore[arg-type]
+            Vertices(*vertices),  # type: ignore[arg-type]
             shaped((rows,), np.bool_),
             shaped((rows,), np.int32),
             shaped((rows,), np.uint64),

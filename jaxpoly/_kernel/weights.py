@@ -33,6 +33,8 @@ class Run(NamedTuple):
 class Weights(NamedTuple):
     runs: tuple[Run, ...]
     walls: Float[Array, "*batch d+1 2*d"]  # on R^d only the first is used: the wall at infinity
+    bounds: Float[Array, "*batch 2 d"]  # infinite on R^d
+    scale: Float[Array, "*batch d"]
     chart: Float[Array, "*batch d+1 first_width"]  # the seeds' unit normals, and zeros elsewhere
     neurons: UInt32[Array, "*batch words"]  # the bits of the neurons that are not seeds
     reads: UInt32[Array, "*batch near_bits"]  # the coordinates in each wall and first-layer neuron
@@ -50,7 +52,7 @@ def frame(first: Layer, bounds: Float[Array, "*batch 2 d"] | None, xp: ModuleTyp
     usable = (steepness > 0) & (first.bias != 0)
     distances = xp.where(usable, xp.frexp(first.bias)[1] - xp.frexp(steepness)[1], 0)
     typical = xp.maximum(distances.sum(-1) // xp.maximum(usable.sum(-1), 1), 0).astype(np.int32)
-    return xp.broadcast_to(typical[..., None], first.kernel.shape[:-1])
+    return xp.broadcast_to(xp.minimum(typical, 1000)[..., None], first.kernel.shape[:-1])
 
 
 def prepare(
@@ -94,6 +96,8 @@ def prepare(
             for run in layout.runs
         ),
         walls=walls,
+        bounds=xp.full((*batch, 2, d), np.array([[-np.inf], [np.inf]])) if bounds is None else bounds,
+        scale=xp.ldexp(1.0, scale),
         chart=xp.where(is_seed[..., None, :], first.kernel / xp.maximum(first.size, 0.5)[..., None, :], 0),
         neurons=np.concatenate(later) & ~seed_words,
         reads=xp.concatenate([_pad(wall_support, 0, WORD - 2 * d, xp), reads], -1) << np.uint32(COORDINATES),

@@ -28,7 +28,10 @@ class Link(NamedTuple):
 
 
 class AmbiguousOrderError(InputError):
-    """Several orders of the layers are possible."""
+    """Several orders of the layers are possible. `example` is one of them."""
+
+    cause: str
+    example: list[str]
 
 
 def find_order(links: Sequence[Link]) -> list[Link]:
@@ -42,11 +45,14 @@ def find_order(links: Sequence[Link]) -> list[Link]:
     if len(orders) == 1:
         return orders[0]
     example = min(numbered + orders, key=lambda order: order[0].inputs, default=links)
-    raise AmbiguousOrderError(
-        f"The order of the layers is ambiguous: {_listed(sorted(links, key=_natural_key))} chain in more "
-        "than one way. Name them from input to output, as in "
-        f"Network.from_params(params, order={[link.name for link in example]})."
+    listed = _listed(sorted(links, key=_natural_key))
+    cause = f"The order of the layers is ambiguous: {listed} chain in more than one way."
+    names = [link.name for link in example]
+    error = AmbiguousOrderError(
+        f"{cause} Name them from input to output, as in Network.from_params(params, order={names})."
     )
+    error.cause, error.example = cause, names
+    raise error
 
 
 def named_order(links: Sequence[Link], names: Sequence[str]) -> list[Link]:

@@ -34,6 +34,10 @@ class AmbiguousLayoutError(InputError):
     """The kernels can be read as (inputs, outputs) and as (outputs, inputs)."""
 
 
+class UnknownLeafError(InputError):
+    """The tree holds something besides kernels and biases."""
+
+
 class _Leaf(NamedTuple):
     position: int
     word: str
@@ -109,7 +113,7 @@ def _group(outline: Sequence[tuple[Path, Shape]]) -> dict[str, _Dense]:
 
 
 def _unknown_leaf(name: str, what: str) -> InputError:
-    return InputError(
+    return UnknownLeafError(
         f"The leaf '{name}' ({what}) is not a dense layer's kernel or bias. A parameter tree does not show "
         f"how a BatchNorm or any other such layer is applied. {_USE_FUNCTION}"
     )
@@ -138,10 +142,12 @@ def _check_ranks(layers: dict[str, _Dense], stacked: bool) -> None:
 def _is_transposed(layers: dict[str, _Dense], order: tuple[str, ...] | None, layout: Layout) -> bool:
     """Whether kernels are stored as (outputs, inputs). If neither way fits, the one to complain about."""
     words = {layer.kernel.word for layer in layers.values()}
-    if layout in ("in-out", "out-in") or words == {"kernel"}:
+    if layout in ("in-out", "out-in") or (words == {"kernel"} and layout == "by-name"):
         return layout == "out-in"
-    usual = _IS_TRANSPOSED.get(words.pop()) if len(words) == 1 else None
+    usual = _IS_TRANSPOSED.get(min(words)) if len(words) == 1 else None
     fits = [way for way in (False, True) if _fits(layers, order, way)]
+    if words == {"kernel"}:
+        return fits == [True]
     if len(fits) < 2:
         return fits[0] if fits else bool(usual)
     # Without biases, a chain also fits backwards with every kernel transposed. Its numbers tell.

@@ -249,6 +249,12 @@ def test_traced_weights_are_refused():
         jax.jit(lambda w: Network.from_function(lambda x: x @ w, 2).widths)(jnp.eye(2))
 
 
+def test_concrete_weights_can_be_read_under_jit():
+    f, networks = partial(MLP().apply, variables_of(MLP())), []
+    jax.jit(lambda: networks.append(Network.from_function(f, 2)))()
+    assert_close(networks[0](points()), f(points()))
+
+
 def test_a_model_too_large_for_dense_layers_is_refused():
     model = Compact(lambda x: nn.relu(nn.Conv(16, (3, 3))(x)).sum())
     with pytest.raises(TooLargeError, match="slice_through"):

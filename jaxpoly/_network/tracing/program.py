@@ -68,9 +68,11 @@ class Program(NamedTuple):
 
     def evaluate(self, weights: Sequence[Any], x: np.ndarray) -> np.ndarray:
         """What the function itself returns, called as its owner would call it."""
-        dtype = jax.dtypes.canonicalize_dtype(self.input.dtype)
-        with jax.default_matmul_precision("highest"), jax.ensure_compile_time_eval():
-            y = self.function(weights, jax.device_put(x.reshape(self.input.shape).astype(dtype)))
+        x = x.reshape(self.input.shape).astype(jax.dtypes.canonicalize_dtype(self.input.dtype))
+        # Forcing evaluation is for a caller under jit. It is slow, as Flax's shape checks then draw weights.
+        eagerly = jax.ensure_compile_time_eval if is_traced(jax.device_put(x)) else contextlib.nullcontext
+        with jax.default_matmul_precision("highest"), eagerly():
+            y = self.function(weights, jax.device_put(x))
         return np.asarray(jax.tree.leaves(y)[0]).astype(np.float64).ravel()
 
 
@@ -117,7 +119,7 @@ def _record_in_float64(
     try:
         with jax.enable_x64(True):
             recording = _record(attempt, weights, jax.ShapeDtypeStruct(shape, np.float64))
-    except TypeError:  # It returned something that is no array. The float32 attempt reports that.
+    except Exception:  # It returned something that is no array. The float32 attempt reports that.
         return None
     for release in () if jax.config.read("jax_enable_x64") else (gc.collect, jax.clear_caches, gc.collect):
         if any(conversion() is not None for conversion in recording.conversions):

@@ -1,0 +1,103 @@
+"""`jaxpoly analyze`: the complex of a saved MLP."""
+
+import json
+import os
+import time
+from argparse import Namespace
+from importlib.util import find_spec
+from pathlib import Path
+
+from jaxpoly._cli import report
+from jaxpoly._cli.formats import latest_step, read_checkpoint
+from jaxpoly._cli.weights import network_in
+from jaxpoly._complex import Complex, complex_of
+from jaxpoly._errors import InputError
+
+# The suffixes and the numbers of inputs that each result allows.
+_FILES = {
+    "save": ((".npz",), None),
+    "plot": ((".png", ".svg", ".pdf"), (1, 2, 3)),
+    "mesh": ((".ply", ".obj"), (2, 3)),
+}
+
+
+def analyze(options: Namespace) -> None:
+    source = latest_step(options.model)
+    network = network_in(
+        read_checkpoint(source),
+        key=options.key,
+        layout=options.layout,
+        order=options.order,
+        negative_slope=options.negative_slope,
+    )
+    _check_files(options, network.widths[0])
+    given = {name: getattr(options, name) for name in ("level", "output", "max_vertices")}
+    start = time.perf_counter()
+    cx = complex_of(network, domain=options.box, **{k: v for k, v in given.items() if v is not None})
+    summary = {
+        "model": str(source),
+        "widths": list(network.widths),
+        "negative_slope": options.negative_slope or 0.0,
+        "output": options.output,
+        "level": options.level or 0.0,
+        **report.summarise(cx),
+        "seconds": round(time.perf_counter() - start, 3),
+    }
+    if options.json:
+        print(json.dumps(summary), flush=True)
+    else:
+        report.show(_heading(options, source, network.widths) | report.rows(summary))
+    for flag, write in ("save", Complex.save), ("plot", _plot), ("mesh", _mesh):
+        if path := getattr(options, flag):
+            write(cx, path)
+            report.note(f"Wrote {path}")
+
+
+def _heading(options: Namespace, source: Path, widths: tuple[int, ...]) -> dict[str, str]:
+    slope, output = options.negative_slope, options.output
+    activation = "ReLU (assumed: a file does not record it)" if slope is None else f"negative slope {slope:g}"
+    if output is None:
+        function = "output" if widths[-1] == 1 else None
+    else:
+        function = f"logit {output}" if isinstance(output, int) else "logit {} - logit {}".format(*output)
+    return {
+        "model": str(source),
+        "widths": report.dashed(widths),
+        "activation": activation,
+        "boundary": f"{function} = {options.level or 0:g}" if function else "where the top logits tie",
+    }
+
+
+def _check_files(options: Namespace, dimension: int) -> None:
+    """Refuse what cannot be written before the work is done, and not after."""
+    for flag, (suffixes, dimensions) in _FILES.items():
+        if (path := getattr(options, flag)) is None:
+            continue
+        if path.suffix.lower() not in suffixes:
+            raise InputError(f"--{flag} needs a name that ends in {' or '.join(suffixes)}, but got '{path}'.")
+        if dimensions and dimension not in dimensions:
+            allowed = f"{dimensions[0]} to {dimensions[-1]}"
+            raise InputError(f"--{flag} needs a network with {allowed} inputs, but this has {dimension}.")
+        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            raise InputError(f"--{flag} cannot write '{path}'. Name a file in a directory that you can write.")
+        if path.exists() and path.samefile(options.model):
+            raise InputError(f"--{flag} would overwrite the model '{path}'. Name another file.")
+    if options.plot and find_spec("matplotlib") is None:
+        raise InputError("--plot needs matplotlib. Install it, or jaxpoly's 'plot' extra.")
+
+
+def _plot(cx: Complex, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from jaxpoly import plot
+
+    figure = Figure(layout="constrained")
+    axes = figure.add_subplot(projection="3d" if cx.dimension == 3 else None)
+    if cx.dimension < 3:
+        plot.regions(cx, ax=axes)
+    plot.boundary(cx, ax=axes)
+    figure.savefig(path, dpi=200)
+
+
+def _mesh(cx: Complex, path: Path) -> None:
+    cx.decision_boundary().export(path)

@@ -1,0 +1,99 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from jaxpoly._errors import InputError
+from jaxpoly._network import Box
+
+_NUMERIC_FLAGS = ("--box", "--level", "--negative-slope", "--output")
+
+
+class UsageError(InputError):
+    """The arguments do not parse."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message.rstrip('.')}. See '{self.prog} --help'.")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="jaxpoly", description="The exact polyhedral complex of a ReLU network.")
+    parser.add_argument("--version", action="version", version=f"jaxpoly {version('jaxpoly')}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    about = "count the cells of a saved MLP, and find the topology of its decision boundary"
+    _analyze_flags(commands.add_parser("analyze", help=about, description=about, allow_abbrev=False))
+    about = "train a network to separate a torus from its core circle, and find its Betti numbers"
+    demo = commands.add_parser("demo", help=about, description=about)
+    demo.add_argument("--seed", type=_natural, default=0, help="of the data and the initial weights (0)")
+    return parser.parse_args(_with_numbers_attached(argv))
+
+
+def _analyze_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="Flax msgpack, an Orbax checkpoint, safetensors or .npz"
+    )
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--negative-slope", metavar="A", type=float, help="the activation is x if x > 0 else A * x (ReLU)")
+    add("--layout", choices=("in-out", "out-in"), help="the weights' axes: in-out in Flax, out-in in PyTorch")
+    add("--order", metavar="NAME,...", type=_names, help="the layers from input to output")
+    add("--key", metavar="PATH", help="the part of the file that holds the model, such as ema/params")
+    add = parser.add_argument_group("what is analysed").add_argument
+    add("--box", metavar="LOW HIGH", type=_box, help="one pair for all axes, or a pair for each (all of R^d)")
+    add("--output", metavar="I [J]", type=_output, help="logit I, or logit I minus logit J (a classifier)")
+    add("--level", metavar="C", type=float, help="the boundary is where the output equals C (0)")
+    add("--max-vertices", metavar="N", type=_natural, help="stop if the complex has more vertices")
+    add = parser.add_argument_group("results").add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    add("--save", metavar="FILE", type=Path, help="write the complex, as .npz")
+    add("--plot", metavar="FILE", type=Path, help="draw it, as .png, .svg or .pdf (1 to 3 inputs)")
+    add("--mesh", metavar="FILE", type=Path, help="write the boundary, as .ply or .obj (2 or 3 inputs)")
+
+
+def _with_numbers_attached(argv: Sequence[str]) -> list[str]:
+    """`--box -1e3 1e3` as `--box=-1e3,1e3`. argparse takes -1e3 for a flag, and MODEL for one more bound."""
+    words: list[str] = []
+    for word in argv:
+        if words and words[-1].partition("=")[0] in _NUMERIC_FLAGS and _is_numbers(word):
+            words[-1] += ("," if "=" in words[-1] else "=") + word
+        else:
+            words.append(word)
+    return words
+
+
+def _is_numbers(text: str) -> bool:
+    try:
+        return bool([float(part) for part in text.split(",")])
+    except ValueError:
+        return False
+
+
+def _box(text: str) -> Box:
+    if not _is_numbers(text) or text.count(",") % 2 == 0:
+        raise argparse.ArgumentTypeError(f"expected LOW HIGH, once or for each axis, but got '{text}'")
+    bounds = [float(part) for part in text.split(",")]
+    try:
+        return Box(*bounds) if len(bounds) == 2 else Box(bounds[::2], bounds[1::2])
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _output(text: str) -> int | tuple[int, ...]:
+    logits = tuple(map(_natural, text.split(",")))
+    if len(logits) > 2:
+        raise argparse.ArgumentTypeError(f"expected one logit or two, but got '{text}'")
+    return logits[0] if len(logits) == 1 else logits
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, but got '{text}'")
+    return int(text)
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]

@@ -1,0 +1,59 @@
+"""The demo's network, trained to be negative on a circle and positive on the torus around it."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+WIDTHS = (3, 24, 16, 1)
+STEPS = 1500
+_RADIUS, _TUBE = 2.0, 1.0
+_POINTS = 512
+
+
+class MLP(nn.Module):
+    @nn.compact
+    def __call__(self, x: Float[Array, "points 3"]) -> Float[Array, " points"]:
+        for width in WIDTHS[1:-1]:
+            x = nn.relu(nn.Dense(width)(x))
+        return nn.Dense(1)(x)[:, 0]
+
+
+def train(seed: int) -> tuple[Any, float]:
+    """The trained variables, and their accuracy on points that training did not see."""
+    rng = np.random.default_rng(seed)
+    # NumPy draws the weights, since compiling JAX's random numbers takes as long as training does.
+    shapes = jax.eval_shape(lambda: MLP().init(jax.random.key(0), jnp.zeros((1, 3))))
+    initial = jax.tree.map(lambda a: rng.normal(0, len(a) ** -0.5, a.shape).astype(a.dtype), shapes)
+    variables, accuracy = _fit(initial, _sample(rng), _sample(rng))
+    return variables, float(accuracy)
+
+
+def _sample(rng: np.random.Generator) -> tuple[Float[np.ndarray, "points 3"], Float[np.ndarray, " points"]]:
+    """Points of the core circle, labelled -1, and of the torus, labelled 1."""
+    on_torus = np.arange(_POINTS) % 4 > 0
+    around, across = rng.uniform(0, 2 * np.pi, (2, _POINTS))
+    radius, height = _RADIUS + _TUBE * on_torus * np.cos(across), _TUBE * on_torus * np.sin(across)
+    points = np.stack([radius * np.cos(around), radius * np.sin(around), height], 1)
+    return points.astype(np.float32), np.where(on_torus, 1, -1).astype(np.float32)
+
+
+@jax.jit
+def _fit(variables: Any, data: tuple[Array, Array], held_out: tuple[Array, Array]) -> tuple[Any, Array]:
+    optimizer = optax.adamw(optax.cosine_decay_schedule(0.02, STEPS), weight_decay=0.05)
+
+    def margins(variables: Any, points: Array, labels: Array) -> Array:
+        return labels * jnp.asarray(MLP().apply(variables, points))
+
+    def step(_: int, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        variables, moments = state
+        gradient = jax.grad(lambda v: nn.softplus(-margins(v, *data)).mean())(variables)
+        updates, moments = optimizer.update(gradient, moments, variables)
+        return optax.apply_updates(variables, updates), moments
+
+    variables, _ = jax.lax.fori_loop(0, STEPS, step, (variables, optimizer.init(variables)))
+    return variables, (margins(variables, *held_out) > 0).mean()

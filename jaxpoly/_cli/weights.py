@@ -1,0 +1,92 @@
+"""From a checkpoint's arrays to a network, asking for a flag wherever the file leaves something open."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxpoly._errors import InputError
+from jaxpoly._network import Network
+from jaxpoly._network.leaves import Path, named_leaves
+from jaxpoly._network.order import AmbiguousOrderError
+from jaxpoly._network.params import read_slope
+from jaxpoly._network.trees import AmbiguousLayoutError, Layout, UnknownLeafError, read_tree
+
+_POSITION = re.compile(r"(?:params/)*(?:arr_)?(\d+(?:/\d+)*)")
+
+
+def network_in(
+    checkpoint: Any,
+    *,
+    key: str | None,
+    layout: Layout | None,
+    order: Sequence[str] | None,
+    negative_slope: float | None,
+) -> Network:
+    tree = _named_positions(_part(_nested(checkpoint), key))
+    names = None if order is None else tuple("/".join(_split(name)) for name in order)
+    try:
+        return Network(read_tree(tree, read_slope(negative_slope) or 0.0, order=names, layout=layout or "by-shape"))
+    except AmbiguousLayoutError:
+        raise InputError(
+            "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "
+            "they are (inputs, outputs), as in Flax, Haiku and Keras, or --layout out-in if they are "
+            "(outputs, inputs), as in PyTorch and Equinox."
+        ) from None
+    except AmbiguousOrderError as error:
+        raise InputError(f"{error.cause} Name them from input to output, as in --order {','.join(error.example)}") from None
+    except UnknownLeafError as error:
+        raise InputError(f"{error} If the file holds more than the model, pick it with --key.") from None
+
+
+def _split(name: str) -> Path:
+    return tuple(re.split(r"[./]", name))
+
+
+def _entries(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(node, dict | list | tuple):
+        for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _entries(child, (*path, *_split(str(key))))
+    elif node is not None:
+        yield path, node
+
+
+def _nested(checkpoint: Any) -> dict[str, Any]:
+    """Dicts all the way down, whether the format wrote lists, dicts or flat names such as 'fc.0.weight'."""
+    tree: dict[str, Any] = {}
+    for path, leaf in _entries(checkpoint, ()):
+        node = tree
+        for key in path[:-1]:
+            node = node.setdefault(key, {}) if isinstance(node, dict) else node
+        if not isinstance(node, dict) or path[-1] in node:
+            raise InputError(f"The name '{'/'.join(path)}' clashes with another in the file. Rename one.")
+        node[path[-1]] = leaf
+    if not tree:
+        raise InputError("The file holds no arrays.")
+    return tree
+
+
+def _part(tree: Any, key: str | None) -> dict[str, Any]:
+    for name in _split(key) if key else ():
+        if not isinstance(tree.get(name), dict):
+            parts = ", ".join([part for part in tree if isinstance(tree[part], dict)][:12]) or "only arrays"
+            raise InputError(f"--key {key}: the file has no part '{name}' there, but has {parts}.")
+        tree = tree[name]
+    return tree
+
+
+def _named_positions(tree: dict[str, Any]) -> dict[str, Any]:
+    """Name arrays that have only positions, as from `numpy.savez(file, *arrays)` or a list of pairs."""
+    arrays = {}
+    for path, leaf in named_leaves(tree):
+        if not (match := _POSITION.fullmatch("/".join(path))):
+            return tree
+        arrays[tuple(map(int, match[1].split("/"))), path] = leaf
+    layers: list[dict[str, Any]] = []
+    for _, array in sorted(arrays.items()):
+        if np.ndim(array) == 1 and layers and "bias" not in layers[-1]:
+            layers[-1]["bias"] = array
+        else:
+            layers.append({"weights": array})
+    return {str(i): layer for i, layer in enumerate(layers)}

@@ -1,0 +1,19 @@
+"""The public results, and the host's side of the kernel: growing its buffers and settling its doubts."""
+
+from jaxpoly._complex.api import boundary_of, complex_of, complexes_of
+from jaxpoly._complex.batch import Batch
+from jaxpoly._complex.complex import Complex, load
+from jaxpoly._complex.signs import is_face, sign_product
+from jaxpoly._complex.subcomplex import Subcomplex
+
+__all__ = [
+    "Batch",
+    "Complex",
+    "Subcomplex",
+    "boundary_of",
+    "complex_of",
+    "complexes_of",
+    "is_face",
+    "load",
+    "sign_product",
+]

@@ -1,0 +1,122 @@
+"""Which bits of the kernel's rows are the user's sign columns.
+
+The kernel works on the user's neurons and on two kinds of helpers, whose cuts are merged away later:
+a classifier's matches, and d axes, which give R^d vertices where the first layer may not.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Int, Int8, UInt32
+
+from jaxpoly._complex.device import Tally, unpack_signs
+from jaxpoly._complex.tournament import tournament
+from jaxpoly._kernel import WORD, Layout
+from jaxpoly._topology import Selector
+
+Words = UInt32[np.ndarray, "cells words"]
+
+
+@dataclass(frozen=True)
+class Columns:
+    dimension: int
+    units: tuple[int, ...]  # of each layer that the kernel sees
+    neurons: tuple[int, ...]
+    axes: int  # 0 or d, ahead of the first layer's neurons
+    outputs: int  # 1, a classifier's logits, or 0 for the hidden neurons alone
+    hidden: int
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.fitting(self.dimension, self.units)
+
+    @cached_property
+    def bits(self) -> Int[np.ndarray, " neurons"]:
+        """The axes, the hidden neurons, then the output or the matches."""
+        return np.concatenate([self.layout.bits(i)[:count] for i, count in enumerate(self.neurons)])
+
+    @cached_property
+    def signed_bits(self) -> Int[np.ndarray, " 2*d+neurons"]:
+        """The walls, then `bits`."""
+        return np.concatenate([np.arange(2 * self.dimension), self.bits])
+
+    @cached_property
+    def column_of_bit(self) -> Int[np.ndarray, " bits"]:
+        """The inverse of `signed_bits`."""
+        columns = np.zeros(WORD * self.layout.words, np.int32)
+        columns[self.signed_bits] = np.arange(len(self.signed_bits))
+        return columns
+
+    @property
+    def head_bits(self) -> Int[np.ndarray, " head"]:
+        return self.bits[self.axes + self.hidden :]
+
+    @property
+    def has_helpers(self) -> bool:
+        return self.axes > 0 or self.outputs > 1
+
+    @cached_property
+    def public_bits(self) -> Int[np.ndarray, " N"]:
+        """Each sign column's bit, after `relabel`. A classifier's come in extra words."""
+        if self.outputs <= 1:
+            return self.bits[self.axes :][: self.hidden + self.outputs]
+        logits = WORD * self.layout.words + np.arange(self.outputs)
+        return np.concatenate([self.bits[self.axes :][: self.hidden], logits])
+
+    def relabel(self, positive: Words, zero: Words) -> tuple[Words, Words]:
+        """The same signs without the helpers'."""
+        if not self.has_helpers:
+            return positive, zero
+        words = self.layout.words
+        kept = self.mask(np.r_[: 2 * self.dimension, self.public_bits[self.public_bits < WORD * words]])
+        if self.outputs <= 1:
+            return positive & kept, zero & kept
+        top = self._top(positive, zero)
+        alone, extra = top.sum(1, keepdims=True) == 1, np.arange(self.outputs)
+        logits = (pack(flags, extra, -(-self.outputs // WORD)) for flags in (top & alone, top & ~alone))
+        return np.hstack([positive & kept, next(logits)]), np.hstack([zero & kept, next(logits)])
+
+    def signs(self, positive: Words, zero: Words, tally: Tally) -> Int8[np.ndarray, "cells N"]:
+        """Takes relabelled rows."""
+        return unpack_signs(positive, zero, self._spans, tally)
+
+    def mask(self, bits: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, " words"]:
+        return pack(np.ones((1, len(bits)), bool), bits, self.layout.words)[0]
+
+    def boundary(self) -> Selector:
+        if self.outputs > 1:
+            return Selector(lambda positive, zero: self._top(positive, zero).sum(1) > 1)
+        return Selector(lambda _, zero: self._output(zero), pinned=int(self.bits[-1]))
+
+    def sublevel_set(self) -> Selector:
+        return Selector(lambda positive, zero: self._output(zero) | ~self._output(positive))
+
+    def superlevel_set(self) -> Selector:
+        return Selector(lambda positive, zero: self._output(zero) | self._output(positive))
+
+    def class_region(self, c: int) -> Selector:
+        return Selector(lambda positive, zero: self._top(positive, zero)[:, c])
+
+    def _output(self, words: Words) -> Bool[np.ndarray, " cells"]:
+        word, position = divmod(int(self.bits[-1]), WORD)
+        return words[:, word] & np.uint32(1 << position) != 0
+
+    def _top(self, positive: Words, zero: Words) -> Bool[np.ndarray, "cells classes"]:
+        return tournament(self.outputs).top(unpack(positive, self.head_bits), unpack(zero, self.head_bits))
+
+    @cached_property
+    def _spans(self) -> list[slice]:
+        """The public bits, as runs of consecutive ones."""
+        runs = np.split(self.public_bits, np.flatnonzero(np.diff(self.public_bits) != 1) + 1)
+        return [slice(run[0], run[-1] + 1) for run in runs if len(run)]
+
+
+def unpack(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "cells n"]:
+    return words.take(bits // WORD, 1) & np.uint32(1) << (bits % WORD).astype(np.uint32) != 0
+
+
+def pack(flags: Bool[np.ndarray, "cells n"], bits: Int[np.ndarray, " n"], words: int) -> Words:
+    spread = np.zeros((len(flags), WORD * words), bool)
+    spread[:, bits] = flags
+    return np.packbits(spread, axis=1, bitorder="little").view(np.uint32)

@@ -1,0 +1,145 @@
+"""The polyhedral complex of one network."""
+
+import os
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from jaxpoly._complex import degeneracy, storage
+from jaxpoly._complex.cellular import Cellular
+from jaxpoly._complex.device import Stats
+from jaxpoly._complex.location import Locator
+from jaxpoly._complex.problem import is_index
+from jaxpoly._complex.signs import SignComplex
+from jaxpoly._complex.skeleton import Skeleton
+from jaxpoly._complex.subcomplex import Subcomplex
+from jaxpoly._errors import InputError
+from jaxpoly._network import Box, Network
+from jaxpoly._topology import Index, Selector
+
+
+class VertexChanges(NamedTuple):
+    gained: Int[np.ndarray, " gained"]  # rows of the later complex's vertices
+    lost: Int[np.ndarray, " lost"]  # rows of the earlier complex's vertices
+
+
+class Complex(Cellular):
+    """The convex cells into which a network's neurons cut its domain. `complex_of` makes one."""
+
+    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton) -> None:
+        super().__init__(network, domain, skeleton, skeleton.cells())
+
+    @cached_property
+    def is_generic(self) -> bool:
+        """Whether every k-cell has d - k zeros, walls included. A tie of m logits counts as m - 1."""
+        return degeneracy.is_generic(self._cells, self._skeleton.columns)
+
+    @cached_property
+    def degenerate_neurons(self) -> tuple[int, ...]:
+        """The sign columns of the neurons that keep the complex from being generic."""
+        return () if self.is_generic else degeneracy.degenerate_neurons(self._cells, self._skeleton.columns)
+
+    @property
+    def exact_signs(self) -> int:
+        """How many signs needed exact arithmetic. Structure or the error bound certified the rest."""
+        return self._skeleton.tally.exact_signs
+
+    @property
+    def stats(self) -> Stats:
+        """The `launches` of compiled programs and the host's `synchronisations` so far."""
+        return Stats(self._skeleton.tally.launches, self._skeleton.tally.synchronisations)
+
+    def dual_graph(self) -> sparse.csr_array:
+        """The symmetric adjacency matrix of the d-cells: 1 where two share a facet."""
+        sides = self._cells[self.dimension].boundary_matrix().tocsr()
+        inner = sides.indptr[:-1][np.diff(sides.indptr) == 2]
+        one, other = sides.indices[inner], sides.indices[inner + 1]
+        entries = np.ones(2 * len(inner), np.int32), (np.r_[one, other], np.r_[other, one])
+        return sparse.csr_array(entries, shape=(sides.shape[1],) * 2)
+
+    def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
+        """The row of `cells(d)` that holds each point, exactly. On a facet either side; -1 outside the box."""
+        return self._locator(points)
+
+    def sign_complex(self) -> SignComplex:
+        """The dual cubical complex, which only a generic network with one output has."""
+        self._require_one_output("The sign complex")
+        if not self.is_generic:
+            raise InputError(
+                "Only a generic network has a cubical dual, and this one is not: see degenerate_neurons. "
+                "dual_graph() and boundary_matrix(k) hold for every network."
+            )
+        return SignComplex(self.dimension, self.cells, self.wall_signs, self.boundary_matrix)
+
+    def decision_boundary(self) -> Subcomplex:
+        """Where F = 0, or where a classifier's top logits tie."""
+        return self._boundary
+
+    def sublevel_set(self) -> Subcomplex:
+        """Where F <= 0."""
+        self._require_one_output("A level set")
+        return self._subcomplex(self._skeleton.columns.sublevel_set(), "sublevel set")
+
+    def superlevel_set(self) -> Subcomplex:
+        """Where F >= 0."""
+        self._require_one_output("A level set")
+        return self._subcomplex(self._skeleton.columns.superlevel_set(), "superlevel set")
+
+    def class_region(self, c: int) -> Subcomplex:
+        """The closed set where logit c is top."""
+        if (classes := self.network.widths[-1]) == 1:
+            raise InputError("A network with one output has no classes. Use sublevel_set() or superlevel_set().")
+        if not is_index(c, classes):
+            raise InputError(f"c must be a class from 0 to {classes - 1}, but got {c!r}.")
+        return self._subcomplex(self._skeleton.columns.class_region(int(c)), f"class {c}")
+
+    def vertex_changes(self, earlier: "Complex") -> VertexChanges:
+        """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls."""
+        if not isinstance(earlier, Complex):
+            raise InputError(f"vertex_changes takes another Complex, but got a {type(earlier).__name__}.")
+        if earlier.network.widths != self.network.widths or (earlier.domain is None) != (self.domain is None):
+            raise InputError(
+                f"Cannot compare {self!r} with {earlier!r}. They need the same widths, and a box each or none."
+            )
+        now, before = (_packed(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
+        return VertexChanges(*(np.flatnonzero(Index(b).find(a) < 0) for a, b in ((now, before), (before, now))))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one `.npz` file to exactly this path, atomically. `jaxpoly.load` reads it back."""
+        readable = {"vertices": self.vertices, "signs": self.signs, "wall_signs": self.wall_signs(0)}
+        storage.write(path, self.network, self.domain, self._skeleton, readable)
+
+    def __repr__(self) -> str:
+        kind = "generic" if self.is_generic else "not generic"
+        return f"Complex({self.network!r} on {self._where()}, vertices={len(self._cells[0]):_}, {kind})"
+
+    @cached_property
+    def _boundary(self) -> Subcomplex:
+        return self._subcomplex(self._skeleton.columns.boundary(), "decision boundary")
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self._skeleton.problem, self._cells[self.dimension])
+
+    def _subcomplex(self, selector: Selector, name: str) -> Subcomplex:
+        return Subcomplex(self.network, self.domain, self._skeleton, selector, name)
+
+    def _require_one_output(self, what: str) -> None:
+        if (count := self.network.widths[-1]) > 1:
+            raise InputError(
+                f"{what} needs one output, but this network has {count}. "
+                "Pass output=j or output=(i, j) to complex_of, or use class_region(c)."
+            )
+
+
+def load(path: str | os.PathLike[str]) -> Complex:
+    """Reads what `Complex.save` wrote. It runs no code from the file, and does not extract again."""
+    return Complex(*storage.read(path))
+
+
+def _packed(signs: np.ndarray) -> np.ndarray:
+    return np.packbits(np.hstack([signs > 0, signs == 0]), axis=1)

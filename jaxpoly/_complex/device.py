@@ -1,0 +1,158 @@
+"""Launching the kernel's programs, whatever JAX settings the user's program has."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from math import prod
+from threading import Lock
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Int8, UInt32
+
+from jaxpoly import _memory
+from jaxpoly._kernel import WORD, Plan, Store, advance, empty_store, sign_matrix, store_shapes
+
+_SPARE_BYTES = 2**29  # of buffers kept between calls, since fresh memory is slow to touch
+_spare: dict[tuple[Plan, tuple[int, ...], Any], Store] = {}
+_lock = Lock()
+
+
+class Stats(NamedTuple):
+    """What a result has cost so far."""
+
+    launches: int  # compiled programs run
+    synchronisations: int  # waits of the host for the device
+
+
+@dataclass
+class Tally:
+    launches: int = 0
+    synchronisations: int = 0
+    exact_signs: int = 0
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """What the kernel needs of JAX, for this thread and this block alone. Idle lanes hold NaN."""
+    with ExitStack() as stack:
+        for setting in (
+            jax.enable_x64(True),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+        ):
+            stack.enter_context(setting)
+        yield
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """`settings`, with programs run at once even while the user's function is being traced."""
+    with settings(), jax.disable_jit(False), jax.transfer_guard("allow"), jax.core.eval_context():
+        yield
+
+
+def devices() -> tuple[Any, ...]:
+    """The devices that a batch spreads over. The first runs single networks."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    if chosen is None or isinstance(chosen, str):
+        return tuple(jax.local_devices(backend=chosen))
+    return (chosen,)
+
+
+def on_cpu() -> bool:
+    return devices()[0].platform == "cpu"
+
+
+def free_bytes() -> int:
+    """The memory left on one device."""
+    device = devices()[0]
+    if device.platform != "cpu" and "bytes_limit" in (stats := device.memory_stats() or {}):
+        return stats["bytes_limit"] - stats["bytes_in_use"]
+    return _memory.available()
+
+
+@cache
+def store_bytes(plan: Plan) -> int:
+    return sum(prod(part.shape) * part.dtype.itemsize for part in jax.tree.leaves(store_shapes(plan)))
+
+
+class Workspace:
+    """A store on the device, and the program that works in it. Use it inside `eagerly`."""
+
+    def __init__(self, plan: Plan, batch: tuple[int, ...], tally: Tally) -> None:
+        where = devices() if batch else devices()[:1]
+        self._key, self._tally = (plan, batch, where), tally
+        self._advance, create, self._sharding = _programs(*self._key)
+        with _lock:
+            store = _spare.pop(self._key, None)
+        tally.launches += store is None
+        self.store: Store = create() if store is None else store
+
+    def put(self, arrays: Any) -> Any:
+        return jax.device_put(arrays, self._sharding)
+
+    def advance(self, weights: Any, cursor: np.ndarray, given: Any, budget: int) -> tuple[np.ndarray, Any]:
+        self.store, moved, doubts = self._advance(weights, self.store, cursor, given, np.int32(budget))
+        self._tally.launches += 1
+        # A blocking wait would hold back Ctrl-C.
+        while self._key[0].capacity > 2**21 and not moved.is_ready():
+            time.sleep(0.002)
+        return self.fetch(moved).copy(), doubts
+
+    def fetch(self, arrays: Any) -> Any:
+        """On a CPU these are views, which the next launch may overwrite."""
+        self._tally.synchronisations += 1
+        return jax.tree.map(np.asarray, arrays)
+
+    def release(self) -> None:
+        """Keeps the store for another call. Only a run that did not overflow leaves it clean."""
+
+        def size(key: tuple[Plan, tuple[int, ...], Any]) -> int:
+            return store_bytes(key[0]) * prod(key[1])
+
+        with _lock:
+            if size(self._key) <= _SPARE_BYTES:
+                _spare[self._key] = self.store
+            while sum(map(size, _spare)) > _SPARE_BYTES:
+                del _spare[next(iter(_spare))]
+
+
+@cache
+def _programs(plan: Plan, batch: tuple[int, ...], where: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+    """Each device takes its share of a batch, and loops on its own with no communication."""
+    step, sharding = partial(advance, plan), jax.sharding.SingleDeviceSharding(where[0])
+    if len(where) > 1:
+        mesh, share = Mesh(np.array(where), ("devices",)), PartitionSpec("devices")
+        specs = (share, share, share, share, PartitionSpec())
+        step = jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=share, check_vma=False)  # type: ignore[assignment]
+        sharding = NamedSharding(mesh, share)  # type: ignore[assignment]
+    create = jax.jit(partial(empty_store, plan, batch), out_shardings=sharding)
+    return jax.jit(step, donate_argnums=1), create, sharding
+
+
+def unpack_signs(
+    positive: UInt32[np.ndarray, "cells words"], zero: UInt32[np.ndarray, "cells words"], spans: Sequence[slice], tally: Tally
+) -> Int8[np.ndarray, "cells N"]:
+    """The signs at these spans of bits. Blocks have one size, so that one program serves any count."""
+    (count, words), ends = zero.shape, np.cumsum([0, *(span.stop - span.start for span in spans)])
+    _memory.require(count * int(ends[-1]), f"The signs of {count:,} cells")
+    signs = np.empty((count, ends[-1]), np.int8)
+    block = max((2**19 if on_cpu() else 2**25) // (WORD * words), 1)
+    with eagerly():
+        for start in range(0, count, block):
+            parts = [part[start : start + block] for part in (positive, zero)]
+            if (rows := len(parts[0])) < block:
+                parts = [np.concatenate([part, np.zeros((block - rows, words), np.uint32)]) for part in parts]
+            matrix = np.asarray(sign_matrix(*parts))
+            for span, column, end in zip(spans, ends, ends[1:], strict=False):
+                signs[start : start + block, column:end] = matrix[:rows, span]
+            tally.launches += 1
+            tally.synchronisations += 1
+    return signs

@@ -1,0 +1,129 @@
+"""How large the kernel's buffers are, how they grow, and when a network is refused."""
+
+from dataclasses import dataclass
+from math import comb, prod
+from typing import Any
+
+import numpy as np
+
+from jaxpoly import _memory
+from jaxpoly._complex import device
+from jaxpoly._complex.columns import Columns
+from jaxpoly._complex.problem import is_index
+from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._kernel import MAX_CAPACITY, Cursor, Layout, Plan
+
+# Each rung is a compiled program, so there are few.
+LADDER = (*(2**k for k in (10, 12, 14, 16, 18, 20, 21, 22, 23)), *(k * 2**22 for k in (3, 4, 6, 8, 12)), MAX_CAPACITY)
+_LARGEST_GUESS_BYTES = 2**29
+_SURELY_FITS_BYTES = 2**27
+_capacities: dict[tuple[Layout, bool], int] = {}  # what each architecture has needed so far
+
+
+def plan_for(layout: Layout, capacity: int, batched: bool = False) -> Plan:
+    """A CPU wants tiles that stay in its cache, and a GPU wants few launches."""
+    lanes = 2**22 if device.on_cpu() else 2**29  # floats in one step's rows
+    fitting = lanes // (64 * layout.dimension * max(layout.widths))
+    largest = 512 if device.on_cpu() else 2**16
+    tile = max(min(largest, capacity // (32 if device.on_cpu() else 4), max(_floor_power(fitting), 128)), 64)
+    return Plan(layout, capacity, tile, min(8 * tile, 2**18), batched)
+
+
+def first_capacity(columns: Columns, batched: bool = False) -> int:
+    """Random networks have about as many vertices as their neurons would as hyperplanes."""
+    d, layout = columns.dimension, columns.layout
+    guess = max(1.3 * comb(len(columns.bits) + d, d), 2 ** (d + 2))
+    affordable = [c for c in LADDER if device.store_bytes(plan_for(layout, c)) <= _LARGEST_GUESS_BYTES]
+    return max(_capacities.get((layout, batched), 0), min(_rung(guess), max(affordable, default=LADDER[1])))
+
+
+def remember(plan: Plan) -> None:
+    if device.store_bytes(plan) <= _LARGEST_GUESS_BYTES:
+        _capacities[plan.layout, plan.batched] = plan.capacity
+
+
+def budget(plan: Plan) -> int:
+    """The vertices of one launch: a fraction of a second's work, so that progress shows."""
+    widths = plan.layout.widths
+    cost = 2**13 + (plan.layout.dimension + 1) * sum(a * b for a, b in zip(widths, widths[1:], strict=False))
+    return max((2**33 if device.on_cpu() else 2**38) // cost, 4 * plan.tile)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The user's `max_vertices`, if any. Memory limits a run either way."""
+
+    vertices: int | None
+
+    @classmethod
+    def read(cls, max_vertices: Any) -> "Limit":
+        if isinstance(max_vertices, float) and max_vertices.is_integer():
+            max_vertices = int(max_vertices)
+        if max_vertices is not None and not is_index(max_vertices, np.inf):
+            raise InputError(f"max_vertices must be a whole number, 0 or more, but got {max_vertices!r}.")
+        return cls(None if max_vertices is None else int(max_vertices))
+
+    def check(self, count: int) -> None:
+        if self.vertices is not None and count > self.vertices:
+            raise self._passed(f"The complex has {count:,} vertices")
+
+    def start(self, columns: Columns) -> Plan:
+        plan = plan_for(columns.layout, min(first_capacity(columns), _rung(self._rows())))
+        if device.store_bytes(plan) > _SURELY_FITS_BYTES:
+            return plan_for(columns.layout, min(plan.capacity, _affordable(columns)))
+        return plan
+
+    def grow(self, plan: Plan, columns: Columns, cursor: Cursor) -> Plan:
+        """The plan to start again with, after an overflow at this cursor."""
+        needed, expected = int(cursor.needed), _extrapolate(columns, cursor)
+        if needed > self._rows():
+            raise self._passed(f"The complex needs room for over {needed:,} vertices")
+        largest = plan_for(plan.layout, _affordable(columns))
+        fits = f"but memory holds {largest.room:,} for this network. {_memory.SMALLER}"
+        if needed > largest.room:
+            raise TooLargeError(f"The complex needs room for over {needed:,} vertices, {fits}")
+        if self.vertices is None and expected > 3 * largest.room:
+            raise TooLargeError(
+                f"The complex is on course for {expected:.0e} vertices, {fits} To try anyway, pass max_vertices."
+            )
+        wanted = min(max(1.1 * needed, min(expected, 16 * needed)), 1.1 * self._rows())
+        return plan_for(plan.layout, min(_rung(max(wanted, plan.capacity + 1)), largest.capacity))
+
+    def _rows(self) -> float:
+        """Vertices at infinity and those that coincide take rows too, so this leaves slack."""
+        return np.inf if self.vertices is None else max(4 * self.vertices, 2**18)
+
+    def _passed(self, fact: str) -> TooLargeError:
+        return TooLargeError(f"{fact}, but max_vertices is {self.vertices:,}. {_memory.SMALLER} Or raise max_vertices.")
+
+
+def _rung(rows: float) -> int:
+    return next((capacity for capacity in LADDER if capacity >= rows), MAX_CAPACITY)
+
+
+def _floor_power(value: int) -> int:
+    return 1 << max(value.bit_length() - 1, 0)
+
+
+def _affordable(columns: Columns) -> int:
+    """The largest capacity that leaves room for the host's copy of the vertices, and for their signs."""
+    layout = columns.layout
+    copy, host, free = 8 * layout.words + 12 * layout.dimension + 8, _memory.available(), device.free_bytes()
+    results = copy + len(columns.bits) + 8 * layout.dimension + 48
+
+    def fits(capacity: int) -> bool:
+        store = device.store_bytes(plan_for(layout, capacity)) + copy * capacity * device.on_cpu()
+        return store < 0.85 * free - 2**28 and results * capacity < 0.85 * host
+
+    return max(filter(fits, LADDER), default=LADDER[1])
+
+
+def _extrapolate(columns: Columns, cursor: Cursor) -> float:
+    """The vertices in all, if the later rounds and layers go as they would for hyperplanes."""
+    d, layer, done = columns.dimension, int(cursor.layer), int(cursor.round) + 1
+    made = int(cursor.needed - cursor.count)
+    # Each round's growth is that of the last, as the binomial coefficients change from one to the next.
+    growth = made / max(int(cursor.count - cursor.sources), 1) * done / (d - done + 1)
+    later = [0.8 * growth * (d - k) / (k + 1) for k in range(done, min(d, columns.neurons[layer]))]
+    through_layer = int(cursor.needed) + made * sum(prod(later[: k + 1]) for k in range(len(later)))
+    return through_layer * (sum(columns.neurons) / sum(columns.neurons[: layer + 1])) ** d

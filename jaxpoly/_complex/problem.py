@@ -1,0 +1,130 @@
+"""From what the user asked for to what the kernel is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpoly._complex.columns import Columns
+from jaxpoly._complex.tournament import tournament
+from jaxpoly._errors import InputError
+from jaxpoly._kernel import MAX_DIMENSION, choose_seeds
+from jaxpoly._network import Box, Layer
+
+Output = int | tuple[int, int] | None
+_columns = lru_cache(maxsize=256)(Columns)  # they cache what they work out
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One network, or a stack with a leading axis on every array. Each of its neurons cuts the domain."""
+
+    layers: Sequence[Layer]
+    bounds: Float[np.ndarray, "*batch 2 d"] | None
+    seeds: Int[np.ndarray, "*batch d"] | None  # on R^d, the first-layer neurons whose orthants it starts from
+    columns: Columns
+
+    @property
+    def batch(self) -> tuple[int, ...]:
+        return self.layers[0].bias.shape[:-1]
+
+    def __getitem__(self, members: int | np.ndarray) -> "Problem":
+        bounds, seeds = (None if part is None else part[members] for part in (self.bounds, self.seeds))
+        return replace(self, layers=select(self.layers, members), bounds=bounds, seeds=seeds)
+
+
+def select(layers: Sequence[Layer], members: int | np.ndarray | slice) -> list[Layer]:
+    return [Layer(*(part[members] for part in layer)) for layer in layers]
+
+
+def is_index(value: Any, size: float) -> bool:
+    """Whether this is one whole number in range(size), of Python, NumPy or JAX."""
+    whole = isinstance(value, int) or (np.shape(value) == () and np.asarray(value).dtype.kind in "iu")
+    return whole and not isinstance(value, bool) and bool(0 <= value < size)
+
+
+def read_domain(domain: Box | None, layers: Sequence[Layer]) -> Float[np.ndarray, "2 d"] | None:
+    if (d := layers[0].kernel.shape[-2]) > MAX_DIMENSION:
+        raise InputError(
+            f"The network has {d} inputs, but the input dimension can be at most {MAX_DIMENSION}: the cells "
+            "multiply with each one. Restrict it to a line, plane or 3-space with jaxpoly.slice_through."
+        )
+    if domain is not None and not isinstance(domain, Box):
+        raise InputError(f"domain must be a jaxpoly.Box(lower, upper), or None for all of R^d, but got {domain!r}.")
+    return None if domain is None else domain.bounds(d)
+
+
+def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
+    """The network whose one output is the chosen F - level. With no choice, a classifier stays one."""
+    *hidden, (kernel, bias, slopes) = layers
+    count = bias.shape[-1]
+    if output is not None:
+        chosen = tuple(output) if isinstance(output, tuple | list) else (output,)
+        is_valid = all(is_index(j, count) for j in chosen) and len({int(j) for j in chosen}) == len(chosen)
+        if not is_valid or len(chosen) not in (1, 2):
+            raise InputError(
+                f"output must be a logit from 0 to {count - 1}, or a pair of different ones, but got {output!r}."
+            )
+        with np.errstate(over="ignore"):
+            kernel, bias = (_difference(part, *map(int, chosen)) for part in (kernel, bias))
+    if level is not None:
+        if bias.shape[-1] > 1:
+            raise InputError(f"level needs one output, but the network has {count}. Choose with output=j or output=(i, j).")
+        with np.errstate(over="ignore"):
+            bias = bias - level
+    if any(isinstance(part, np.ndarray) and not np.isfinite(part).all() for part in (kernel, bias)):
+        raise InputError("The chosen output or level overflows float64. Rescale the last layer.")
+    return [*hidden, Layer(kernel, bias, slopes)]
+
+
+def read_level(level: Any) -> float | None:
+    """None for a level of 0, which changes nothing."""
+    try:
+        value = np.asarray(0.0 if level is None else level)
+        if value.shape == () and value.dtype.kind in "fiuV" and np.isfinite(number := float(value)):
+            return number or None
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"level must be one finite, concrete number, but got {level!r}.")
+
+
+def needs_axes(layers: Sequence[Layer], bounds: np.ndarray | None) -> np.ndarray:
+    """For each network, whether its first hidden layer may leave the domain without a vertex."""
+    batch = layers[0].bias.shape[:-1]
+    return np.zeros(batch, bool) if bounds is not None else ~choose_seeds(layers[0], np)[1]
+
+
+def pose(
+    layers: Sequence[Layer], bounds: Float[np.ndarray, "2 d"] | None, axes: bool, xp: ModuleType = np
+) -> Problem:
+    """Makes the output a neuron, or adds a classifier's matches, and adds the axes if asked."""
+    *hidden, last = layers
+    batch, d = last.bias.shape[:-1], layers[0].kernel.shape[-2]
+
+    def stacked(array: np.ndarray) -> Any:
+        return xp.broadcast_to(array, batch + array.shape)
+
+    if last.units == 1:
+        working = [*hidden, last._replace(slopes=stacked(np.zeros(1)))]
+    else:
+        working = [*layers, *(Layer(*map(stacked, layer)) for layer in tournament(last.units).layers)]
+    if axes:
+        extra = map(stacked, (np.eye(d), np.zeros(d), np.zeros(d)))
+        working[0] = Layer(*(xp.concatenate(parts, -1) for parts in zip(extra, working[0], strict=True)))
+        if len(working) > 1:
+            unread = stacked(np.zeros((d, working[1].units)))
+            working[1] = working[1]._replace(kernel=xp.concatenate([unread, working[1].kernel], -2))
+    units, neurons = zip(*((layer.units, layer.neurons) for layer in working), strict=True)
+    columns = _columns(d, units, neurons, d * bool(axes), last.units, sum(layer.neurons for layer in hidden))
+    if bounds is not None:
+        return Problem(working, stacked(bounds), None, columns)
+    seeds = stacked(np.arange(d, dtype=np.int32)) if axes else choose_seeds(working[0], xp)[0]
+    return Problem(working, None, seeds, columns)
+
+
+def _difference(array: Float[np.ndarray, "... K"], i: int, j: int | None = None) -> Float[np.ndarray, "... 1"]:
+    return array[..., i : i + 1] if j is None else array[..., i : i + 1] - array[..., j : j + 1]

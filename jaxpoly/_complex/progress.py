@@ -1,0 +1,34 @@
+"""A progress bar on stderr, which appears only once work has proved long."""
+
+import sys
+import time
+from typing import Any
+
+from jaxpoly._errors import InputError
+
+_PATIENCE = 2.0  # seconds
+
+
+class Progress:
+    def __init__(self, wanted: bool | None, unit: str, total: int | None = None) -> None:
+        if wanted not in (None, True, False):
+            raise InputError(f"progress must be True, False or None, but got {wanted!r}.")
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._due = time.monotonic() + (0 if wanted else _PATIENCE if wanted is None and watched else float("inf"))
+        self._unit, self._total = unit, total
+        self._bar: Any = None
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def show(self, done: int) -> None:
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+        elif time.monotonic() >= self._due:
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc="jaxpoly", unit=f" {self._unit}", total=self._total, initial=done, leave=False)

@@ -1,0 +1,77 @@
+"""What the kernel found, on the host. Every other result is worked out from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxpoly._complex.columns import Columns
+from jaxpoly._complex.device import Tally
+from jaxpoly._complex.problem import Problem
+from jaxpoly._complex.referee import Referee
+from jaxpoly._kernel import COORDINATES, Vertices
+from jaxpoly._topology import Coarsening, Lattice, Selector
+
+_ACCURACY = 5e-10  # of a point: relative, beyond norm 1
+_REFINED_AT_ONCE = 2**12
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """The vertices of the perturbed complex, those at infinity included. A stack's come member by member."""
+
+    problem: Problem
+    vertices: Vertices
+    counts: Int[np.ndarray, " members"]
+    tally: Tally
+
+    @classmethod
+    def of(cls, problem: Problem, parts: Sequence[Vertices], tally: Tally) -> "Skeleton":
+        """Copies each member's vertices, and drops the kernel's notes on zero coordinates."""
+        vertices = Vertices(*map(np.concatenate, zip(*parts, strict=True)))
+        vertices.zero[:, 0] &= np.uint32(2**COORDINATES - 1)
+        return cls(problem, vertices, np.array([len(part.basis) for part in parts]), tally)
+
+    @property
+    def columns(self) -> Columns:
+        return self.problem.columns
+
+    def cells(self, selector: Selector | None = None) -> Coarsening:
+        """The true cells of the whole domain, or of a closed set. `.fine` has the helpers' cuts too."""
+        member = np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
+        lattice = Lattice(*self.vertices[:3], member, self.problem.bounds is not None, selector)
+        return Coarsening(lattice, self.columns.relabel if self.columns.has_helpers else None)
+
+    def points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
+        """The coordinates of these vertices of a single network. One at infinity gives a direction."""
+        points, errors = self.vertices.point.take(rows, 0), self.vertices.error.take(rows)
+        rough = np.flatnonzero(~(errors <= _ACCURACY))
+        with np.errstate(invalid="ignore"):
+            rough = rough[~(errors[rough] / np.abs(points[rough]).max(1, initial=1) <= _ACCURACY)]
+        referee = Referee(self.problem, self.tally)
+        for start in range(0, len(rough), _REFINED_AT_ONCE):
+            part = rough[start : start + _REFINED_AT_ONCE]
+            points[part] = referee.points(take(self.vertices, rows[part]))
+        return points
+
+    def member(self, index: int) -> "Skeleton":
+        end = self.counts[: index + 1].sum()
+        vertices = take(self.vertices, np.arange(end - self.counts[index], end))
+        return Skeleton(self.problem[index], vertices, self.counts[index : index + 1], replace(self.tally))
+
+    def only(self, kept: Bool[np.ndarray, " vertices"]) -> "Skeleton":
+        """Some vertices of a single network."""
+        rows = np.flatnonzero(kept)
+        return replace(self, vertices=take(self.vertices, rows), counts=np.array([len(rows)]))
+
+    def without_output(self) -> "Skeleton":
+        """The skeleton of a single network's hidden neurons alone."""
+        head = self.columns.head_bits
+        found, kept = self.only(self.vertices.basis[:, -1] < head[0]), ~self.columns.mask(head)
+        vertices = found.vertices._replace(positive=found.vertices.positive & kept, zero=found.vertices.zero & kept)
+        return replace(found, vertices=vertices, problem=replace(self.problem, columns=replace(self.columns, outputs=0)))
+
+
+def take(vertices: Vertices, rows: Int[np.ndarray, " n"]) -> Vertices:
+    return Vertices(*(part.take(rows, 0) for part in vertices))

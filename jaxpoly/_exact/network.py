@@ -1,0 +1,140 @@
+"""A network with each float read as the rational that it is."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Int8, Shaped
+
+from jaxpoly._exact.integers import as_floats, as_integers, signs_of, split
+from jaxpoly._exact.residues import Residues
+from jaxpoly._network import Layer
+
+_UNDERFLOW = 2.0**-1000
+_BLOCK = 2**21  # floats in one block of work
+
+# Gives the sign of each affine map at the point with that index.
+Decide = Callable[[Int[np.ndarray, " n"], Shaped[np.ndarray, "n d+1"]], Int8[np.ndarray, " n"]]
+
+
+class _IntegerLayer(NamedTuple):
+    matrix: Float[np.ndarray, "primes inputs+1 units"]
+    gates: Float[np.ndarray, "primes 2 units"]  # each unit's factor where it is negative, and positive
+
+
+class ExactNetwork:
+    """Neurons are numbered through all the layers. The output must have a slope, to count as one."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self._layers = layers
+        self._starts = np.cumsum([0, *(layer.neurons for layer in layers)])
+        self.exact_signs = 0  # how many signs needed integers so far
+
+    def rows(
+        self, active: Bool[np.ndarray, "cells neurons"], cells: Int[np.ndarray, " n"], neurons: Int[np.ndarray, " n"]
+    ) -> Shaped[np.ndarray, "n d+1"]:
+        """The affine map of each neuron on its cell, up to a positive factor, with the constant last."""
+        residues, layers = self._integers
+        rows = np.empty((len(neurons), layers[0].matrix.shape[1]), object)
+        depths = np.searchsorted(self._starts, neurons, side="right") - 1
+        block = max(_BLOCK // max(layer.matrix[:, :, 0].size for layer in layers), 1)
+        for depth in np.unique(depths):
+            chosen = np.flatnonzero(depths == depth)
+            for part in np.split(chosen, range(block, len(chosen), block)):
+                rows[part] = residues.integers(self._pull_back(active[cells[part]], depth, neurons[part])).T
+        return rows
+
+    def signs_at(
+        self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"]
+    ) -> Int8[np.ndarray, "points neurons"]:
+        """The signs at points in integer homogeneous coordinates, some of whose zeros are known."""
+        return self._signs(as_floats(points), points != 0, zero, lambda i, rows: signs_of((rows * points[i]).sum(1)))
+
+    def signs_beside(
+        self, points: Float[np.ndarray, "points d"], steps: Int8[np.ndarray, "points d"]
+    ) -> Int8[np.ndarray, "points neurons"]:
+        """The signs of a region at each point: the one entered by ever smaller steps along each axis."""
+
+        def decide(i: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            value = (rows * as_integers(homogeneous[i])).sum(1, keepdims=True)
+            terms = np.hstack([signs_of(value), signs_of(rows[:, :-1]) * steps[i]])
+            return terms[np.arange(len(i)), (terms != 0).argmax(1)]
+
+        homogeneous = np.hstack([points, np.ones((len(points), 1))])
+        unknown = np.zeros((len(points), self._starts[-1]), bool)
+        return self._signs(homogeneous, np.ones(homogeneous.shape, bool), unknown, decide)
+
+    @np.errstate(all="ignore")  # an overflow only leaves a sign undecided
+    def _signs(
+        self,
+        points: Float[np.ndarray, "points d+1"],
+        live: Bool[np.ndarray, "points d+1"],
+        zero: Bool[np.ndarray, "points neurons"],
+        decide: Decide,
+    ) -> Int8[np.ndarray, "points neurons"]:
+        """A forward pass with a running error bound, which leaves to `decide` what it cannot certify."""
+        signs = np.zeros(zero.shape, np.int8)
+        values, errors = points, _UNDERFLOW * live
+        for layer, start in zip(self._layers, self._starts, strict=False):
+            matrix, columns = np.vstack([layer.kernel, layer.bias]), slice(start, start + layer.neurons)
+            roundoff = (len(matrix) + 4) * 2.0**-52
+            z = values @ matrix
+            bound = (errors + roundoff * np.abs(values)) @ np.abs(matrix) * (1 + roundoff) + _UNDERFLOW
+            reached = live.astype(np.float32) @ (matrix != 0).astype(np.float32) > 0
+
+            unknown = reached[:, : layer.neurons] & ~zero[:, columns]
+            signs[:, columns] = np.where(unknown, np.where(z[:, : layer.neurons] > 0, 1, -1), 0)
+            certain = (np.abs(z) > bound) & np.isfinite(z)
+            i, j = np.nonzero(unknown & ~certain[:, : layer.neurons])
+            if len(i):
+                signs[i, start + j] = decide(i, self.rows(signs > 0, i, start + j))
+                self.exact_signs += len(i)
+
+            gates = np.ones(z.shape)
+            gates[:, : layer.neurons] = np.where(signs[:, columns] < 0, layer.slopes, signs[:, columns])
+            passes = reached & (gates != 0)
+            values = np.hstack([np.where(passes, z * gates, 0), points[:, -1:]])
+            live = np.hstack([passes, live[:, -1:]])
+            errors = np.hstack([np.where(passes, bound * np.abs(gates), 0), errors[:, -1:]]) + _UNDERFLOW * live
+        return signs
+
+    def _pull_back(
+        self, active: Bool[np.ndarray, "n neurons"], depth: int, neurons: Int[np.ndarray, " n"]
+    ) -> Float[np.ndarray, "primes d+1 n"]:
+        residues, layers = self._integers
+        adjoint = layers[depth].matrix[:, :, neurons - self._starts[depth]]
+        for below in reversed(range(depth)):
+            matrix, gates = layers[below]
+            sides = np.ones((matrix.shape[2], len(neurons)), bool)
+            sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
+            gated = residues.reduce(adjoint[:, :-1] * np.where(sides, gates[:, 1, :, None], gates[:, 0, :, None]))
+            constant, adjoint = adjoint[:, -1], matrix @ gated
+            adjoint[:, -1] += constant
+            adjoint = residues.reduce(adjoint)
+        return adjoint
+
+    @cached_property
+    def _integers(self) -> tuple[Residues, list[_IntegerLayer]]:
+        """The same network in integers: each layer's values are multiplied by a power of two."""
+        parts, scale, bits = [], 0, 1
+        for layer in self._layers:
+            odd, exponents = split(np.vstack([layer.kernel, layer.bias]))
+            exponents[-1] += scale
+            matrix, lowest, matrix_bits = _aligned(odd, exponents)
+            slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
+            gates, lowest_gate, gate_bits = _aligned(*split(np.stack([slopes, np.ones(layer.units)])))
+            scale -= lowest + lowest_gate
+            bits = max(bits + matrix_bits[:-1].max(), matrix_bits[-1].max()) + len(odd).bit_length() + gate_bits.max()
+            parts.append((matrix, gates))
+        residues = Residues(int(bits), max(layer.units for layer in self._layers) + 1)
+        return residues, [_IntegerLayer(residues.of(*matrix), residues.of(*gates)) for matrix, gates in parts]
+
+
+def _aligned(
+    odd: Int[np.ndarray, "*shape"], exponents: Int[np.ndarray, "*shape"]
+) -> tuple[tuple[Int[np.ndarray, "*shape"], Int[np.ndarray, "*shape"]], int, Int[np.ndarray, "*shape"]]:
+    """The integers (odd, shift) left when the lowest exponent is taken out, that exponent, and their sizes."""
+    lowest = int(exponents[odd != 0].min()) if odd.any() else 0
+    shifts = np.where(odd != 0, exponents - lowest, 0)
+    return (odd, shifts), lowest, shifts + np.frexp(odd.astype(float))[1]
