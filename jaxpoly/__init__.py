@@ -1,6 +1,43 @@
 """The exact polyhedral complex of a ReLU network."""
 
-from jaxpoly._errors import InputError, JaxpolyError, TooLargeError
-from jaxpoly._network import Box, Network
+from importlib import import_module
+from types import ModuleType
 
-__all__ = ["Box", "InputError", "JaxpolyError", "Network", "TooLargeError"]
+from jaxpoly._complex import (
+    Batch,
+    Complex,
+    Subcomplex,
+    boundary_of,
+    complex_of,
+    complexes_of,
+    is_face,
+    load,
+    sign_product,
+)
+from jaxpoly._errors import InputError, JaxpolyError, TooLargeError
+from jaxpoly._network import Box, Network, slice_through
+
+__all__ = [
+    "Batch",
+    "Box",
+    "Complex",
+    "InputError",
+    "JaxpolyError",
+    "Network",
+    "Subcomplex",
+    "TooLargeError",
+    "boundary_of",
+    "complex_of",
+    "complexes_of",
+    "is_face",
+    "load",
+    "sign_product",
+    "slice_through",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`jaxpoly.plot` and `jaxpoly.tropical` load on first use, which keeps the import quick."""
+    if name not in ("plot", "tropical"):
+        raise AttributeError(f"module 'jaxpoly' has no attribute {name!r}")
+    return import_module(f"jaxpoly.{name}")

@@ -79,7 +79,9 @@ def _check_files(options: Namespace, dimension: int) -> None:
             allowed = f"{dimensions[0]} to {dimensions[-1]}"
             raise InputError(f"--{flag} needs a network with {allowed} inputs, but this has {dimension}.")
         if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise InputError(f"--{flag} cannot write '{path}'. Name a file in a directory that you can write.")
+            raise InputError(
+                f"--{flag} cannot write '{path}'. Name a file in a directory that you can write."
+            )
         if path.exists() and path.samefile(options.model):
             raise InputError(f"--{flag} would overwrite the model '{path}'. Name another file.")
     if options.plot and find_spec("matplotlib") is None:

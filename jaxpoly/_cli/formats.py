@@ -46,7 +46,9 @@ def read_checkpoint(path: Path) -> Any:
         raise
     except Exception as error:  # Each library has errors of its own for a damaged file.
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-        raise InputError(f"Could not read '{path}' as {name} ({cause}). Is it damaged or cut short?") from error
+        raise InputError(
+            f"Could not read '{path}' as {name} ({cause}). Is it damaged or cut short?"
+        ) from error
 
 
 def _recognise(path: Path) -> tuple[str, Callable[[Path], Any]]:

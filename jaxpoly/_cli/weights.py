@@ -27,7 +27,9 @@ def network_in(
     tree = _named_positions(_part(_nested(checkpoint), key))
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:
-        return Network(read_tree(tree, read_slope(negative_slope) or 0.0, order=names, layout=layout or "by-shape"))
+        return Network(
+            read_tree(tree, read_slope(negative_slope) or 0.0, order=names, layout=layout or "by-shape")
+        )
     except AmbiguousLayoutError:
         raise InputError(
             "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "
@@ -35,7 +37,9 @@ def network_in(
             "(outputs, inputs), as in PyTorch and Equinox."
         ) from None
     except AmbiguousOrderError as error:
-        raise InputError(f"{error.cause} Name them from input to output, as in --order {','.join(error.example)}") from None
+        raise InputError(
+            f"{error.cause} Name them from input to output, as in --order {','.join(error.example)}"
+        ) from None
     except UnknownLeafError as error:
         raise InputError(f"{error} If the file holds more than the model, pick it with --key.") from None
 

@@ -1,42 +1,26 @@
 """The complexes of many networks, and their summaries."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import overload
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
+from jaxpoly import _memory
+from jaxpoly._complex import hosts
+from jaxpoly._complex.chunks import SUMMARIES, Chunk, Job, in_threads, jobs, named
 from jaxpoly._complex.complex import Complex
-from jaxpoly._complex.skeleton import Skeleton
-from jaxpoly._topology import betti_numbers, components
+from jaxpoly._complex.problem import select
+from jaxpoly._complex.progress import Progress
+from jaxpoly._complex.request import Request
+from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._network import Layer, Network, read_stacks
 
-SUMMARIES = ("f_vectors", "betti", "compactified", "components")
-
-
-@dataclass
-class Chunk:
-    """Networks that went through the kernel together. Its skeleton may be dropped once it is summarised."""
-
-    members: Int[np.ndarray, " members"]  # their places in the batch
-    skeleton: Skeleton | None
-    summaries: dict[str, Int[np.ndarray, "members columns"]] = field(default_factory=dict)
-
-    def summarise(self, names: Sequence[str]) -> None:
-        if not (names := [name for name in names if name not in self.summaries]):
-            return
-        assert self.skeleton is not None
-        count, dimensions = len(self.members), range(self.skeleton.columns.dimension + 1)
-        if "f_vectors" in names:
-            cells = self.skeleton.cells()
-            counts = [np.bincount(cells[k].member, minlength=count) for k in dimensions]
-            self.summaries["f_vectors"] = np.stack(counts, 1)
-        if on_boundary := [name for name in names if name != "f_vectors"]:
-            boundary = self.skeleton.cells(self.skeleton.columns.boundary()).fine
-            for name in on_boundary:
-                self.summaries[name] = (
-                    components(boundary, count) if name == "components" else betti_numbers(boundary, count, name == "compactified")
-                )
+_KEPT_BYTES = (
+    2**30
+)  # of vertices. Networks past that are summarised at once, and extracted again if asked for.
 
 
 class Batch(Sequence[Complex]):
@@ -46,46 +30,52 @@ class Batch(Sequence[Complex]):
     """
 
     def __init__(
-        self,
-        chunks: list[Chunk],
-        dimension: int,
-        complex_at: Callable[[int, Skeleton | None], Complex],
-        each_chunk: Callable[[Callable[[Chunk], None], list[Chunk]], None],
+        self, params: Any, negative_slope: float | None, request: Request, progress: bool | None
     ) -> None:
-        self._chunks, self._dimension, self._complex_at, self._each_chunk = chunks, dimension, complex_at, each_chunk
-        members = np.concatenate([chunk.members for chunk in chunks])
-        places = [(i, j) for i, chunk in enumerate(chunks) for j in range(len(chunk.members))]
-        self._places = np.array(places)[np.argsort(members)]
+        self._request, self._progress = request, progress
+        self._tables: dict[str, np.ndarray] = {}
+        if jax.process_count() == 1:
+            self._extract(params, negative_slope)
+            return
+        try:
+            self._extract(params, negative_slope)
+            tables = {name: self._summary(name) for name in SUMMARIES}
+        except Exception as failure:
+            hosts.agree(0, failure)
+        hosts.agree(self._fingerprint(), None)
+        self._tables = {name: hosts.total(table) for name, table in tables.items()}
 
     @property
     def f_vectors(self) -> Int[np.ndarray, "B d+1"]:
         """The number of cells of each dimension in each complex."""
-        return self._summary("f_vectors", self._dimension + 1)
+        return self._summary("f_vectors")
 
     def boundary_betti(self, *, compactified: bool = False) -> Int[np.ndarray, "B d+1"]:
         """The Betti numbers of each decision boundary."""
-        return self._summary("compactified" if compactified else "betti", self._dimension + 1)
+        return self._summary("compactified" if compactified else "betti")
 
     def boundary_components(self) -> Int[np.ndarray, "B 2"]:
         """How many components of each decision boundary are bounded, and how many are not."""
-        return self._summary("components", 2)
+        return self._summary("components")
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._in_stacks)
 
     @overload
     def __getitem__(self, index: int) -> Complex: ...
     @overload
     def __getitem__(self, index: slice) -> list[Complex]: ...
     def __getitem__(self, index: int | slice) -> Complex | list[Complex]:
-        members = range(len(self))[index]
-        if isinstance(members, range):
-            return [self[member] for member in members]
-        chunk, place = self._places[members]
-        skeleton = self._chunks[chunk].skeleton
-        if skeleton is not None and skeleton.problem.batch:
-            skeleton = skeleton.member(place)
-        return self._complex_at(members, skeleton)
+        member = range(len(self))[index]
+        if isinstance(member, range):
+            return [self[i] for i in member]
+        (stack, row), (chunk, place) = self._in_stacks[member], self._in_chunks[member]
+        network = Network(select(self._stacks[stack][1], row), self._frames.get(member))
+        if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
+            return self._request.complex(network)
+        return Complex(
+            network, self._request.domain, skeleton.member(place) if skeleton.problem.batch else skeleton
+        )
 
     def __iter__(self) -> Iterator[Complex]:
         return (self[member] for member in range(len(self)))
@@ -93,10 +83,73 @@ class Batch(Sequence[Complex]):
     def __repr__(self) -> str:
         return f"Batch({len(self):_} complexes)"
 
-    def _summary(self, name: str, columns: int) -> Int[np.ndarray, "B columns"]:
-        self._each_chunk(lambda chunk: chunk.summarise([name]), [c for c in self._chunks if name not in c.summaries])
-        table = np.zeros((len(self), columns), np.int64)
-        for chunk in self._chunks:
-            rows = chunk.summaries[name]
-            table[chunk.members, : rows.shape[1]] = rows
-        return table
+    def _extract(self, params: Any, negative_slope: float | None) -> None:
+        params = list(params) if isinstance(params, Iterator) else params
+        listed = enumerate(params if isinstance(params, list | tuple) else ())
+        self._frames = {i: member.frame for i, member in listed if isinstance(member, Network)}
+        self._stacks = [
+            (members, self._fold(members, layers)) for members, layers in read_stacks(params, negative_slope)
+        ]
+        if not self._stacks:
+            raise InputError("complexes_of got no networks. Pass a vmapped stack, or a list of at least one.")
+        count = sum(len(members) for members, _ in self._stacks)
+        self._in_stacks = _places([members for members, _ in self._stacks], count)
+        room = min(_KEPT_BYTES, _memory.available() // 4)
+
+        def work(job: Job) -> list[Chunk]:
+            chunks = job.chunks()
+            if room < 0:
+                for chunk in chunks:
+                    chunk.summarise(SUMMARIES)
+                    chunk.skeleton = None
+            return chunks
+
+        self._chunks: list[Chunk] = []
+        with Progress(self._progress, "networks", -(-count // jax.process_count())) as bar:
+            for chunks in in_threads(
+                work, (job for stack in self._stacks for job in jobs(self._request, *stack))
+            ):
+                self._chunks += chunks
+                room -= sum(chunk.skeleton.bytes for chunk in chunks if chunk.skeleton is not None)
+                bar.advance(sum(len(chunk.members) for chunk in chunks))
+        self._in_chunks = _places([chunk.members for chunk in self._chunks], count)
+
+    def _fold(self, members: Int[np.ndarray, " members"], layers: Sequence[Layer]) -> list[Layer]:
+        try:
+            return self._request.fold(layers)
+        except JaxpolyError:
+            for row, member in enumerate(members):
+                with named(member):
+                    self._request.fold(select(layers, row))
+            raise
+
+    def _summary(self, name: str) -> Int[np.ndarray, "B columns"]:
+        def summarised(chunk: Chunk) -> int:
+            chunk.summarise([name])
+            return len(chunk.members)
+
+        if name not in self._tables:
+            waiting = [chunk for chunk in self._chunks if name not in chunk.summaries]
+            with Progress(self._progress, "networks", sum(len(chunk.members) for chunk in waiting)) as bar:
+                for count in in_threads(summarised, waiting):
+                    bar.advance(count)
+            dimension = max(layers[0].kernel.shape[1] for _, layers in self._stacks)
+            table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
+            for chunk in self._chunks:
+                table[chunk.members, : chunk.summaries[name].shape[1]] = chunk.summaries[name]
+            self._tables[name] = table
+        return self._tables[name].copy()
+
+    def _fingerprint(self) -> int:
+        checksum = zlib.crc32(repr(self._request).encode())
+        for part in jax.tree.leaves(self._stacks):
+            checksum = zlib.crc32(np.ascontiguousarray(part), checksum)
+        return checksum
+
+
+def _places(groups: Sequence[Int[np.ndarray, " members"]], count: int) -> Int[np.ndarray, "B 2"]:
+    """Each network's group and its place there, or -1 if it is in none."""
+    places = np.full((count, 2), -1)
+    for i, members in enumerate(groups):
+        places[members, 0], places[members, 1] = i, np.arange(len(members))
+    return places

@@ -57,7 +57,9 @@ class Cellular:
         """The sign sequence of each k-cell. The order is the same on every run."""
         if (k := read_dimension(k, self.dimension)) not in self._signs:
             level = self._cells[k]
-            self._signs[k] = frozen(self._skeleton.columns.signs(level.positive, level.zero, self._skeleton.tally))
+            self._signs[k] = frozen(
+                self._skeleton.columns.signs(level.positive, level.zero, self._skeleton.tally)
+            )
         return self._signs[k]
 
     def wall_signs(self, k: int) -> Int8[np.ndarray, "f_k 2*d"]:
@@ -75,7 +77,9 @@ class Cellular:
         return self._cells[read_dimension(k, self.dimension)]
 
     def _where(self) -> str:
-        return f"R^{self.dimension}" if self.domain is None else f"Box({self.domain.lower}, {self.domain.upper})"
+        return (
+            f"R^{self.dimension}" if self.domain is None else f"Box({self.domain.lower}, {self.domain.upper})"
+        )
 
 
 def frozen(array: ArrayType) -> ArrayType:

@@ -46,7 +46,7 @@ class Complex(Cellular):
     @property
     def exact_signs(self) -> int:
         """How many signs needed exact arithmetic. Structure or the error bound certified the rest."""
-        return self._skeleton.tally.exact_signs
+        return int(self._skeleton.exact_signs[0])
 
     @property
     def stats(self) -> Stats:
@@ -92,7 +92,9 @@ class Complex(Cellular):
     def class_region(self, c: int) -> Subcomplex:
         """The closed set where logit c is top."""
         if (classes := self.network.widths[-1]) == 1:
-            raise InputError("A network with one output has no classes. Use sublevel_set() or superlevel_set().")
+            raise InputError(
+                "A network with one output has no classes. Use sublevel_set() or superlevel_set()."
+            )
         if not is_index(c, classes):
             raise InputError(f"c must be a class from 0 to {classes - 1}, but got {c!r}.")
         return self._subcomplex(self._skeleton.columns.class_region(int(c)), f"class {c}")
@@ -106,7 +108,9 @@ class Complex(Cellular):
                 f"Cannot compare {self!r} with {earlier!r}. They need the same widths, and a box each or none."
             )
         now, before = (_packed(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
-        return VertexChanges(*(np.flatnonzero(Index(b).find(a) < 0) for a, b in ((now, before), (before, now))))
+        return VertexChanges(
+            *(np.flatnonzero(Index(b).find(a) < 0) for a, b in ((now, before), (before, now)))
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one `.npz` file to exactly this path, atomically. `jaxpoly.load` reads it back."""

@@ -1,5 +1,6 @@
 """Launching the kernel's programs, whatever JAX settings the user's program has."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -33,7 +34,6 @@ class Stats(NamedTuple):
 class Tally:
     launches: int = 0
     synchronisations: int = 0
-    exact_signs: int = 0
 
 
 @contextmanager
@@ -58,9 +58,19 @@ def eagerly() -> Iterator[None]:
         yield
 
 
+def default() -> Any:
+    """The device or platform that the user has chosen for this thread, if any."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def threads() -> int:
+    """How many chunks of a batch are under way at once."""
+    return min(max(os.cpu_count() or 1, 2), 8 if on_cpu() else 4)
+
+
 def devices() -> tuple[Any, ...]:
     """The devices that a batch spreads over. The first runs single networks."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = default()
     if chosen is None or isinstance(chosen, str):
         return tuple(jax.local_devices(backend=chosen))
     return (chosen,)
@@ -138,7 +148,10 @@ def _programs(plan: Plan, batch: tuple[int, ...], where: tuple[Any, ...]) -> tup
 
 
 def unpack_signs(
-    positive: UInt32[np.ndarray, "cells words"], zero: UInt32[np.ndarray, "cells words"], spans: Sequence[slice], tally: Tally
+    positive: UInt32[np.ndarray, "cells words"],
+    zero: UInt32[np.ndarray, "cells words"],
+    spans: Sequence[slice],
+    tally: Tally,
 ) -> Int8[np.ndarray, "cells N"]:
     """The signs at these spans of bits. Blocks have one size, so that one program serves any count."""
     (count, words), ends = zero.shape, np.cumsum([0, *(span.stop - span.start for span in spans)])

@@ -14,9 +14,14 @@ from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._kernel import MAX_CAPACITY, Cursor, Layout, Plan
 
 # Each rung is a compiled program, so there are few.
-LADDER = (*(2**k for k in (10, 12, 14, 16, 18, 20, 21, 22, 23)), *(k * 2**22 for k in (3, 4, 6, 8, 12)), MAX_CAPACITY)
+LADDER = (
+    *(2**k for k in (10, 12, 14, 16, 18, 20, 21, 22, 23)),
+    *(k * 2**22 for k in (3, 4, 6, 8, 12)),
+    MAX_CAPACITY,
+)
 _LARGEST_GUESS_BYTES = 2**29
 _SURELY_FITS_BYTES = 2**27
+_LARGEST_BATCHED = 2**18
 _capacities: dict[tuple[Layout, bool], int] = {}  # what each architecture has needed so far
 
 
@@ -42,6 +47,27 @@ def remember(plan: Plan) -> None:
         _capacities[plan.layout, plan.batched] = plan.capacity
 
 
+def batch_plan(columns: Columns) -> Plan:
+    return plan_for(columns.layout, first_capacity(columns, batched=True), batched=True)
+
+
+def outgrow(plan: Plan) -> None:
+    """Gives later batches of this architecture more room."""
+    if (capacity := _rung(plan.capacity + 1)) <= _LARGEST_BATCHED:
+        remember(plan_for(plan.layout, capacity, plan.batched))
+
+
+def batch_width(columns: Columns, count: int) -> int:
+    """How many of `count` networks share a launch, or 0 if each is large enough to fill one."""
+    plan, spread = batch_plan(columns), len(device.devices())
+    if plan.capacity > _LARGEST_BATCHED:
+        return 0
+    room = 2**26 if device.on_cpu() else device.free_bytes() // (16 * device.threads())
+    most = min(_floor_power(room // device.store_bytes(plan)), 32 if device.on_cpu() else 2**12)
+    # Each width is a compiled program, so small batches round up to a power of eight.
+    return spread * min(most, next(8**k for k in range(1, 9) if spread * 8**k >= count))
+
+
 def budget(plan: Plan) -> int:
     """The vertices of one launch: a fraction of a second's work, so that progress shows."""
     widths = plan.layout.widths
@@ -63,8 +89,12 @@ class Limit:
             raise InputError(f"max_vertices must be a whole number, 0 or more, but got {max_vertices!r}.")
         return cls(None if max_vertices is None else int(max_vertices))
 
+    def allows(self, count: Any) -> Any:
+        """Takes one count, or an array."""
+        return count <= (np.inf if self.vertices is None else self.vertices)
+
     def check(self, count: int) -> None:
-        if self.vertices is not None and count > self.vertices:
+        if not self.allows(count):
             raise self._passed(f"The complex has {count:,} vertices")
 
     def start(self, columns: Columns) -> Plan:
@@ -94,7 +124,9 @@ class Limit:
         return np.inf if self.vertices is None else max(4 * self.vertices, 2**18)
 
     def _passed(self, fact: str) -> TooLargeError:
-        return TooLargeError(f"{fact}, but max_vertices is {self.vertices:,}. {_memory.SMALLER} Or raise max_vertices.")
+        return TooLargeError(
+            f"{fact}, but max_vertices is {self.vertices:,}. {_memory.SMALLER} Or raise max_vertices."
+        )
 
 
 def _rung(rows: float) -> int:

@@ -17,7 +17,9 @@ _BLOCK = 2**18  # signs at once
 class Locator:
     def __init__(self, problem: Problem, regions: Cells) -> None:
         self._problem, self._network = problem, ExactNetwork(problem.layers)
-        self._kept = pack(np.ones((1, len(bits := problem.columns.public_bits)), bool), bits, regions.zero.shape[1])
+        self._kept = pack(
+            np.ones((1, len(bits := problem.columns.public_bits)), bool), bits, regions.zero.shape[1]
+        )
         self._index = Index(np.hstack([regions.positive & self._kept, regions.zero & self._kept]))
 
     def __call__(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
@@ -35,7 +37,9 @@ class Locator:
             found[rows] = self._find(flat[rows], np.where(flat[rows] < high, 1, -1).astype(np.int8))
         return found.reshape(array.shape[:-1])
 
-    def _find(self, points: Float[np.ndarray, "n d"], inward: Int[np.ndarray, "n d"]) -> Int[np.ndarray, " n"]:
+    def _find(
+        self, points: Float[np.ndarray, "n d"], inward: Int[np.ndarray, "n d"]
+    ) -> Int[np.ndarray, " n"]:
         columns, signs = self._problem.columns, self._network.signs_beside(points, inward)
         labels = columns.relabel(*(pack(signs == s, columns.bits, columns.layout.words) for s in (1, 0)))
         return self._index.find(np.hstack(labels))

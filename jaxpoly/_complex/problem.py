@@ -54,7 +54,9 @@ def read_domain(domain: Box | None, layers: Sequence[Layer]) -> Float[np.ndarray
             "multiply with each one. Restrict it to a line, plane or 3-space with jaxpoly.slice_through."
         )
     if domain is not None and not isinstance(domain, Box):
-        raise InputError(f"domain must be a jaxpoly.Box(lower, upper), or None for all of R^d, but got {domain!r}.")
+        raise InputError(
+            f"domain must be a jaxpoly.Box(lower, upper), or None for all of R^d, but got {domain!r}."
+        )
     return None if domain is None else domain.bounds(d)
 
 
@@ -73,7 +75,9 @@ def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
             kernel, bias = (_difference(part, *map(int, chosen)) for part in (kernel, bias))
     if level is not None:
         if bias.shape[-1] > 1:
-            raise InputError(f"level needs one output, but the network has {count}. Choose with output=j or output=(i, j).")
+            raise InputError(
+                f"level needs one output, but the network has {count}. Choose with output=j or output=(i, j)."
+            )
         with np.errstate(over="ignore"):
             bias = bias - level
     if any(isinstance(part, np.ndarray) and not np.isfinite(part).all() for part in (kernel, bias)):
@@ -126,5 +130,7 @@ def pose(
     return Problem(working, None, seeds, columns)
 
 
-def _difference(array: Float[np.ndarray, "... K"], i: int, j: int | None = None) -> Float[np.ndarray, "... 1"]:
+def _difference(
+    array: Float[np.ndarray, "... K"], i: int, j: int | None = None
+) -> Float[np.ndarray, "... 1"]:
     return array[..., i : i + 1] if j is None else array[..., i : i + 1] - array[..., j : j + 1]

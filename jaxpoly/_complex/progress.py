@@ -14,9 +14,12 @@ class Progress:
         if wanted not in (None, True, False):
             raise InputError(f"progress must be True, False or None, but got {wanted!r}.")
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        self._due = time.monotonic() + (0 if wanted else _PATIENCE if wanted is None and watched else float("inf"))
+        self._due = time.monotonic() + (
+            0 if wanted else _PATIENCE if wanted is None and watched else float("inf")
+        )
         self._unit, self._total = unit, total
         self._bar: Any = None
+        self._done = 0
 
     def __enter__(self) -> "Progress":
         return self
@@ -25,10 +28,16 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
+    def advance(self, count: int) -> None:
+        self.show(self._done + count)
+
     def show(self, done: int) -> None:
+        self._done = done
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
         elif time.monotonic() >= self._due:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc="jaxpoly", unit=f" {self._unit}", total=self._total, initial=done, leave=False)
+            self._bar = tqdm(
+                desc="jaxpoly", unit=f" {self._unit}", total=self._total, initial=done, leave=False
+            )

@@ -4,7 +4,6 @@ import numpy as np
 from jaxtyping import Float, Shaped
 
 from jaxpoly._complex.columns import pack, unpack
-from jaxpoly._complex.device import Tally
 from jaxpoly._complex.problem import Problem
 from jaxpoly._exact import ExactNetwork, as_integers, as_point, null_vectors, signs_of
 from jaxpoly._kernel import COORDINATES, Vertices
@@ -13,15 +12,18 @@ from jaxpoly._kernel import COORDINATES, Vertices
 class Referee:
     """For one network. It starts again from the weights and each vertex's basis, and trusts no float."""
 
-    def __init__(self, problem: Problem, tally: Tally) -> None:
-        self._problem, self._tally, self._network = problem, tally, ExactNetwork(problem.layers)
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._network = problem, ExactNetwork(problem.layers)
+
+    @property
+    def exact_signs(self) -> int:
+        return self._network.exact_signs
 
     def rule(self, vertices: Vertices) -> Vertices:
         """The same vertices with all their signs. A true zero keeps the perturbed sign that it came with."""
-        columns, before = self._problem.columns, self._network.exact_signs
+        columns = self._problem.columns
         points = self._intersect(vertices)
         signs = self._network.signs_at(points, unpack(vertices.zero, columns.bits))
-        self._tally.exact_signs += self._network.exact_signs - before
         negative, positive, zero = (pack(signs == s, columns.bits, columns.layout.words) for s in (-1, 1, 0))
         zero[:, :1] = vertices.zero[:, :1] | pack(points == 0, COORDINATES + np.arange(points.shape[1]), 1)
         positive |= vertices.positive & ~negative

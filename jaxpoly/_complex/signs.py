@@ -37,7 +37,12 @@ class SignComplex:
         walls: Callable[[int], Int8[np.ndarray, "cells walls"]],
         boundary_matrix: Callable[[int], sparse.csc_array],
     ) -> None:
-        self._dimension, self._cells, self._walls, self._boundary_matrix = dimension, cells, walls, boundary_matrix
+        self._dimension, self._cells, self._walls, self._boundary_matrix = (
+            dimension,
+            cells,
+            walls,
+            boundary_matrix,
+        )
 
     @property
     def f_vector(self) -> tuple[int, ...]:
@@ -52,7 +57,9 @@ class SignComplex:
         """Which (k - 1)-cubes, the rows, bound each k-cube."""
         if read_dimension(k, self._dimension) == 0:
             return sparse.csc_array((0, len(self._inner(0))), dtype=np.int32)
-        return self._boundary_matrix(self._dimension - k + 1)[:, self._inner(k - 1)].T.tocsc()[:, self._inner(k)]
+        return self._boundary_matrix(self._dimension - k + 1)[:, self._inner(k - 1)].T.tocsc()[
+            :, self._inner(k)
+        ]
 
     def __repr__(self) -> str:
         return f"SignComplex(f_vector={self.f_vector})"
@@ -70,8 +77,14 @@ def read_dimension(k: int, dimension: int) -> int:
 def _read_pair(a: ArrayLike, b: ArrayLike) -> tuple[Int8[np.ndarray, "... N"], Int8[np.ndarray, "... N"]]:
     first, second = np.asarray(a), np.asarray(b)
     for signs in (first, second):
-        if signs.ndim == 0 or signs.dtype.kind not in "iuf" or not ((np.abs(signs) == 1) | (signs == 0)).all():
-            raise InputError("A sign sequence is an array of -1, 0 and 1. Take numpy.sign of other values first.")
+        if (
+            signs.ndim == 0
+            or signs.dtype.kind not in "iuf"
+            or not ((np.abs(signs) == 1) | (signs == 0)).all()
+        ):
+            raise InputError(
+                "A sign sequence is an array of -1, 0 and 1. Take numpy.sign of other values first."
+            )
     sizes = zip(first.shape[-2::-1], second.shape[-2::-1], strict=False)
     if first.shape[-1] != second.shape[-1] or any(1 != m != n != 1 for m, n in sizes):
         raise InputError(

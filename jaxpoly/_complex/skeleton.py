@@ -24,18 +24,29 @@ class Skeleton:
     problem: Problem
     vertices: Vertices
     counts: Int[np.ndarray, " members"]
+    exact_signs: Int[np.ndarray, " members"]
     tally: Tally
 
     @classmethod
-    def of(cls, problem: Problem, parts: Sequence[Vertices], tally: Tally) -> "Skeleton":
+    def of(
+        cls,
+        problem: Problem,
+        parts: Sequence[Vertices],
+        exact_signs: Int[np.ndarray, " members"],
+        tally: Tally,
+    ) -> "Skeleton":
         """Copies each member's vertices, and drops the kernel's notes on zero coordinates."""
         vertices = Vertices(*map(np.concatenate, zip(*parts, strict=True)))
         vertices.zero[:, 0] &= np.uint32(2**COORDINATES - 1)
-        return cls(problem, vertices, np.array([len(part.basis) for part in parts]), tally)
+        return cls(problem, vertices, np.array([len(part.basis) for part in parts]), exact_signs, tally)
 
     @property
     def columns(self) -> Columns:
         return self.problem.columns
+
+    @property
+    def bytes(self) -> int:
+        return sum(part.nbytes for part in self.vertices)
 
     def cells(self, selector: Selector | None = None) -> Coarsening:
         """The true cells of the whole domain, or of a closed set. `.fine` has the helpers' cuts too."""
@@ -49,7 +60,7 @@ class Skeleton:
         rough = np.flatnonzero(~(errors <= _ACCURACY))
         with np.errstate(invalid="ignore"):
             rough = rough[~(errors[rough] / np.abs(points[rough]).max(1, initial=1) <= _ACCURACY)]
-        referee = Referee(self.problem, self.tally)
+        referee = Referee(self.problem)
         for start in range(0, len(rough), _REFINED_AT_ONCE):
             part = rough[start : start + _REFINED_AT_ONCE]
             points[part] = referee.points(take(self.vertices, rows[part]))
@@ -58,7 +69,13 @@ class Skeleton:
     def member(self, index: int) -> "Skeleton":
         end = self.counts[: index + 1].sum()
         vertices = take(self.vertices, np.arange(end - self.counts[index], end))
-        return Skeleton(self.problem[index], vertices, self.counts[index : index + 1], replace(self.tally))
+        return Skeleton(
+            self.problem[index],
+            vertices,
+            self.counts[[index]],
+            self.exact_signs[[index]],
+            replace(self.tally),
+        )
 
     def only(self, kept: Bool[np.ndarray, " vertices"]) -> "Skeleton":
         """Some vertices of a single network."""
@@ -69,8 +86,12 @@ class Skeleton:
         """The skeleton of a single network's hidden neurons alone."""
         head = self.columns.head_bits
         found, kept = self.only(self.vertices.basis[:, -1] < head[0]), ~self.columns.mask(head)
-        vertices = found.vertices._replace(positive=found.vertices.positive & kept, zero=found.vertices.zero & kept)
-        return replace(found, vertices=vertices, problem=replace(self.problem, columns=replace(self.columns, outputs=0)))
+        vertices = found.vertices._replace(
+            positive=found.vertices.positive & kept, zero=found.vertices.zero & kept
+        )
+        return replace(
+            found, vertices=vertices, problem=replace(self.problem, columns=replace(self.columns, outputs=0))
+        )
 
 
 def take(vertices: Vertices, rows: Int[np.ndarray, " n"]) -> Vertices:

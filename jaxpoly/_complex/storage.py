@@ -20,11 +20,24 @@ from jaxpoly._network import Box, Frame, Layer, Network
 
 FORMAT, VERSION = "jaxpoly complex", 1
 _BLOCK = 2**22  # signs at once
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, IndexError, TypeError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    KeyError,
+    IndexError,
+    TypeError,
+    RuntimeError,
+)
 
 
 def write(
-    path: str | os.PathLike[str], network: Network, domain: Box | None, skeleton: Skeleton, readable: Mapping[str, np.ndarray]
+    path: str | os.PathLike[str],
+    network: Network,
+    domain: Box | None,
+    skeleton: Skeleton,
+    readable: Mapping[str, np.ndarray],
 ) -> None:
     columns, vertices, seeds = skeleton.columns, skeleton.vertices, skeleton.problem.seeds
     arrays = {"format": FORMAT, "version": VERSION, "layers": len(network.layers), **readable}
@@ -42,7 +55,7 @@ def write(
     )
     arrays |= {
         "axes": columns.axes,
-        "exact_signs": skeleton.tally.exact_signs,
+        "exact_signs": skeleton.exact_signs[0],
         "skeleton_positive": positive,
         "skeleton_zero": zero,
         "skeleton_basis": columns.column_of_bit[vertices.basis],
@@ -72,7 +85,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Network, Box | None, Skeleton]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     except _DAMAGE as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy it again, or save the complex anew.") from error
+        raise InputError(
+            f"{path} is truncated or damaged ({error}). Copy it again, or save the complex anew."
+        ) from error
 
 
 def _read_version_1(file: Mapping[str, np.ndarray]) -> tuple[Network, Box | None, Skeleton]:
@@ -88,11 +103,13 @@ def _read_version_1(file: Mapping[str, np.ndarray]) -> tuple[Network, Box | None
     if [part.shape for part in stored] != [(count, size), (count, size), (count, d), (count, d), (count,)]:
         raise ValueError("its arrays do not fit its network")
     positive, zero = (
-        np.concatenate([pack(np.unpackbits(block, axis=1, count=len(bits)), bits, words) for block in _blocks(part)])
+        np.concatenate(
+            [pack(np.unpackbits(block, axis=1, count=len(bits)), bits, words) for block in _blocks(part)]
+        )
         for part in stored[:2]
     )
     vertices = stored._replace(positive=positive, zero=zero, basis=bits[stored.basis].astype(np.int32))
-    return network, domain, Skeleton.of(problem, [vertices], Tally(exact_signs=int(file["exact_signs"])))
+    return network, domain, Skeleton.of(problem, [vertices], np.array([int(file["exact_signs"])]), Tally())
 
 
 def _write_atomically(path: Path, arrays: Mapping[str, object]) -> None:
@@ -107,7 +124,9 @@ def _write_atomically(path: Path, arrays: Mapping[str, object]) -> None:
             os.fsync(stream.fileno())
         partial.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Any earlier file there is intact.") from error
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Any earlier file there is intact."
+        ) from error
     finally:
         if partial.exists():
             partial.unlink()
@@ -124,4 +143,6 @@ def _read_path(path: object) -> Path:
 
 
 def _foreign(path: Path) -> InputError:
-    return InputError(f"{path} is not a complex saved by jaxpoly. For a model's weights, use complex_of or `jaxpoly analyze`.")
+    return InputError(
+        f"{path} is not a complex saved by jaxpoly. For a model's weights, use complex_of or `jaxpoly analyze`."
+    )

@@ -16,7 +16,9 @@ class Components(NamedTuple):
 class Subcomplex(Cellular):
     """A decision boundary, a level set or a class region. It numbers its own cells."""
 
-    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, selector: Selector, name: str) -> None:
+    def __init__(
+        self, network: Network, domain: Box | None, skeleton: Skeleton, selector: Selector, name: str
+    ) -> None:
         super().__init__(network, domain, skeleton, skeleton.cells(selector))
         self._name = name
 

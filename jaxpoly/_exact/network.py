@@ -32,7 +32,10 @@ class ExactNetwork:
         self.exact_signs = 0  # how many signs needed integers so far
 
     def rows(
-        self, active: Bool[np.ndarray, "cells neurons"], cells: Int[np.ndarray, " n"], neurons: Int[np.ndarray, " n"]
+        self,
+        active: Bool[np.ndarray, "cells neurons"],
+        cells: Int[np.ndarray, " n"],
+        neurons: Int[np.ndarray, " n"],
     ) -> Shaped[np.ndarray, "n d+1"]:
         """The affine map of each neuron on its cell, up to a positive factor, with the constant last."""
         residues, layers = self._integers
@@ -49,7 +52,9 @@ class ExactNetwork:
         self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"]
     ) -> Int8[np.ndarray, "points neurons"]:
         """The signs at points in integer homogeneous coordinates, some of whose zeros are known."""
-        return self._signs(as_floats(points), points != 0, zero, lambda i, rows: signs_of((rows * points[i]).sum(1)))
+        return self._signs(
+            as_floats(points), points != 0, zero, lambda i, rows: signs_of((rows * points[i]).sum(1))
+        )
 
     def signs_beside(
         self, points: Float[np.ndarray, "points d"], steps: Int8[np.ndarray, "points d"]
@@ -96,7 +101,9 @@ class ExactNetwork:
             passes = reached & (gates != 0)
             values = np.hstack([np.where(passes, z * gates, 0), points[:, -1:]])
             live = np.hstack([passes, live[:, -1:]])
-            errors = np.hstack([np.where(passes, bound * np.abs(gates), 0), errors[:, -1:]]) + _UNDERFLOW * live
+            errors = (
+                np.hstack([np.where(passes, bound * np.abs(gates), 0), errors[:, -1:]]) + _UNDERFLOW * live
+            )
         return signs
 
     def _pull_back(
@@ -108,7 +115,9 @@ class ExactNetwork:
             matrix, gates = layers[below]
             sides = np.ones((matrix.shape[2], len(neurons)), bool)
             sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
-            gated = residues.reduce(adjoint[:, :-1] * np.where(sides, gates[:, 1, :, None], gates[:, 0, :, None]))
+            gated = residues.reduce(
+                adjoint[:, :-1] * np.where(sides, gates[:, 1, :, None], gates[:, 0, :, None])
+            )
             constant, adjoint = adjoint[:, -1], matrix @ gated
             adjoint[:, -1] += constant
             adjoint = residues.reduce(adjoint)
@@ -125,7 +134,11 @@ class ExactNetwork:
             slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
             gates, lowest_gate, gate_bits = _aligned(*split(np.stack([slopes, np.ones(layer.units)])))
             scale -= lowest + lowest_gate
-            bits = max(bits + matrix_bits[:-1].max(), matrix_bits[-1].max()) + len(odd).bit_length() + gate_bits.max()
+            bits = (
+                max(bits + matrix_bits[:-1].max(), matrix_bits[-1].max())
+                + len(odd).bit_length()
+                + gate_bits.max()
+            )
             parts.append((matrix, gates))
         residues = Residues(int(bits), max(layer.units for layer in self._layers) + 1)
         return residues, [_IntegerLayer(residues.of(*matrix), residues.of(*gates)) for matrix, gates in parts]

@@ -15,7 +15,9 @@ class Residues:
         self.primes = _primes(size, bits // (size - 1) + 2)
         self._product, self._basis = _remainder_basis(tuple(self.primes.tolist()))
 
-    def of(self, odd: Int[np.ndarray, "*shape"], shifts: Int[np.ndarray, "*shape"]) -> Float[np.ndarray, "primes *shape"]:
+    def of(
+        self, odd: Int[np.ndarray, "*shape"], shifts: Int[np.ndarray, "*shape"]
+    ) -> Float[np.ndarray, "primes *shape"]:
         """The residues of odd * 2^shifts."""
         distinct, which = np.unique(shifts, return_inverse=True)
         powers = np.array([[pow(2, s, p) for s in distinct.tolist()] for p in self.primes.tolist()], float)

@@ -4,7 +4,16 @@ from jaxpoly._kernel.advance import advance
 from jaxpoly._kernel.bits import sign_matrix
 from jaxpoly._kernel.layout import COORDINATES, MAX_DIMENSION, WORD, Layout
 from jaxpoly._kernel.start import choose_seeds, first_vertices
-from jaxpoly._kernel.state import MAX_CAPACITY, Cursor, Plan, Selection, Store, Vertices, empty_store, store_shapes
+from jaxpoly._kernel.state import (
+    MAX_CAPACITY,
+    Cursor,
+    Plan,
+    Selection,
+    Store,
+    Vertices,
+    empty_store,
+    store_shapes,
+)
 from jaxpoly._kernel.weights import Weights, frame, prepare
 
 __all__ = [

@@ -42,14 +42,20 @@ def _advance(
     def unfinished(state: tuple[Store, Cursor]) -> Array:
         cursor = state[1]
         complete = (cursor.layer == len(plan.layout.widths)) & all_of(cursor.located == cursor.count)
-        return ~complete & ~stuck(plan, cursor) & all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
+        return (
+            ~complete
+            & ~stuck(plan, cursor)
+            & all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
+        )
 
     def step(state: tuple[Store, Cursor]) -> tuple[Store, Cursor]:
         store, cursor = state
         store, cursor = propose(plan, weights, store, cursor, ready=all_of(cursor.located == cursor.count))
         return _solve_and_filter(plan, weights, store, cursor, jnp.minimum(cursor.count, limit))
 
-    vertices = jax.tree.map(lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, given.vertices)
+    vertices = jax.tree.map(
+        lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, given.vertices
+    )
     store, cursor = lax.while_loop(unfinished, step, (store._replace(vertices=vertices), cursor))
 
     queue = cursor.ruled + np.arange(plan.window, dtype=np.int32)

@@ -146,7 +146,9 @@ def _describe(
             write(buffers[2], (at - this.start) * per_vertex, clean),
         )
 
-    keys, ahead, table = plan.tiled(this.start, this.stop, plan.tile, step, (store.keys, store.ahead, store.table))
+    keys, ahead, table = plan.tiled(
+        this.start, this.stop, plan.tile, step, (store.keys, store.ahead, store.table)
+    )
     return store._replace(keys=keys, ahead=ahead, table=table)
 
 

@@ -22,7 +22,9 @@ from jaxpoly._kernel.state import Cursor, Plan, Store, Vertices, read, take, wri
 from jaxpoly._kernel.weights import Weights
 
 
-def propose(plan: Plan, weights: Weights, store: Store, cursor: Cursor, ready: Bool[Array, ""]) -> tuple[Store, Cursor]:
+def propose(
+    plan: Plan, weights: Weights, store: Store, cursor: Cursor, ready: Bool[Array, ""]
+) -> tuple[Store, Cursor]:
     """Appends the next round's candidates, if `ready`, with the signs that they inherit."""
     layout = plan.layout
     layer = jnp.minimum(cursor.layer, len(layout.widths) - 1)
@@ -87,12 +89,18 @@ def _append(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> Sto
         )
         return vertices, write(copied, at, is_copy), first[-1]
 
-    vertices, copied, _ = plan.tiled(this.stop, count, plan.tile, step, (store.vertices, store.copied, this.stop))
+    vertices, copied, _ = plan.tiled(
+        this.stop, count, plan.tile, step, (store.vertices, store.copied, this.stop)
+    )
     return store._replace(vertices=vertices, copied=copied)
 
 
 def _inherit(
-    vertices: Vertices, this: Round, high: Int[Array, " tile"], low: Int[Array, " tile"], cut: Int[Array, " tile"]
+    vertices: Vertices,
+    this: Round,
+    high: Int[Array, " tile"],
+    low: Int[Array, " tile"],
+    cut: Int[Array, " tile"],
 ) -> tuple[UInt32[Array, "tile words"], UInt32[Array, "tile words"], Bool[Array, " tile"]]:
     """The signs where neuron `cut` crosses from + at row `high` to - at row `low`.
 

@@ -39,7 +39,9 @@ def evaluate(
     live_coordinates = ~zero[:1] >> COORDINATES
     finite = live_coordinates >> d & 1
 
-    def through(run: Run, span: range, index: Array, carry: tuple[Array, Array, Signs]) -> tuple[Array, Array, Signs]:
+    def through(
+        run: Run, span: range, index: Array, carry: tuple[Array, Array, Signs]
+    ) -> tuple[Array, Array, Signs]:
         inputs, live, signs = carry
         kernel, slopes, size, support = (part[index] for part in run)
         words, depth = words_for(len(slopes)), span.start + index
@@ -91,7 +93,10 @@ def zero_coordinates(layout: Layout, weights: Weights, basis: Int[Array, "d tile
 
 
 def error_radius(
-    weights: Weights, solution: Solution, exposure: Float[Array, "layers tile"], norms: Float[Array, "layers tile"]
+    weights: Weights,
+    solution: Solution,
+    exposure: Float[Array, "layers tile"],
+    norms: Float[Array, "layers tile"],
 ) -> Float[Array, " tile"]:
     """A bound on the distance from each computed point to the true one, or infinity."""
     size = len(solution.point)

@@ -39,7 +39,9 @@ def assemble(
     changes a row's value at the true vertex by at most roundoff * exposure * |the layer's inputs|.
     """
 
-    def through(run: Run, span: range, index: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def through(
+        run: Run, span: range, index: Array, carry: tuple[Array, Array, Array]
+    ) -> tuple[Array, Array, Array]:
         above, constant, exposure = carry
         kernel, slopes, size, _ = (part[index] for part in run)
         width = len(slopes)
@@ -72,7 +74,9 @@ def assemble(
     return (rows * scale).swapaxes(0, 1), ((exposure + _UNDERFLOW) * scale).max(1)
 
 
-def guesses(layout: Layout, weights: Weights, positive: UInt32[Array, "words tile"]) -> Float[Array, "d+1 tile"]:
+def guesses(
+    layout: Layout, weights: Weights, positive: UInt32[Array, "words tile"]
+) -> Float[Array, "d+1 tile"]:
     """The gradient of X[d] + the sum of |seeds|, which is positive on the whole closed domain."""
     sides = jnp.where(bits.unpack(positive[1 : layout.first_words[1]], layout.widths[0]), 1.0, -1.0)
     return lax.dot(weights.chart, sides) + np.eye(layout.dimension + 1)[:, -1:]
@@ -103,7 +107,10 @@ def _null_vector(rows: Float[Array, "d d+1"], guess: Float[Array, " d+1"]) -> So
 
 
 def coordinates(
-    weights: Weights, point: Float[Array, "d+1 tile"], radius: Float[Array, " tile"], zero: UInt32[Array, " tile"]
+    weights: Weights,
+    point: Float[Array, "d+1 tile"],
+    radius: Float[Array, " tile"],
+    zero: UInt32[Array, " tile"],
 ) -> tuple[Float[Array, "d tile"], Float[Array, " tile"]]:
     """Each solution as a point or a direction of the input space, and a bound on its error.
 

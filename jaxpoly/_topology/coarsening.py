@@ -55,9 +55,13 @@ class Coarsening:
 
         count = len(self[k - 1]) if k else 0
         owners, facets = place[fine.owners], self.places(k - 1)[fine.facets] if k else fine.facets
-        owners, facets = np.divmod(np.unique((owners * count + facets)[(owners >= 0) & (facets >= 0)]), max(count, 1))
+        owners, facets = np.divmod(
+            np.unique((owners * count + facets)[(owners >= 0) & (facets >= 0)]), max(count, 1)
+        )
         starts = np.searchsorted(owners, np.arange(len(first) + 1))
         positive, zero = map(np.ascontiguousarray, np.hsplit(labels[parts[first]], 2))
-        cells = Cells(positive, zero, fine.member[parts[first]], unbounded, facets.astype(np.int32), starts, count)
+        cells = Cells(
+            positive, zero, fine.member[parts[first]], unbounded, facets.astype(np.int32), starts, count
+        )
         self._cells[k] = cells, place
         return self._cells[k]

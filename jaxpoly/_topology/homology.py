@@ -71,7 +71,9 @@ class _Chains:
         for member in np.unique(owners):
             import galois  # takes a second
 
-            rows, columns = (np.unique(side, return_inverse=True)[1] for side in self.maps[k][:, owners == member])
+            rows, columns = (
+                np.unique(side, return_inverse=True)[1] for side in self.maps[k][:, owners == member]
+            )
             matrix = np.zeros((rows.max() + 1, columns.max() + 1), np.uint8)
             matrix[rows, columns] = 1
             ranks[member] = np.linalg.matrix_rank(galois.GF2(matrix))

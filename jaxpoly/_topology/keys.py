@@ -30,7 +30,9 @@ def member_keys(member: Int[np.ndarray, " n"]) -> Keys:
     return factors(1, 1 << int(member.max(initial=0)).bit_length()).take(member, 1)
 
 
-def group(keys: Keys, wanted: Bool[np.ndarray, " n"] | None = None) -> tuple[Int[np.ndarray, " m"], Int[np.ndarray, " groups+1"]]:
+def group(
+    keys: Keys, wanted: Bool[np.ndarray, " n"] | None = None
+) -> tuple[Int[np.ndarray, " m"], Int[np.ndarray, " groups+1"]]:
     """The wanted indices with equal keys side by side and in rising order, and where each group starts.
 
     The index takes the low bits of the first key's place, since a plain sort is far quicker than argsort.

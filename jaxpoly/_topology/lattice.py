@@ -124,7 +124,9 @@ class Lattice:
 
     def _cofaces(
         self, below: _Perturbed, keys: UInt64[np.ndarray, "2 facets"]
-    ) -> tuple[_Perturbed, UInt64[np.ndarray, "2 cells"], Int[np.ndarray, " incidences"], Int[np.ndarray, " cells+1"]]:
+    ) -> tuple[
+        _Perturbed, UInt64[np.ndarray, "2 cells"], Int[np.ndarray, " incidences"], Int[np.ndarray, " cells+1"]
+    ]:
         """The perturbed cells one dimension up, their keys, and their facets as in `Cells`."""
         words, codimension = below.zero.shape[1], below.basis.shape[1]
         zero_keys = factors(2, 32 * words)
@@ -155,9 +157,13 @@ class Lattice:
 
         chosen = np.flatnonzero(kept)
         if len(chosen) < len(kept):
-            first, source, positive, zero, irregular = (a.take(chosen, 0) for a in (first, source, positive, zero, irregular))
+            first, source, positive, zero, irregular = (
+                a.take(chosen, 0) for a in (first, source, positive, zero, irregular)
+            )
         others = np.array([np.delete(np.arange(codimension), i) - i for i in range(codimension)])
-        basis = below.basis.reshape(-1).take((first >> 1)[:, None] + others.take((first >> 1) - source * codimension, 0))
+        basis = below.basis.reshape(-1).take(
+            (first >> 1)[:, None] + others.take((first >> 1) - source * codimension, 0)
+        )
         cells = _Perturbed(positive, zero, basis, below.member.take(source), irregular)
         return cells, half_keys.take(first, 1), *_select(facets, starts, chosen)
 
@@ -222,7 +228,9 @@ def _number(
     return chosen, places.take(first)
 
 
-def _labels(cells: _Perturbed, chosen: Int[np.ndarray, " chosen"]) -> tuple[Words, Words, Int[np.ndarray, " chosen"]]:
+def _labels(
+    cells: _Perturbed, chosen: Int[np.ndarray, " chosen"]
+) -> tuple[Words, Words, Int[np.ndarray, " chosen"]]:
     positive, zero, member = cells.positive, cells.zero, cells.member
     if len(chosen) < len(member):
         positive, zero, member = positive.take(chosen, 0), zero.take(chosen, 0), member.take(chosen)

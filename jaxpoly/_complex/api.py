@@ -1,0 +1,70 @@
+"""The entry points."""
+
+from typing import Any
+
+from jaxpoly._complex.batch import Batch
+from jaxpoly._complex.complex import Complex
+from jaxpoly._complex.problem import Output
+from jaxpoly._complex.request import Request
+from jaxpoly._complex.subcomplex import Subcomplex
+from jaxpoly._network import Box
+
+
+def complex_of(
+    params: Any,
+    *,
+    domain: Box | None = None,
+    level: float = 0.0,
+    negative_slope: float | None = None,
+    output: Output = None,
+    max_vertices: int | None = None,
+    progress: bool | None = None,
+) -> Complex:
+    """The exact polyhedral complex of a piecewise linear network.
+
+    Args:
+        params: Flax variables or params, a `TrainState`, an NNX module or state, a list of
+            `(kernel[in, out], bias)`, a Haiku, Equinox or PyTorch MLP, or a `Network`.
+        domain: a `Box`, or None for all of R^d.
+        level: use F - level in place of the output F.
+        negative_slope: a bare tree's activation is `x if x > 0 else negative_slope * x`. By default, ReLU.
+        output: `j` makes F logit j, and `(i, j)` logit i minus logit j. With several outputs and no
+            choice, the network is a classifier.
+        max_vertices: raise `TooLargeError` past this many. By default, the memory at hand is the limit.
+        progress: whether to show a progress bar. By default, on long work in a terminal or a notebook.
+    """
+    request = Request.read(domain, level, output, max_vertices)
+    return request.complex(request.network(params, negative_slope), progress)
+
+
+def complexes_of(
+    params: Any,
+    *,
+    domain: Box | None = None,
+    level: float = 0.0,
+    negative_slope: float | None = None,
+    output: Output = None,
+    max_vertices: int | None = None,
+    progress: bool | None = None,
+) -> Batch:
+    """The complexes of a vmapped stack or a list of networks, with the keywords of `complex_of`.
+
+    The work spreads over all local devices. Under `jax.distributed`, every host must make the same call
+    with the same networks, and each gets the summaries of all of them.
+    """
+    return Batch(params, negative_slope, Request.read(domain, level, output, max_vertices), progress)
+
+
+def boundary_of(
+    params: Any,
+    *,
+    domain: Box | None = None,
+    level: float = 0.0,
+    negative_slope: float | None = None,
+    output: Output = None,
+    max_vertices: int | None = None,
+    progress: bool | None = None,
+) -> Subcomplex:
+    """What `complex_of(...).decision_boundary()` gives, without the rest of the complex."""
+    request = Request.read(domain, level, output, max_vertices)
+    return request.complex(request.network(params, negative_slope), progress).decision_boundary()
