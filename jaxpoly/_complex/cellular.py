@@ -1,12 +1,15 @@
-"""What a complex and its closed subsets have in common: cells, their signs and their incidence."""
+"""What a complex and its closed subsets have in common: cells, their incidence and their geometry."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from html import escape
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float, Int8
+from jaxtyping import Float, Int, Int8, UInt8
 from scipy import sparse
 
+from jaxpoly import _geometry
 from jaxpoly._complex.columns import unpack
 from jaxpoly._complex.signs import read_dimension
 from jaxpoly._complex.skeleton import Skeleton
@@ -14,6 +17,16 @@ from jaxpoly._network import Box, Network
 from jaxpoly._topology import Cells, Coarsening
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)
+_SHARPNESS = 1e-6  # of a vertex, relative to its shortest edge
+_SUMMARISED = 10**7  # vertices times the cells around each, up to which a summary counts all the cells
+
+
+class Rays(NamedTuple):
+    """The unbounded edges. One that is a whole line comes twice, with opposite directions."""
+
+    edges: Int[np.ndarray, " rays"]  # rows of cells(1), in order
+    origins: Float[np.ndarray, "rays d"]  # the edge's vertex, or some point of a whole line
+    directions: Float[np.ndarray, "rays d"]  # of length 1
 
 
 class Cellular:
@@ -22,6 +35,8 @@ class Cellular:
     def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, cells: Coarsening) -> None:
         self._network, self._domain, self._skeleton, self._cells = network, domain, skeleton, cells
         self._signs: dict[int, np.ndarray] = {}
+        self._volumes: dict[int, np.ndarray] = {}
+        self._points: dict[int, np.ndarray] = {}
 
     @property
     def network(self) -> Network:
@@ -73,8 +88,80 @@ class Cellular:
         matrix.sort_indices()
         return matrix
 
+    def dual_graph(self) -> sparse.csr_array:
+        """The symmetric adjacency matrix of the d-cells: 1 where two share a facet."""
+        sides = self._cells[self.dimension].boundary_matrix().tocsr()
+        inner = sides.indptr[:-1][np.diff(sides.indptr) == 2]
+        one, other = sides.indices[inner], sides.indices[inner + 1]
+        entries = np.ones(2 * len(inner), np.int32), (np.r_[one, other], np.r_[other, one])
+        return sparse.csr_array(entries, shape=(sides.shape[1],) * 2)
+
+    def interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
+        """A point in the relative interior of each k-cell, as accurate as the vertices are."""
+        if (k := read_dimension(k, self.dimension)) not in self._points:
+            parts = _geometry.interior_points(self._cells.fine, k, self._fine_vertices, self._directions)
+            merge = self._merge(k)
+            self._points[k] = frozen(merge @ parts / merge.sum(1)[:, None])
+        return self._points[k]
+
+    def volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
+        """The k-dimensional volume of each k-cell: infinite if it is unbounded, and 1 for a vertex."""
+        if (k := read_dimension(k, self.dimension)) not in self._volumes:
+            parts = _geometry.volumes(self._cells.fine, k, self._fine_vertices)
+            self._volumes[k] = frozen(self._merge(k) @ parts)
+        return self._volumes[k]
+
+    def rays(self) -> Rays:
+        """The `edges` that are unbounded, with their `origins` and `directions`. A box has none."""
+        places = self._cells.places(1)[self._cells.fine[1].unbounded]
+        order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
+        edges, level = places[order], self._cells[1]
+        origins, ends = self.interior_points(1)[edges], np.diff(level.starts)[edges] > 0
+        origins[ends] = self.vertices[level.facets[level.starts[edges[ends]]]]
+        return Rays(edges, origins, self._directions[order])
+
+    def __repr__(self) -> str:
+        return f"Cellular({self._title()}, f_vector={self.f_vector})"
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align: left">{1}</{0}>'.format
+        rows = (cell("th", name) + cell("td", escape(str(fact))) for name, fact in self._facts().items())
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+    def _facts(self) -> dict[str, object]:
+        """The rows of a notebook's summary. Showing a large complex must not start minutes of work."""
+        size = {"f-vector": self.f_vector} if self._is_small() else {"vertices": f"{len(self._cells[0]):,}"}
+        return {"network": self.network, "domain": self._where(), **size}
+
+    def _is_small(self) -> bool:
+        return len(self._cells.fine[0]) * 3**self.dimension <= _SUMMARISED
+
+    @cached_property
+    def _fine_vertices(self) -> Float[np.ndarray, "fine_vertices d"]:
+        """Those of cells too small for the kernel's error bound are solved again, and correctly rounded."""
+        rows, found = self._cells.fine.vertex_rows, self._skeleton.vertices
+        shortest = _geometry.shortest_edges(self._cells.fine[1], self._skeleton.points(rows))
+        errors = found.error.copy()
+        errors[rows[errors[rows] > _SHARPNESS * shortest]] = np.inf
+        return replace(self._skeleton, vertices=found._replace(error=errors)).points(rows)
+
+    @cached_property
+    def _directions(self) -> Float[np.ndarray, "fine_rays d"]:
+        directions = self._skeleton.points(self._cells.fine.ray_rows)
+        return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    def _merge(self, k: int) -> sparse.csr_array:
+        """Sums over the parts into which the helpers cut each k-cell."""
+        places = self._cells.places(k)
+        parts = np.flatnonzero(places >= 0)
+        shape = len(self._cells[k]), len(places)
+        return sparse.csr_array((np.ones(len(parts)), (places[parts], parts)), shape=shape)
+
     def _level(self, k: int) -> Cells:
         return self._cells[read_dimension(k, self.dimension)]
+
+    def _title(self) -> str:
+        return f"{self.network!r} on {self._where()}"
 
     def _where(self) -> str:
         return (
@@ -85,3 +172,7 @@ class Cellular:
 def frozen(array: ArrayType) -> ArrayType:
     array.flags.writeable = False
     return array
+
+
+def packed(signs: Int8[np.ndarray, "cells N"]) -> UInt8[np.ndarray, "cells bytes"]:
+    return np.packbits(np.hstack([signs > 0, signs == 0]), axis=1)

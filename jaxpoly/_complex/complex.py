@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from jaxpoly._complex import degeneracy, storage
-from jaxpoly._complex.cellular import Cellular
+from jaxpoly._complex.cellular import Cellular, packed
 from jaxpoly._complex.device import Stats
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.problem import is_index
+from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.signs import SignComplex
 from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._complex.subcomplex import Subcomplex
@@ -53,17 +53,13 @@ class Complex(Cellular):
         """The `launches` of compiled programs and the host's `synchronisations` so far."""
         return Stats(self._skeleton.tally.launches, self._skeleton.tally.synchronisations)
 
-    def dual_graph(self) -> sparse.csr_array:
-        """The symmetric adjacency matrix of the d-cells: 1 where two share a facet."""
-        sides = self._cells[self.dimension].boundary_matrix().tocsr()
-        inner = sides.indptr[:-1][np.diff(sides.indptr) == 2]
-        one, other = sides.indices[inner], sides.indices[inner + 1]
-        entries = np.ones(2 * len(inner), np.int32), (np.r_[one, other], np.r_[other, one])
-        return sparse.csr_array(entries, shape=(sides.shape[1],) * 2)
-
     def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
-        """The row of `cells(d)` that holds each point, exactly. On a facet either side; -1 outside the box."""
+        """The row of `cells(d)` that holds each point, exactly: either side on a facet, -1 off the box."""
         return self._locator(points)
+
+    def linear_regions(self) -> LinearRegions:
+        """The cells of the hidden neurons alone, with the network's affine map on each."""
+        return self._regions
 
     def sign_complex(self) -> SignComplex:
         """The dual cubical complex, which only a generic network with one output has."""
@@ -82,12 +78,12 @@ class Complex(Cellular):
     def sublevel_set(self) -> Subcomplex:
         """Where F <= 0."""
         self._require_one_output("A level set")
-        return self._subcomplex(self._skeleton.columns.sublevel_set(), "sublevel set")
+        return self._solid(self._skeleton.columns.sublevel_set(), "sublevel set")
 
     def superlevel_set(self) -> Subcomplex:
         """Where F >= 0."""
         self._require_one_output("A level set")
-        return self._subcomplex(self._skeleton.columns.superlevel_set(), "superlevel set")
+        return self._solid(self._skeleton.columns.superlevel_set(), "superlevel set")
 
     def class_region(self, c: int) -> Subcomplex:
         """The closed set where logit c is top."""
@@ -97,7 +93,7 @@ class Complex(Cellular):
             )
         if not is_index(c, classes):
             raise InputError(f"c must be a class from 0 to {classes - 1}, but got {c!r}.")
-        return self._subcomplex(self._skeleton.columns.class_region(int(c)), f"class {c}")
+        return self._solid(self._skeleton.columns.class_region(int(c)), f"class {c}")
 
     def vertex_changes(self, earlier: "Complex") -> VertexChanges:
         """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls."""
@@ -105,9 +101,9 @@ class Complex(Cellular):
             raise InputError(f"vertex_changes takes another Complex, but got a {type(earlier).__name__}.")
         if earlier.network.widths != self.network.widths or (earlier.domain is None) != (self.domain is None):
             raise InputError(
-                f"Cannot compare {self!r} with {earlier!r}. They need the same widths, and a box each or none."
+                f"Cannot compare {self!r} with {earlier!r}. They need equal widths, and a box each or none."
             )
-        now, before = (_packed(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
+        now, before = (packed(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
         return VertexChanges(
             *(np.flatnonzero(Index(b).find(a) < 0) for a, b in ((now, before), (before, now)))
         )
@@ -119,18 +115,27 @@ class Complex(Cellular):
 
     def __repr__(self) -> str:
         kind = "generic" if self.is_generic else "not generic"
-        return f"Complex({self.network!r} on {self._where()}, vertices={len(self._cells[0]):_}, {kind})"
+        return f"Complex({self._title()}, vertices={len(self._cells[0]):_}, {kind})"
+
+    def _facts(self) -> dict[str, object]:
+        facts = super()._facts() | {"generic": "yes" if self.is_generic else "no"}
+        return facts | {"decision boundary": self._boundary._topology()} if self._is_small() else facts
 
     @cached_property
     def _boundary(self) -> Subcomplex:
-        return self._subcomplex(self._skeleton.columns.boundary(), "decision boundary")
+        selector = self._skeleton.columns.boundary()
+        return Subcomplex(self.network, self.domain, self._skeleton, selector, "decision boundary")
+
+    @cached_property
+    def _regions(self) -> LinearRegions:
+        return LinearRegions(self, self._skeleton.without_output(), self.locate)
 
     @cached_property
     def _locator(self) -> Locator:
         return Locator(self._skeleton.problem, self._cells[self.dimension])
 
-    def _subcomplex(self, selector: Selector, name: str) -> Subcomplex:
-        return Subcomplex(self.network, self.domain, self._skeleton, selector, name)
+    def _solid(self, selector: Selector, name: str) -> Subcomplex:
+        return Subcomplex(self.network, self.domain, self._skeleton, selector, name, solid=True)
 
     def _require_one_output(self, what: str) -> None:
         if (count := self.network.widths[-1]) > 1:
@@ -143,7 +148,3 @@ class Complex(Cellular):
 def load(path: str | os.PathLike[str]) -> Complex:
     """Reads what `Complex.save` wrote. It runs no code from the file, and does not extract again."""
     return Complex(*storage.read(path))
-
-
-def _packed(signs: np.ndarray) -> np.ndarray:
-    return np.packbits(np.hstack([signs > 0, signs == 0]), axis=1)

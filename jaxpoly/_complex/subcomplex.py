@@ -1,9 +1,17 @@
-"""A closed set of cells, and its topology."""
+"""A closed set of cells, its topology and its surface."""
 
+import os
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jaxpoly import _geometry
 from jaxpoly._complex.cellular import Cellular
-from jaxpoly._complex.skeleton import Skeleton
+from jaxpoly._complex.files import read_path, replacing
+from jaxpoly._complex.sides import Sides, outcome
+from jaxpoly._complex.skeleton import Skeleton, take
+from jaxpoly._errors import InputError
 from jaxpoly._network import Box, Network
 from jaxpoly._topology import Selector, betti_numbers, components
 
@@ -17,10 +25,16 @@ class Subcomplex(Cellular):
     """A decision boundary, a level set or a class region. It numbers its own cells."""
 
     def __init__(
-        self, network: Network, domain: Box | None, skeleton: Skeleton, selector: Selector, name: str
+        self,
+        network: Network,
+        domain: Box | None,
+        skeleton: Skeleton,
+        selector: Selector,
+        name: str,
+        solid: bool = False,
     ) -> None:
         super().__init__(network, domain, skeleton, skeleton.cells(selector))
-        self._name = name
+        self._selector, self._name, self._solid = selector, name, solid
 
     def betti(self, *, compactified: bool = False) -> tuple[int, ...]:
         """The d + 1 Betti numbers over GF(2). `compactified` adds one point at infinity, always."""
@@ -30,5 +44,73 @@ class Subcomplex(Cellular):
         """How many connected components are bounded, and how many are not."""
         return Components(*components(self._cells.fine, 1)[0].tolist())
 
+    def measure(self) -> float:
+        """A decision boundary's (d - 1)-volume, or the d-volume of a level set or a class region.
+
+        It is infinite if the set is unbounded in that dimension, or is a boundary that fills whole regions.
+        """
+        if self._solid:
+            return float(self.volumes(self.dimension).sum())
+        return np.inf if len(self._cells[self.dimension]) else float(self.volumes(self.dimension - 1).sum())
+
+    def mesh(self) -> _geometry.Mesh:
+        """Shared `vertices`, and `faces`: triangles for d = 3, segments for d = 2.
+
+        A decision boundary's normals point toward F > 0, or toward the class with the higher index. A
+        segment's normal is on its right. Where the boundary fills whole regions, the mesh is their border.
+        A level set or a class region gives its closed surface, with outward normals.
+        """
+        if self.dimension not in (2, 3):
+            raise InputError(
+                f"A mesh needs 2 or 3 inputs, but the network has {self.dimension}. Use vertices and "
+                "boundary_matrix(k), or restrict it to a plane or a 3-space with slice_through."
+            )
+        if self._cells.fine[1].unbounded.any():
+            raise InputError(
+                f"This {self._name} is unbounded, so its mesh needs a box. "
+                "Pass domain=jaxpoly.Box(lower, upper) to complex_of."
+            )
+        faces, cells = _geometry.simplices(self._cells, _geometry.surface_cells(self._cells, self._solid))
+        walls = self._cells[0].zero[:, 0]
+        faces = _geometry.oriented(faces, walls, lambda some: self._is_backward(faces[some], cells[some]))
+        return _geometry.surface_mesh(self._cells, self.vertices, faces)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes `mesh()` to a `.ply` or an `.obj` file, atomically."""
+        path = read_path(path)
+        write, mesh = _geometry.mesh_writer(path), self.mesh()
+        with replacing(path) as stream:
+            write(stream, mesh)
+
     def __repr__(self) -> str:
-        return f"Subcomplex({self._name} of {self.network!r} on {self._where()}, f_vector={self.f_vector})"
+        return f"Subcomplex({self._name} of {self._title()}, f_vector={self.f_vector})"
+
+    def _facts(self) -> dict[str, object]:
+        facts = {"set": self._name} | super()._facts()
+        return facts | {"topology": self._topology()} if self._is_small() else facts
+
+    def _topology(self) -> str:
+        return "Betti numbers {}; components: {} bounded, {} unbounded".format(
+            self.betti(), *self.components()
+        )
+
+    def _is_backward(
+        self, faces: Int[np.ndarray, "n d"], cells: Int[np.ndarray, " n"]
+    ) -> Bool[np.ndarray, " n"]:
+        """Whether each face, a part of that (d - 1)-cell, has its normal the wrong way round."""
+        skeleton, k = self._skeleton, self.dimension - 1
+        places, part_of_cell = self._cells.places(k), np.empty(len(self._cells[k]), np.int64)
+        part_of_cell[places[places >= 0]] = np.flatnonzero(places >= 0)
+        own = self._cells.fine[k].positive[part_of_cell[cells]], self._cells.fine[k].zero[part_of_cell[cells]]
+        sides = Sides(skeleton.problem)
+        normals = sides.normals(take(skeleton.vertices, self._cells.vertex_rows[faces.ravel()]))
+
+        def height(steps: np.ndarray) -> np.ndarray:
+            positive, zero, leaves = sides.beside(*own, steps)
+            if self._solid:
+                return leaves | ~self._selector.holds(positive, zero)
+            return np.where(
+                leaves, outcome(skeleton.columns, *own), outcome(skeleton.columns, positive, zero)
+            )
+
+        return height(normals) < height(-normals)

@@ -1,0 +1,52 @@
+"""What lies on each side of a mesh's face, in exact arithmetic."""
+
+from itertools import pairwise
+
+import numpy as np
+from jaxtyping import Bool, Float, Shaped
+
+from jaxpoly._complex.columns import Columns, Words, pack, unpack
+from jaxpoly._complex.referee import Referee
+from jaxpoly._exact import signs_of
+from jaxpoly._kernel import Vertices
+
+
+class Sides(Referee):
+    """It needs no cell but the face itself, so it serves a boundary that was found alone."""
+
+    def normals(self, corners: Vertices) -> Shaped[np.ndarray, "faces d"]:
+        """Of the faces whose d corners come in turn, as integers."""
+        d = self._problem.columns.dimension
+        points = self._intersect(corners).reshape(-1, d, d + 1)
+        first, rest = points[:, :1], points[:, 1:]
+        edges = rest[..., :d] * first[..., d:] - first[..., :d] * rest[..., d:]
+        return edges[:, 0, ::-1] * [1, -1] if d == 2 else np.cross(edges[:, 0], edges[:, 1])
+
+    def beside(
+        self, positive: Words, zero: Words, steps: Shaped[np.ndarray, "faces d"]
+    ) -> tuple[Words, Words, Bool[np.ndarray, " faces"]]:
+        """The signs of the regions that small steps off these cells enter, and which steps leave the box."""
+        columns = self._problem.columns
+        active, open_signs = unpack(positive, columns.bits), unpack(zero, columns.bits)
+        ends = np.cumsum([0, *columns.neurons])
+        # A neuron's map depends on the signs of the layers before it, so they are settled in order.
+        for first, last in pairwise(ends):
+            cells, neurons = np.nonzero(open_signs[:, first:last])
+            gradients = self._network.rows(active, cells, first + neurons)[:, :-1]
+            signs = signs_of((gradients * steps[cells]).sum(1))
+            active[cells, first + neurons], open_signs[cells, first + neurons] = signs > 0, signs == 0
+        outward = np.repeat(signs_of(steps), 2, 1) == np.tile([-1, 1], columns.dimension)
+        leaves = (outward & unpack(zero, np.arange(2 * columns.dimension))).any(1)
+        positive, zero = (pack(flags, columns.bits, columns.layout.words) for flags in (active, open_signs))
+        return positive, zero, leaves
+
+
+def outcome(columns: Columns, positive: Words, zero: Words) -> Float[np.ndarray, " cells"]:
+    """The output's sign, or the mean index of the top logits. Normals point to where this is greater."""
+    positive, zero = (
+        unpack(words, columns.public_bits[-columns.outputs :]) for words in columns.relabel(positive, zero)
+    )
+    if columns.outputs == 1:
+        return (2.0 * positive + zero - 1)[:, 0]
+    top = positive | zero
+    return top @ np.arange(columns.outputs) / top.sum(1)

@@ -1,0 +1,20 @@
+"""Coordinates for the cells: points, volumes, affine maps and meshes, for all cells at once."""
+
+from jaxpoly._geometry.affine import neuron_planes, output_maps
+from jaxpoly._geometry.export import mesh_writer
+from jaxpoly._geometry.mesh import Mesh, oriented, simplices, surface_cells, surface_mesh
+from jaxpoly._geometry.polyhedra import interior_points, shortest_edges, volumes
+
+__all__ = [
+    "Mesh",
+    "interior_points",
+    "mesh_writer",
+    "neuron_planes",
+    "oriented",
+    "output_maps",
+    "shortest_edges",
+    "simplices",
+    "surface_cells",
+    "surface_mesh",
+    "volumes",
+]

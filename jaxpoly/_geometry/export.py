@@ -1,0 +1,48 @@
+"""Meshes as PLY and OBJ files, with every digit of their coordinates. The plane lies at z = 0."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpoly._errors import InputError
+from jaxpoly._geometry.mesh import Mesh
+
+_LINES = 2**16  # formatted at once
+
+
+def mesh_writer(path: Path) -> Callable[[BinaryIO, Mesh], None]:
+    writers = {".ply": _write_ply, ".obj": _write_obj}
+    if path.suffix.lower() not in writers:
+        raise InputError(f"A mesh needs a file name that ends in .ply or .obj, but got '{path}'.")
+    return writers[path.suffix.lower()]
+
+
+def _write_ply(stream: BinaryIO, mesh: Mesh) -> None:
+    vertices, faces = mesh
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [f"property double {axis}" for axis in "xyz"]
+    if faces.shape[1] == 2:
+        header += [f"element edge {len(faces)}", "property int vertex1", "property int vertex2"]
+        records = faces.astype("<i4")
+    else:
+        header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
+        records = np.empty(len(faces), [("count", "u1"), ("corners", "<i4", 3)])
+        records["count"], records["corners"] = 3, faces
+    stream.write("\n".join([*header, "end_header\n"]).encode())
+    stream.write(_in_space(vertices).astype("<f8").tobytes())
+    stream.write(records.tobytes())
+
+
+def _write_obj(stream: BinaryIO, mesh: Mesh) -> None:
+    vertices, faces = mesh
+    face = "l %d %d\n" if faces.shape[1] == 2 else "f %d %d %d\n"
+    for line, rows in ("v %r %r %r\n", _in_space(vertices)), (face, faces + 1):
+        for block in np.split(rows, range(_LINES, len(rows), _LINES)):
+            stream.write((line * len(block) % tuple(block.ravel().tolist())).encode())
+
+
+def _in_space(vertices: Float[np.ndarray, "vertices d"]) -> Float[np.ndarray, "vertices 3"]:
+    return np.pad(vertices, ((0, 0), (0, 3 - vertices.shape[1])))
