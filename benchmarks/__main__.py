@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import boundary, paper, slices, vertices
+from benchmarks import boundary, paper, slices, tropical, vertices
 from benchmarks.common import Options, isolated
 from benchmarks.machine import describe_machine
 
@@ -20,6 +20,7 @@ SUITES = {
     "paper": paper.paper,
     "first-call": paper.first_call,
     "slices": slices.slices,
+    "tropical": tropical.tropical,
     "scale": vertices.scale,
 }
 

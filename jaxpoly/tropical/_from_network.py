@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
+from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._errors import InputError
 from jaxpoly._network import Box, Network, read_layers
 from jaxpoly.tropical._algebra import Polynomial, Rational
@@ -18,7 +19,7 @@ from jaxpoly.tropical._bounds import Bound, most_regions
 from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points, read_scalar, union
 from jaxpoly.tropical._pullback import terms_of
-from jaxpoly.tropical._regions import Regions
+from jaxpoly.tropical._regions import Regions, open_components
 from jaxpoly.tropical._stages import Stage, as_network, evaluate, read_floats, read_stages, to_fractions
 from jaxpoly.tropical._terms import Array, is_traced
 
@@ -76,7 +77,7 @@ class _OfNetwork:
     @property
     def domain(self) -> Box | None:
         """The box in which the terms were read. Outside it f ⊘ g is not the network."""
-        return self._regions.options["domain"]
+        return self._regions.domain
 
     @cached_property
     def network(self) -> Network:
@@ -152,10 +153,19 @@ class NetworkRational(_OfNetwork, Rational):
         """The network's values, computed through its layers: f and g are huge beside their difference."""
         return evaluate(self._own_stages, points)[..., 0][()]
 
+    def decision_boundary(self, level: float = 0.0) -> Subcomplex:
+        """Where the function equals `level`. Plateaus aside, it lies in `level_hypersurface(level)`."""
+        return self._complex_at(level).decision_boundary()
+
     def component_bounds(self, level: float = 0.0) -> ComponentBounds:
         """How many components the open sets above and below the level have, beside lin(f) and lin(g)."""
-        above, below = self._regions.components(self._own_stages, read_level(level))
+        cx = self._complex_at(level)
+        above, below = open_components(cx, 1), open_components(cx, -1)
         return ComponentBounds(Bound(above, len(self.numerator)), Bound(below, len(self.denominator)))
+
+    def _complex_at(self, level: float, domain: Box | None = None) -> Complex:
+        """The level is taken off exactly, where `complex_of` would round it into the bias."""
+        return self._regions.complex_of(as_network(self._own_stages, read_level(level)), domain)
 
     def _affine_maps(self) -> Int[np.ndarray, "regions d+1"]:
         """Exact, up to one common factor."""
@@ -192,6 +202,7 @@ def rational_of(
     `thresholds` makes the activation max(z, t). It is one number for all hidden neurons, or a list with an
     entry per layer, each a number or one per neuron. The output layer's entry may be left out, and -inf
     leaves a neuron unbent. With a `domain`, only the terms that are the maximum somewhere in it are kept.
+    `output=(i, j)` adds a layer that takes the difference of two logits, so that nothing rounds.
     `params` and the other keywords are those of `jaxpoly.complex_of`.
     """
     layers = read_layers(params, negative_slope)
@@ -201,7 +212,7 @@ def rational_of(
             "Call it outside jit, vmap and grad. Its result can be evaluated inside them."
         )
     stages = read_stages(layers, thresholds, output)
-    regions = Regions(stages, {"domain": domain, "max_vertices": max_vertices, "progress": progress})
+    regions = Regions(stages, domain, max_vertices=max_vertices, progress=progress)
     return NetworkRational(stages, regions, 0) if len(stages[-1].bias) == 1 else NetworkMap(stages, regions)
 
 

@@ -13,33 +13,41 @@ thus told apart by bits alone. No two numbers are compared, and no weight can ca
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, Shaped, UInt32
 
+from jaxpoly._topology.keys import group
 from jaxpoly.tropical._points import Points, integer_matmul
 from jaxpoly.tropical._stages import Stage, to_fractions
 from jaxpoly.tropical._terms import Terms
 
 Signs = Sequence[UInt32[np.ndarray, "regions words"]]  # for each stage, a bit for each unit with z > t
 
-_TILE = 1024
+_TILE = 512
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, and spreads low bits over the high ones
 
 
 def pack(bits: Bool[np.ndarray, "rows units"]) -> UInt32[np.ndarray, "rows words"]:
-    packed = np.zeros((len(bits), -(-bits.shape[1] // 32) * 4), dtype=np.uint8)
-    packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1)
-    return packed.view(np.uint32)
+    padded = np.zeros((len(bits), -(-bits.shape[1] // 32) * 32), dtype=bool)
+    padded[:, : bits.shape[1]] = bits
+    return np.packbits(padded).view(np.uint32).reshape(len(bits), -1)
 
 
 def refine(
     groups: Int[np.ndarray, " regions"], words: UInt32[np.ndarray, "regions words"]
-) -> Int[np.ndarray, " regions"]:
-    """Number the distinct pairs of a group and a row of words."""
+) -> tuple[Int[np.ndarray, " regions"], Int[np.ndarray, " finer"]]:
+    """Number the distinct pairs of a group and a row of words, and name a region that has each."""
     for word in words.T:
-        groups = np.unique(groups << 32 | word, return_inverse=True)[1]
-    return groups
+        pairs = (groups << 32 | word).view(np.uint64)
+        order, starts = group(
+            np.stack([pairs * _MIXER, pairs])
+        )  # the second key is no hash, so this is exact
+        groups = np.empty_like(groups)
+        groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return groups, order[starts[:-1]]
 
 
 def terms_of(
@@ -48,19 +56,25 @@ def terms_of(
     """F or G of one unit of the last stage, and the term that is the maximum on each region."""
     start = np.zeros((1, 2 * len(stages[-1].bias) + 1), dtype=int)
     start[0, unit if numerator else len(stages[-1].bias) + unit] = 1
-
-    def exactly() -> tuple[Points, np.ndarray]:
-        steps, denominator = _exact_steps(stages)
-        rows, groups = _pull_back(steps, signs, start.astype(object))
-        return Points(rows, denominator), groups
-
     with np.errstate(all="ignore"):
         steps = [_step(stage, first=depth == 0) for depth, stage in enumerate(stages)]
         rounded, groups = _pull_back(steps, signs, start.astype(np.float64))
     if np.isfinite(rounded).all() and not _may_underflow(stages):
-        return Terms(lambda: exactly()[0], rounded, essential=True), groups
-    points, groups = exactly()
+        return Terms(partial(_exact_terms, stages, signs, start), rounded, essential=True), groups
+    points, groups = _pull_back_exactly(stages, signs, start)
     return Terms(points, essential=True), groups
+
+
+def _exact_terms(stages: Sequence[Stage], signs: Signs, start: Int[np.ndarray, "1 columns"]) -> Points:
+    return _pull_back_exactly(stages, signs, start)[0]
+
+
+def _pull_back_exactly(
+    stages: Sequence[Stage], signs: Signs, start: Int[np.ndarray, "1 columns"]
+) -> tuple[Points, Int[np.ndarray, " regions"]]:
+    steps, denominator = _exact_steps(stages)
+    rows, groups = _pull_back(steps, signs, start.astype(object))
+    return Points(rows, denominator), groups
 
 
 class _Step(NamedTuple):
@@ -117,15 +131,13 @@ def _pull_back(
         bends = weights[:, :units] * step.bend[0]
         if step.bend[1].any():
             bends += weights[:, units:-1] * step.bend[1]
-        finer = refine(groups, signs[depth] & pack(bends > 0)[groups])
-        member = np.empty(finer.max() + 1, dtype=np.int64)
-        member[finer] = np.arange(len(finer))
+        finer, member = refine(groups, signs[depth] & pack(bends > 0).take(groups, 0))
         parents = groups[member]
-        active = np.unpackbits(signs[depth][member].view(np.uint8), axis=1, count=units).view(bool)
-        weights = product(weights, step.straight)[parents]
+        active = np.unpackbits(signs[depth].take(member, 0).view(np.uint8), axis=1, count=units).view(bool)
+        weights = product(weights, step.straight).take(parents, 0)
         for start in range(0, len(member), _TILE):
             tile = slice(start, start + _TILE)
-            bend = bends[parents[tile]]
+            bend = bends.take(parents[tile], 0)
             on = bend * active[tile]
             weights[tile] += product(on, step.on) + product(bend - on, step.off)
         groups = finer

@@ -4,65 +4,107 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int, UInt32
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-import jaxpoly
-from jaxpoly._network import Layer, Network
+from jaxpoly import _memory
+from jaxpoly._complex import Complex, complex_of
+from jaxpoly._network import Box, Layer, Network
+from jaxpoly._topology import Index
+from jaxpoly._topology.keys import group, row_keys
 from jaxpoly.tropical._pullback import pack, refine
 from jaxpoly.tropical._stages import Stage, as_network
+
+Words = UInt32[np.ndarray, "cells words"]
 
 
 class Regions:
     """The full-dimensional cells that the bent units cut out. `options` are keywords of `complex_of`."""
 
-    def __init__(self, stages: Sequence[Stage], options: dict[str, Any]) -> None:
-        self.options = options
+    def __init__(self, stages: Sequence[Stage], domain: Box | None, **options: Any) -> None:
+        self.domain, self._options = domain, options
         self.dimension = len(stages[0].kernel)
+        self._bent = [stage.bent for stage in stages]
         *hidden, last = as_network(stages).layers
         # A constant output cuts nothing.
         constant = Layer(np.zeros((len(last.kernel), 1)), np.ones(1), np.zeros(0))
-        self._complex = jaxpoly.complex_of(Network([*hidden, constant]), **options)
-        cells = self._complex.cells(self.dimension)
-        self.signs, start = [], 0
-        for stage in stages:
-            active = cells[:, start : start + stage.bent.sum()] > 0
-            start += active.shape[1]
-            if not stage.bent.all():
-                neurons, active = active, np.zeros((len(cells), len(stage.bent)), dtype=bool)
-                active[:, stage.bent] = neurons
-            self.signs.append(pack(active))
+        self._complex = self.complex_of(Network([*hidden, constant]))
+        self._words = self._sign_words()
+        ends = np.cumsum([-(-len(bent) // 32) for bent in self._bent])
+        self.signs = np.split(self._words, ends[:-1], axis=1)
+
+    def complex_of(self, network: Network, domain: Box | None = None) -> Complex:
+        """With the same keywords, and by default on the same domain."""
+        return complex_of(network, domain=self.domain if domain is None else domain, **self._options)
 
     def __len__(self) -> int:
-        return len(self.signs[0])
+        return len(self._words)
 
     def after_each_stage(self) -> list[int]:
         """How many regions the stages so far cut out."""
         groups, counts = np.zeros(len(self), dtype=np.int64), []
         for words in self.signs:
-            groups = refine(groups, words)
-            counts.append(int(groups.max()) + 1)
+            groups, members = refine(groups, words)
+            counts.append(len(members))
         return counts
 
     def pieces(self, labels: Int[np.ndarray, " regions"]) -> int:
         """How many sets are left when regions with the same label join across their shared facets."""
-        from scipy.sparse import coo_array
-
+        labels = labels[Index(self._words).find(self._pack(self._complex.cells(self.dimension) > 0))]
         first, second = self._complex.dual_graph().nonzero()
         joined = labels[first] == labels[second]
-        return _components(coo_array((joined[joined], (first[joined], second[joined])), (len(self),) * 2))
+        graph = sparse.coo_array((joined[joined], (first[joined], second[joined])), (len(self),) * 2)
+        return _components(graph)
 
-    def components(self, stages: Sequence[Stage], level: float) -> tuple[int, int]:
-        """Of the open sets where the one output of these stages is above and below the level."""
-        cx, d = jaxpoly.complex_of(as_network(stages, level), **self.options), self.dimension
-        counts = []
-        for side in (1, -1):
-            facets, regions = (np.flatnonzero(cx.cells(k)[:, -1] == side) for k in (d - 1, d))
-            incidence = cx.boundary_matrix(d).tocsr()[facets][:, regions].astype(bool)
-            counts.append(_components(incidence.T @ incidence))
-        return counts[0], counts[1]
+    def _sign_words(self) -> Words:
+        """Where every vertex is simple, the regions are their orthants, and no other cell need be built."""
+        cx, d = self._complex, self.dimension
+        signs = cx.signs
+        zeros = np.hstack([signs, cx.wall_signs(0)]) == 0
+        if not len(signs) or np.count_nonzero(zeros) != d * len(signs):
+            return self._pack(cx.cells(d) > 0)
+        # A wall has only its inside, so releasing it sets no bit.
+        bits = self._pack(np.eye(zeros.shape[1], signs.shape[1], dtype=bool))
+        basis = (np.flatnonzero(zeros) % zeros.shape[1]).reshape(-1, d)
+        return _orthants(self._pack(signs > 0), basis, bits)
+
+    def _pack(self, active: Bool[np.ndarray, "cells N"]) -> Words:
+        """From a flag for each neuron to a bit for each unit. Each stage starts a word."""
+        words, start = [], 0
+        for bent in self._bent:
+            units = neurons = active[:, start : start + bent.sum()]
+            start += neurons.shape[1]
+            if not bent.all():
+                units = np.zeros((len(active), len(bent)), dtype=bool)
+                units[:, bent] = neurons
+            words.append(pack(units))
+        return np.hstack(words)
 
 
-def _components(graph: Any) -> int:
-    from scipy.sparse.csgraph import connected_components
+def open_components(cx: Complex, side: int) -> int:
+    """Of the open set where the output has this sign."""
+    d = cx.dimension
+    facets, regions = (np.flatnonzero(cx.cells(k)[:, -1] == side) for k in (d - 1, d))
+    incidence = cx.boundary_matrix(d).tocsr()[facets][:, regions].astype(bool)
+    return _components(incidence.T @ incidence)
 
+
+def _orthants(vertices: Words, basis: Int[np.ndarray, "cells d"], bits: Words) -> Words:
+    """The distinct rows that come of setting any of a vertex's d zeros, `bits[basis]` (Lemma 21)."""
+    count, d = basis.shape
+    _memory.require(64 * count * 2**d, "The regions")
+    keys, changes = np.empty((2, 2**d, count), dtype=np.uint64), row_keys(bits)
+    keys[:, 0] = row_keys(vertices)
+    for i, zero in enumerate(basis.T):
+        np.add(keys[:, : 2**i], changes.take(zero, 1)[:, None], out=keys[:, 2**i : 2 ** (i + 1)])
+    order, starts = group(keys.reshape(2, -1))
+    orthant, vertex = np.divmod(order[starts[:-1]], count)
+    regions = vertices.take(vertex, 0)
+    for i, zero in enumerate(basis.T):
+        regions |= bits.take(zero.take(vertex), 0) * (orthant[:, None] >> i & 1).astype(np.uint32)
+    return regions
+
+
+def _components(graph: sparse.sparray) -> int:
     return int(connected_components(graph, directed=False)[0])

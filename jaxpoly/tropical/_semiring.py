@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
@@ -57,14 +58,17 @@ class Semiring:
     def sum(self, a: ArrayLike, axis: Axis = None) -> Float[Array, "*rest"]:
         """⊕ along an axis, or over everything."""
         x = self._elements(_library(a), a)
-        return (x.max if self.zero < 0 else x.min)(axis=axis, initial=self.zero)
+        return (x.max if self.zero < 0 else x.min)(axis=_read_axis(axis, x.ndim), initial=self.zero)
 
     def product(self, a: ArrayLike, axis: Axis = None) -> Float[Array, "*rest"]:
         """⊙ along an axis, or over everything."""
-        return self._elements(_library(a), a).sum(axis=axis)
+        x = self._elements(_library(a), a)
+        return x.sum(axis=_read_axis(axis, x.ndim))
 
     def eye(self, n: int) -> Float[np.ndarray, "n n"]:
         """The identity matrix."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError(f"eye needs an int n >= 0, but got {n!r}.")
         return np.where(np.eye(n, dtype=bool), self.one, self.zero)
 
     def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*batch n m"]:
@@ -156,6 +160,15 @@ def _floats(xp: ModuleType, a: Any) -> Any:
     if on_device and jnp.issubdtype(x.dtype, jnp.floating):
         return x
     return xp.asarray(x.astype(float))
+
+
+def _read_axis(axis: Axis, ndim: int) -> Axis:
+    try:
+        return None if axis is None else normalize_axis_tuple(axis, ndim)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"axis must be None, or distinct axes of the operand's {ndim}, but got {axis!r}."
+        ) from error
 
 
 def _check_broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> None:

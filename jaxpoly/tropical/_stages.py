@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxpoly._complex.problem import is_index
 from jaxpoly._errors import InputError
 from jaxpoly._network import Layer, Network
 from jaxpoly.tropical._points import read_numbers
@@ -82,11 +83,13 @@ def _select(stages: list[Stage], output: Any) -> list[Stage]:
     count = len(stages[-1].bias)
     is_pair = isinstance(output, tuple | list) and len(output) == 2
     chosen = list(output) if is_pair else [output]
-    if not all(isinstance(j, int | np.integer) and 0 <= j < count for j in chosen):
-        raise InputError(f"output must be an int from 0 to {count - 1}, or a pair of them, not {output!r}.")
+    if not all(is_index(j, count) for j in chosen) or (is_pair and chosen[0] == chosen[1]):
+        raise InputError(
+            f"output must be a logit from 0 to {count - 1}, or a pair of different ones, but got {output!r}."
+        )
     # A difference is one more layer, since folding it into the last would round.
     difference = [Stage.affine(np.array([[1.0], [-1.0]]), np.zeros(1))] if is_pair else []
-    return [*stages[:-1], stages[-1].take(chosen), *difference]
+    return [*stages[:-1], stages[-1].take([int(j) for j in chosen]), *difference]
 
 
 def evaluate(stages: Sequence[Stage], points: Any) -> Float[Array, "*points outputs"]:

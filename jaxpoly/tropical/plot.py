@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-import jaxpoly
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._network import Box
 from jaxpoly.tropical import _format
 from jaxpoly.tropical._algebra import Polynomial
 from jaxpoly.tropical._from_network import NetworkRational, read_level
 from jaxpoly.tropical._hypersurface import Cell, Hypersurface
-from jaxpoly.tropical._stages import as_network
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,8 +100,7 @@ def boundary(
 
 def _level_set(nu: NetworkRational, level: float, corners: Corners) -> tuple[np.ndarray, np.ndarray]:
     """The edges of the level set, less those inside a plateau, and its isolated points."""
-    options = {**nu._regions.options, "domain": Box(*corners)}
-    cx = jaxpoly.complex_of(as_network(nu._own_stages, level), **options)
+    cx = nu._complex_at(level, Box(*corners))
     beside_a_slope = cx.boundary_matrix(2) @ (cx.cells(2)[:, -1] != 0).astype(int) > 0
     on_level = cx.cells(1)[:, -1] == 0
     ends = cx.boundary_matrix(1).tocsc()

@@ -29,7 +29,9 @@ def cloud(kind, count, d, seed):
     }[kind]()
 
 
-kinds = pytest.mark.parametrize("kind", "normal lattice tenths rotated flat thin far scales".split())
+kinds = pytest.mark.parametrize(
+    "kind", ["normal", "lattice", "tenths", "rotated", "flat", "thin", "far", "scales"]
+)
 
 
 def as_set(points):

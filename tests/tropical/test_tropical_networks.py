@@ -1,11 +1,14 @@
+import pickle
 from fractions import Fraction
 
+import flax.linen as nn
 import jax
 import networks
 import numpy as np
 import pytest
 import tropical_oracles as oracle
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import connected_components
 
 import jaxpoly
 from jaxpoly import Box, InputError, Network
@@ -36,7 +39,7 @@ TWO_LAYERS = mlp(THREE_LINES, ([[1, -1, 1], [-1, 2, 1]], [-1, -1]), ([[1, -1]], 
 def test_a_threshold_on_the_output():
     nu = rational_of(mlp(([[1]], [0]), ([[-2]], [3])), thresholds=[0, 1])
     assert nu == (3 + 1 * t**2) / (0 + t**2)
-    assert nu.neuron(-1, 0).H == Polynomial([3], [0])
+    assert nu.neuron(-1, 0).H.terms() == {(0,): 3}
     assert_array_equal(nu([[-1], [0.5], [4]]), [3, 2, 1])
 
 
@@ -45,6 +48,7 @@ def test_the_diamond():
     assert nu == 1 * x * y / (0 + x**2 + y**2 + x**2 * y**2)
     surface, corners = nu.level_hypersurface(), [[-1, 0], [0, -1], [0, 1], [1, 0]]
     assert sorted(surface.vertices.tolist()) == corners
+    assert sorted(nu.decision_boundary().vertices.tolist()) == corners
     assert_array_equal(surface.rays, surface.vertices[surface.ray_origins])
     assert sorted((len(cell.rays), cell.weight) for cell in surface.cells(1)) == [(0, 1)] * 4 + [(1, 2)] * 4
     assert (np.abs(np.diff(surface.vertices[surface.edges], axis=1)) == 1).all()
@@ -148,6 +152,41 @@ def test_bounds(maker):
     assert 1 <= counts.maps <= counts.pieces <= counts.regions <= counts.bound == 11 * 7
     assert max(len(nu.numerator), len(nu.denominator)) <= counts.regions == nu.layer_bounds()[-1].actual
     assert all(actual <= bound for actual, bound in [*nu.layer_bounds(), *nu.component_bounds(0.25)])
+
+
+@makers
+@pytest.mark.parametrize("domain", [None, Box(-1, 1)], ids=["everywhere", "box"])
+def test_counts_and_terms_against_the_cells_of_the_complex(maker, domain):
+    for widths in [(2, 6, 5, 1), (3, 5, 4, 1), (3, 2, 3, 1)]:
+        network = model(getattr(networks, maker)(widths, 11))
+        nu, cx = rational_of(network, domain=domain), jaxpoly.complex_of(network, domain=domain)
+        cells, region = np.unique(cx.cells(widths[0])[:, :-1], axis=0, return_inverse=True)
+        maps = [oracle.affine_map(network.layers, signs) for signs in cells]
+        labels = np.array([maps.index(each) for each in maps])[region]
+        joined = cx.dual_graph().toarray() * (labels[:, None] == labels)
+        assert nu.region_counts()[:3] == (len(cells), connected_components(joined)[0], len(set(maps)))
+        points = np.random.default_rng(0).uniform(-1, 1, (50, widths[0]))
+        f, g = nu.numerator(points), nu.denominator(points)
+        assert_allclose(f - g, network(points)[:, 0], atol=1e-13 * max(1, np.abs(g).max()))
+
+
+def test_a_default_flax_initialization():
+    module = nn.Sequential([nn.Dense(8), nn.relu, nn.Dense(8), nn.relu, nn.Dense(1)])
+    params = module.init(jax.random.key(0), POINTS)
+    nu = rational_of(params)
+    assert_allclose(
+        nu.numerator(POINTS) - nu.denominator(POINTS), module.apply(params, POINTS)[:, 0], atol=1e-5
+    )
+    assert not nu.numerator.coefficients.any()
+    assert len(nu.numerator) == len(nu.numerator.newton_polytope().vertices)
+    assert pickle.loads(pickle.dumps(nu)) == nu
+
+
+def test_the_level_is_taken_off_exactly():
+    # The plateau is at 1 + 1e-30, but 1e-30 - 1 rounds to -1.
+    nu = rational_of(mlp(([[1], [1]], [0, -1]), ([[1, -1]], [1e-30])))
+    assert nu.decision_boundary(1).f_vector == (1, 0)
+    assert nu.component_bounds(1).above.actual == 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -261,6 +300,8 @@ def test_scaling_to_integers(slope):
         (lambda: rational_of(TWO_LAYERS, thresholds=np.nan), "finite or -inf"),
         (lambda: rational_of(TWO_LAYERS, thresholds=Fraction(1, 3)), "float64"),
         (lambda: rational_of(TWO_LAYERS, output=1), "from 0 to 0"),
+        (lambda: rational_of(TWO_LAYERS, output=(0, 0)), "different"),
+        (lambda: rational_of(TWO_LAYERS, domain=(0, 1)), "Box"),
         (lambda: rational_of(TWO_LAYERS).neuron(3, 0), "layer"),
         (lambda: rational_of(TWO_LAYERS).neuron(1, 2), "index"),
         (lambda: rational_of(TWO_LAYERS).component_bounds(np.inf), "finite"),

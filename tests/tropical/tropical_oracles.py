@@ -100,3 +100,15 @@ def minkowski_recursion(layers, thresholds=None):
             units.append((weighted_sum(d, above), weighted_sum(d, below), h))
         result.append(units)
     return result
+
+
+def affine_map(layers, signs):
+    """The weights, then the bias, of the first output where the hidden neurons have these signs."""
+    exact, signs = np.frompyfunc(Fraction, 1, 1), iter(signs)
+    rows = np.eye(len(layers[0][0]) + 1, len(layers[0][0]), dtype=object)
+    for kernel, bias, slopes in layers:
+        rows = rows @ exact(kernel)
+        rows[-1] += exact(bias)
+        for j, slope in enumerate(slopes):
+            rows[:, j] *= 1 if next(signs) > 0 else Fraction(slope)
+    return tuple(rows[:, 0])
