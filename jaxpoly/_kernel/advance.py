@@ -8,9 +8,11 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int
 
+from jaxpoly._kernel.assemble import assemble, equations
+from jaxpoly._kernel.lanes import running
 from jaxpoly._kernel.propose import propose, stuck
 from jaxpoly._kernel.signs import error_radius, evaluate, zero_coordinates
-from jaxpoly._kernel.solve import assemble, coordinates, guesses, solve
+from jaxpoly._kernel.solve import coordinates, guesses, solve
 from jaxpoly._kernel.state import BATCH_AXIS, Cursor, Plan, Selection, Store, Vertices, put, read, take, write
 from jaxpoly._kernel.weights import Weights
 
@@ -70,13 +72,16 @@ def _solve_and_filter(
     layout, lanes = plan.layout, np.arange(plan.tile, dtype=np.int32)
     # The cursor moves on to the next layer as soon as the last round of this one is proposed.
     layer = jnp.maximum(cursor.layer - (cursor.round == 0), 0)
+    listed = equations(weights)
     proposed = (cursor.layer > 0) | (cursor.round > 0)
 
-    def step(at: Array, carry: tuple[Store, Array]) -> tuple[Store, Array]:
-        store, doubts = carry
-        positive, zero, basis = (read(part, at, plan.tile).T for part in store.vertices[:3])
+    def fetch(at: Array, carry: tuple[Store, Array]) -> list[Array]:
+        return [read(part, at, plan.tile).T for part in carry[0].vertices[:3]]
 
-        rows, exposure = assemble(layout, weights, positive, basis, layer)
+    def step(at: Array, candidates: list[Array], carry: tuple[Store, Array]) -> tuple[Store, Array]:
+        (positive, zero, basis), (store, doubts) = candidates, carry
+
+        rows, exposure = assemble(plan, weights, listed, positive, jnp.where(at + lanes < stop, basis, 0))
         solution = solve(rows, guesses(layout, weights, positive))
 
         structural = zero.at[0].set(zero[0] | zero_coordinates(layout, weights, basis))
@@ -88,7 +93,7 @@ def _solve_and_filter(
         point, error = coordinates(weights, solution.point, radius, structural[0])
 
         doubted = lacking & ~passes
-        queue = doubts + jnp.cumsum(doubted, dtype=np.int32)
+        queue = doubts + running(doubted.astype(float)).astype(np.int32)
         vertices = store.vertices._replace(
             positive=write(store.vertices.positive, at, jnp.where(passes, signs.positive, positive).T),
             zero=write(store.vertices.zero, at, jnp.where(passes, signs.zero, zero).T),
@@ -101,5 +106,5 @@ def _solve_and_filter(
             segments=write(store.segments, at, jnp.zeros(plan.tile, np.uint64)),
         ), queue[-1]
 
-    store, doubts = plan.tiled(cursor.located, stop, plan.tile, step, (store, cursor.doubts))
+    store, doubts = plan.rewriting(cursor.located, stop, plan.tile, fetch, step, (store, cursor.doubts))
     return store, cursor._replace(located=stop, doubts=doubts)

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Int, Int8, UInt32
 
+from jaxpoly._kernel.lanes import fold
 from jaxpoly._kernel.layout import WORD, words_for
 
 NONE, ONE, ALL = np.uint32(0), np.uint32(1), np.uint32(0xFFFFFFFF)
@@ -14,7 +15,7 @@ NONE, ONE, ALL = np.uint32(0), np.uint32(1), np.uint32(0xFFFFFFFF)
 def pack(flags: Bool[Array, "width tile"]) -> UInt32[Array, "words tile"]:
     grouped = flags.reshape(words_for(len(flags)), -1, flags.shape[1])
     values = ONE << np.arange(grouped.shape[1], dtype=np.uint32)[:, None]
-    return lax.reduce(jnp.where(grouped, values, NONE), NONE, lax.bitwise_or, (1,))
+    return fold(lax.bitwise_or, jnp.where(grouped, values, NONE).swapaxes(0, 1))
 
 
 def unpack(words: UInt32[Array, "words tile"], width: int) -> Bool[Array, "width tile"]:

@@ -70,6 +70,18 @@ class Layout:
         ends = np.cumsum(lengths).tolist()
         return tuple(range(end - length, end) for end, length in zip(ends, lengths, strict=True))
 
+    @cached_property
+    def first_equations(self) -> tuple[int, ...]:
+        """Where each layer starts in a list of the walls and then all the units."""
+        return tuple(np.cumsum([2 * self.dimension, *self.widths]).tolist())
+
+    @cached_property
+    def equation_of_bit(self) -> Int[np.ndarray, " bits"]:
+        listed = np.concatenate([np.arange(2 * self.dimension), *map(self.bits, range(len(self.widths)))])
+        equations = np.zeros(WORD * self.words, np.int32)
+        equations[listed] = np.arange(len(listed))
+        return equations
+
     def bits(self, layer: int) -> Int[np.ndarray, " width"]:
         """The bit of each unit of a layer."""
         return WORD * self.first_words[layer] + unit_bits(self.widths[layer])

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32, UInt64
 
 from jaxpoly._kernel import bits
+from jaxpoly._kernel.lanes import kept, running
 from jaxpoly._kernel.layout import WORD
 from jaxpoly._kernel.state import INDEX_BITS, Plan, Store, put, read, take, write
 
@@ -17,6 +18,7 @@ from jaxpoly._kernel.state import INDEX_BITS, Plan, Store, put, read, take, writ
 HALF_BITS = 5
 _ATTEMPT_BITS = 4
 _ROW_MASK = np.uint64(2**INDEX_BITS - 1)
+_STRANGER = 2**INDEX_BITS
 
 
 class Round(NamedTuple):
@@ -32,124 +34,143 @@ class Round(NamedTuple):
 
 
 class _Search(NamedTuple):
-    table: UInt64[Array, " slots"]
-    waiting: UInt32[Array, " slots"]
+    halves: UInt32[Array, " slots"]
+    half_keys: UInt64[Array, " slots"]
     segments: UInt64[Array, " capacity"]
-    attempt: Int[Array, ""]
+    slots: Int[Array, ""]  # how much of the table has been cleared
     unpaired: Int[Array, ""]
     count: Int[Array, ""]  # rows in use, with those promised to new vertices
     balance: Int[Array, ""]  # halves that hold a slot, minus halves that found their partner there
 
 
-def pair(
-    plan: Plan, store: Store, this: Round, count: Int[Array, ""]
-) -> tuple[Store, Int[Array, ""], Bool[Array, ""]]:
+class _Tile(NamedTuple):
+    halves: UInt32[Array, " tile"]
+    keys: UInt64[Array, " tile"]
+
+
+def pair(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> tuple[Store, Int[Array, ""], Bool[Array, ""]]:
     """Gives each segment one row after `count` for each neuron that cuts it.
 
     Returns the new count, and whether hashes collided. Every segment has exactly two halves, so any
     false match shows as more finders than holders: no collision goes unseen.
     """
     word_keys, zero_keys, releases = _hash_keys(plan, this.salt)
-    per_vertex = 2 * (plan.layout.dimension - this.new_zeros)
-    total = (this.stop - this.start) * per_vertex
-    store = _describe(plan, store, this, word_keys, zero_keys, per_vertex)
-    lanes = np.arange(plan.pair_tile, dtype=np.int32)
+    store = _describe(plan, store, this, word_keys, zero_keys)
+    store, total = _release(plan, store, this, releases)
 
-    def halves(at: Array, search: _Search, unpaired: Array) -> tuple[Array, Array, Array, Array]:
-        """A tile of half-segments: their names, slots and table entries, and which are real."""
-        vertex = ((at + lanes + 0.5) * (1.0 / per_vertex)).astype(np.int32)
-        listed = (this.start + vertex << HALF_BITS) + (at + lanes - vertex * per_vertex)
-        half = jnp.where(search.attempt == 0, listed.astype(np.uint32), read(search.waiting, at, len(lanes)))
-        row, side = (half >> HALF_BITS).astype(np.int32), (half & 1).astype(np.int32)
-        released = take(store.vertices.basis, row, (half >> 1 & 15).astype(np.int32))
-        key = take(store.keys, row) + take(releases, 2 * released + side)
-        attempt = search.attempt.astype(np.uint64)
-        spread = (key ^ key >> 32) * (_mix(attempt) | 1)
-        slot = ((spread >> 32) * total.astype(np.uint64) >> 32).astype(np.int32)
-        entry = attempt << 64 - _ATTEMPT_BITS | key >> _ATTEMPT_BITS & ~_ROW_MASK | row.astype(np.uint64)
-        inside = (released >= WORD) | (side == 1)  # a wall has only one side
-        return half, slot, entry, inside & (at + lanes < unpaired)
+    def attempt(state: tuple[Array, Array, _Search]) -> tuple[Array, Array, _Search]:
+        return state[0] + 1, *_attempt(plan, store.ahead, *state)
 
-    def attempt(search: _Search) -> _Search:
-        def claim(at: Array, table: Array) -> Array:
-            _, slot, entry, real = halves(at, search, search.unpaired)
-            return table.at[slot].max(jnp.where(real, entry, 0), mode="clip", wrap_negative_indices=False)
+    def unfinished(state: tuple[Array, Array, _Search]) -> Array:
+        return (plan.most(state[2].unpaired) > 0) & (state[0] < 2**_ATTEMPT_BITS)
 
-        def look_up(at: Array, found: _Search) -> _Search:
-            half, slot, entry, real = halves(at, found, search.unpaired)
-            return _record(store, found, half, entry, take(found.table, slot), real)
-
-        zero = jnp.zeros_like(search.unpaired)
-        table = plan.tiled(zero, search.unpaired, len(lanes), claim, search.table)
-        found = search._replace(table=table, unpaired=zero)
-        found = plan.tiled(zero, search.unpaired, len(lanes), look_up, found)
-        return found._replace(attempt=search.attempt + 1)
-
-    def unfinished(search: _Search) -> Array:
-        return (plan.most(search.unpaired) > 0) & (search.attempt < 2**_ATTEMPT_BITS)
-
-    first = _Search(store.table, store.waiting, store.segments, jnp.int32(0), total, count, 0 * count)
-    last = lax.while_loop(unfinished, attempt, first)
-    store = store._replace(table=last.table, waiting=last.waiting, segments=last.segments)
+    first = _Search(store.halves, store.half_keys, store.segments, total, total, count, 0 * count)
+    _, table, last = lax.while_loop(unfinished, attempt, (jnp.uint64(0), store.table, first))
+    store = store._replace(table=table, halves=last.halves, half_keys=last.half_keys, segments=last.segments)
     return store, last.count, (last.balance != 0) | (last.unpaired != 0)
 
 
-def _record(
-    store: Store,
+def _attempt(
+    plan: Plan,
+    ahead: UInt32[Array, "capacity layer_words"],
+    attempt: UInt64[Array, ""],
+    table: UInt64[Array, " slots"],
     search: _Search,
-    half: UInt32[Array, " tile"],
+) -> tuple[UInt64[Array, " slots"], _Search]:
+    """Every unpaired half claims a slot, then sees who holds it."""
+    lanes, waiting = np.arange(plan.pair_tile, dtype=np.int32), search.unpaired
+    multiplier = _mix(attempt) | 1
+    slots = jnp.minimum(8 * waiting.astype(np.uint64), search.slots.astype(np.uint64))
+
+    def tile_at(at: Array, search: _Search) -> _Tile:
+        return _Tile(read(search.halves, at, len(lanes)), read(search.half_keys, at, len(lanes)))
+
+    def hashed(at: Array, tile: _Tile) -> tuple[Array, Array]:
+        """The slot and the table entry, which is 0 for an idle lane."""
+        slot = ((tile.keys * multiplier >> 32) * slots >> 32).astype(np.int32)
+        entry = attempt << 64 - _ATTEMPT_BITS | tile.keys >> _ATTEMPT_BITS & ~_ROW_MASK | tile.halves >> HALF_BITS
+        return slot, jnp.where((tile.halves != bits.ALL) & (at + lanes < waiting), entry, 0)
+
+    def claim(at: Array, table: Array) -> Array:
+        slot, entry = hashed(at, tile_at(at, search))
+        return table.at[slot].max(entry, mode="clip", wrap_negative_indices=False)
+
+    def look_up(at: Array, tile: _Tile, found: _Search) -> _Search:
+        slot, entry = hashed(at, tile)
+        return _record(ahead, found, tile, entry, take(table, kept(slot)))
+
+    zero = jnp.zeros_like(waiting)
+    table = plan.tiled(zero, waiting, len(lanes), claim, table)
+    return table, plan.rewriting(zero, waiting, len(lanes), tile_at, look_up, search._replace(unpaired=zero))
+
+
+def _record(
+    ahead: UInt32[Array, "capacity layer_words"],
+    search: _Search,
+    tile: _Tile,
     entry: UInt64[Array, " tile"],
     holder: UInt64[Array, " tile"],
-    real: Bool[Array, " tile"],
 ) -> _Search:
     """Files each half by what holds its slot: itself, its partner, or a stranger."""
-    holds = real & (holder == entry)
-    lost = real & ((holder ^ entry) > _ROW_MASK)
-    finds = real & ~holds & ~lost
-    row, partner = (entry & _ROW_MASK).astype(np.int32), (holder & _ROW_MASK).astype(np.int32)
-    cuts = jnp.where(finds, bits.count(take(store.ahead, row) ^ take(store.ahead, partner)), 0)
-    # One scan serves three tallies. The balance is signed, so it goes on top.
-    balance = holds.astype(np.int64) - finds
-    tallies = jnp.cumsum(cuts.astype(np.int64) + (lost.astype(np.int64) << 26) + (balance << 45))
-    cut, losers = (tallies & 2**26 - 1).astype(np.int32), (tallies >> 26 & 2**19 - 1).astype(np.int32)
-    ends = half.astype(np.uint64) << 32 | (holder & _ROW_MASK) + 1
+    # How far the holder's row is from this one: 0 for itself, and past every row for a stranger.
+    idle = (entry == 0).astype(np.int32)
+    apart = kept((jnp.minimum(holder ^ entry, _STRANGER).astype(np.int32) & idle - 1) + 2 * _STRANGER * idle)
+    holds, lost, finds = apart == 0, apart == _STRANGER, (apart > 0) & (apart < _STRANGER)
+    row = (tile.halves >> HALF_BITS).astype(np.int32) & _STRANGER - 1
+    partner = row ^ apart & _STRANGER - 1
+    cuts = kept(bits.count(take(ahead, row) ^ take(ahead, partner)))
+    # One scan serves both tallies, as whole number and fraction.
+    size = len(entry)
+    tallies = running(cuts + jnp.where(lost, 0.5 / size, 0))
+    cut = tallies.astype(np.int32)
+    losers = ((tallies - cut) * (2 * size)).astype(np.int32)
+    ends = tile.halves.astype(np.uint64) << 32 | (partner + 1).astype(np.uint64)
     return search._replace(
-        waiting=put(search.waiting, search.unpaired + losers - 1, half, lost),
+        halves=put(search.halves, search.unpaired + losers - 1, tile.halves, lost),
+        half_keys=put(search.half_keys, search.unpaired + losers - 1, tile.keys, lost),
         segments=put(search.segments, search.count + cut - cuts, ends, cuts > 0),
         unpaired=search.unpaired + losers[-1],
         count=jnp.minimum(search.count + cut[-1], 2**30),
-        balance=search.balance + (tallies[-1] >> 45).astype(np.int32),
+        balance=search.balance + (holds.astype(np.int32) - finds).sum(dtype=np.int32),
     )
 
 
 def _describe(
-    plan: Plan,
-    store: Store,
-    this: Round,
-    word_keys: UInt64[Array, " words"],
-    zero_keys: UInt64[Array, " bits"],
-    per_vertex: Int[Array, ""],
+    plan: Plan, store: Store, this: Round, word_keys: UInt64[Array, " words"], zero_keys: UInt64[Array, " bits"]
 ) -> Store:
-    """Writes each vertex's key and the signs that can still change, and clears its share of the table."""
+    """Writes each vertex's key, and the signs that can still change."""
     layout, vertices = plan.layout, store.vertices
 
-    def step(at: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def step(at: Array, buffers: tuple[Array, Array]) -> tuple[Array, Array]:
         positive, basis = read(vertices.positive, at, plan.tile), read(vertices.basis, at, plan.tile)
         key = ((positive & this.old).astype(np.uint64) * word_keys).sum(1) + take(zero_keys, basis).sum(1)
         # Only neurons after the last in the basis may cut, so each vertex is offered once.
         first = jnp.where(this.new_zeros > 0, basis[:, -1] + 1 - WORD * this.word, 0)
         window = lax.dynamic_slice_in_dim(positive & this.new, this.word, layout.layer_words, 1)
-        clean = jnp.zeros(2 * layout.dimension * plan.tile, np.uint64)
-        return (
-            write(buffers[0], at, key),
-            write(buffers[1], at, window & ~bits.below(first, layout.layer_words)),
-            write(buffers[2], (at - this.start) * per_vertex, clean),
-        )
+        return write(buffers[0], at, key), write(buffers[1], at, window & ~bits.below(first, layout.layer_words))
 
-    keys, ahead, table = plan.tiled(
-        this.start, this.stop, plan.tile, step, (store.keys, store.ahead, store.table)
-    )
-    return store._replace(keys=keys, ahead=ahead, table=table)
+    keys, ahead = plan.tiled(this.start, this.stop, plan.tile, step, (store.keys, store.ahead))
+    return store._replace(keys=keys, ahead=ahead)
+
+
+def _release(plan: Plan, store: Store, this: Round, releases: UInt64[Array, " 2*bits"]) -> tuple[Store, Int[Array, ""]]:
+    """Lists the half-segments, one old zero and side after another, and clears as much of the table."""
+    lanes, count = np.arange(plan.pair_tile, dtype=np.int32), this.stop - this.start
+    ways = 2 * (plan.layout.dimension - this.new_zeros)
+
+    def list_way(way: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def step(at: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            released = lax.dynamic_slice(store.vertices.basis, (at, way // 2), (len(lanes), 1))[:, 0]
+            key = read(store.keys, at, len(lanes)) + take(releases, 2 * released + way % 2)
+            inside = (released >= WORD) | (way % 2 == 1)  # a wall has only one side
+            half = jnp.where(inside, ((at + lanes << HALF_BITS) + way).astype(np.uint32), bits.ALL)
+            values = half, key ^ key >> 32, jnp.zeros_like(key)
+            return tuple(write(b, way * count + at - this.start, v) for b, v in zip(buffers, values, strict=True))
+
+        return plan.tiled(this.start, this.stop, len(lanes), step, buffers)
+
+    halves, half_keys, table = lax.fori_loop(jnp.int32(0), ways, list_way, (store.halves, store.half_keys, store.table))
+    return store._replace(halves=halves, half_keys=half_keys, table=table), ways * count
 
 
 def _hash_keys(

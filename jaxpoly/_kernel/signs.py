@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int, UInt32
 
-from jaxpoly._kernel import bits
+from jaxpoly._kernel import bits, lanes
 from jaxpoly._kernel.layout import COORDINATES, Layout, words_for
 from jaxpoly._kernel.solve import Solution
 from jaxpoly._kernel.state import read, take, write
@@ -43,10 +43,10 @@ def evaluate(
         run: Run, span: range, index: Array, carry: tuple[Array, Array, Signs]
     ) -> tuple[Array, Array, Signs]:
         inputs, live, signs = carry
-        kernel, slopes, size, support = (part[index] for part in run)
+        _, transposed, slopes, size, support = (part[index] for part in run)
         words, depth = words_for(len(slopes)), span.start + index
         word = layout.first_words[span.start] + index * words
-        z = lax.dot(kernel[:-1].T, inputs) + kernel[-1][:, None] * point[d]
+        z = lax.dot(transposed, inputs) + run.kernel[index, -1, :, None] * point[d]
         reached = support[:, -1:] & finite
         for i, inputs_word in enumerate(live):
             reached |= support[:, i, None] & inputs_word
@@ -54,15 +54,17 @@ def evaluate(
         neurons = read(weights.neurons, word, words)[:, None]
         known_zero, known_positive = read(zero, word, words), read(positive, word, words)
         vanishes = known_zero | bits.pack(reached == 0)
-        unknown = jnp.where(depth >= layer, neurons & ~vanishes, bits.NONE)
+        lacking = jnp.where(depth >= layer, neurons & ~known_zero, bits.NONE)
+        unknown = lacking & ~vanishes
         sides = known_positive & ~unknown | bits.pack(z > 0) & unknown
-        distances = jnp.abs(z) * (1 / (size * weights.stretch[depth]))[:, None]
-        margin = jnp.where(bits.unpack(unknown, len(z)), distances, np.inf).min(0)
+        read_off = bits.unpack(lacking, len(z)) & (reached != 0)
+        nearest = lanes.least(jnp.where(read_off, jnp.abs(z), np.inf))
+        margin = nearest / (jnp.maximum(size.max(), 1) * weights.stretch[depth])
         signs = Signs(
             write(signs.positive, word, sides),
             write(signs.zero, word, known_zero | vanishes & neurons),
             jnp.minimum(signs.margin, margin),
-            write(signs.norms, depth, (inputs * inputs).sum(0, keepdims=True)),
+            write(signs.norms, depth, lanes.total(inputs * inputs)[None]),
         )
         leaks = bits.pack(slopes[:, None] != 0)
         return jnp.where(z > 0, z, slopes[:, None] * z), ~vanishes & (sides | leaks), signs
@@ -101,9 +103,9 @@ def error_radius(
     """A bound on the distance from each computed point to the true one, or infinity."""
     size = len(solution.point)
     lengths = jnp.sqrt(norms + solution.point[-1] ** 2)
-    assembly = weights.roundoff * (exposure * lengths).sum(0)
+    assembly = weights.roundoff * lanes.total(exposure * lengths)
     # The lengths were taken at the computed point, so the radius feeds back into itself at this rate.
-    feedback = weights.roundoff * (exposure * weights.stretch[:, None]).sum(0)
+    feedback = weights.roundoff * lanes.total(exposure * weights.stretch[:, None])
     residual = solution.residual + 2 * (size + 2) * UNIT_ROUNDOFF + assembly + feedback * weights.drift
     radius = 1.25 * solution.amplification * residual
     trusted = (

@@ -1,7 +1,4 @@
-"""Assembles and solves one small linear system for each candidate.
-
-Tiles are the last axis throughout, so that every operation runs along a long vector.
-"""
+"""Solves one small linear system for each candidate."""
 
 from typing import NamedTuple
 
@@ -9,14 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int, UInt32
+from jax.custom_batching import custom_vmap
+from jaxtyping import Float, UInt32
 
 from jaxpoly._kernel import bits
-from jaxpoly._kernel.layout import COORDINATES, WORD, Layout, unit_bits, words_for
-from jaxpoly._kernel.state import read, write
-from jaxpoly._kernel.weights import Run, Weights
-
-_UNDERFLOW = 2.0**-400  # covers flushed denormals, and distrusts rows too short to square
+from jaxpoly._kernel.lanes import fold
+from jaxpoly._kernel.layout import COORDINATES, Layout
+from jaxpoly._kernel.weights import Weights
 
 
 class Solution(NamedTuple):
@@ -24,54 +20,6 @@ class Solution(NamedTuple):
     residual: Float[Array, "*tile"]  # the largest entry of the unit rows times the point
     amplification: Float[Array, "*tile"]  # a residual r puts a point at most this times r off the null space
     height: Float[Array, "*tile"]  # the point's product with the guess
-
-
-def assemble(
-    layout: Layout,
-    weights: Weights,
-    positive: UInt32[Array, "words tile"],
-    basis: Int[Array, "d tile"],
-    top: Int[Array, ""],
-) -> tuple[Float[Array, "d d+1 tile"], Float[Array, "layers tile"]]:
-    """The unit rows of each basis, as affine maps on the cell with signs `positive`, by backpropagation.
-
-    No basis has a neuron after layer `top`. The second result is each layer's exposure: its rounding
-    changes a row's value at the true vertex by at most roundoff * exposure * |the layer's inputs|.
-    """
-
-    def through(
-        run: Run, span: range, index: Array, carry: tuple[Array, Array, Array]
-    ) -> tuple[Array, Array, Array]:
-        above, constant, exposure = carry
-        kernel, slopes, size, _ = (part[index] for part in run)
-        width = len(slopes)
-        word = layout.first_words[span.start] + index * words_for(width)
-        gates = jnp.where(bits.unpack(read(positive, word, words_for(width)), width), 1.0, slopes[:, None])
-        chosen = basis - WORD * word == unit_bits(width)[:, None, None]
-        adjoint = jnp.where(chosen, 1.0, above[:-1] * gates[:, None])
-        exposed = (jnp.abs(adjoint) * size[:, None, None]).sum(0)
-        below = lax.dot(kernel, adjoint.reshape(width, -1)).reshape(-1, *basis.shape)
-        return below, constant + above[-1], write(exposure, span.start + index, exposed[None])
-
-    carry = (
-        jnp.zeros((layout.widths[-1] + 1, *basis.shape)),
-        jnp.zeros(basis.shape),
-        jnp.zeros((len(layout.widths), *basis.shape)),
-    )
-    for run, span in zip(reversed(weights.runs), reversed(layout.runs), strict=True):
-        if len(span) == 1:
-            carry = through(run, span, jnp.int32(0), carry)
-        else:
-            depth = jnp.clip(top + 1 - span.start, 0, len(span))
-            carry = lax.fori_loop(
-                jnp.int32(0), depth, lambda i, c, r=run, s=span, n=depth: through(r, s, n - 1 - i, c), carry
-            )
-    gradients, constant, exposure = carry
-    rows = gradients + jnp.where(np.arange(len(gradients))[:, None, None] == layout.dimension, constant, 0)
-    walls = weights.walls.at[:, basis].get(mode="clip", wrap_negative_indices=False)
-    rows = jnp.where(basis < WORD, walls, rows)
-    scale = 1 / jnp.sqrt(sum(row * row for row in rows))
-    return (rows * scale).swapaxes(0, 1), ((exposure + _UNDERFLOW) * scale).max(1)
 
 
 def guesses(
@@ -83,27 +31,49 @@ def guesses(
 
 
 def solve(rows: Float[Array, "d d+1 tile"], guess: Float[Array, "d+1 tile"]) -> Solution:
-    return jax.vmap(_null_vector, in_axes=(2, 1), out_axes=Solution(1, 0, 0, 0))(rows, guess)  # type: ignore[arg-type]
+    """One batched solve over the tile's systems."""
+    return jax.vmap(_solve_one, in_axes=-1, out_axes=-1)(rows, guess)
 
 
-def _null_vector(rows: Float[Array, "d d+1"], guess: Float[Array, " d+1"]) -> Solution:
+class _Projection(NamedTuple):
+    rest: Float[Array, "d+1 d+1 *tile"]  # the rows, then the guess
+    pivot: Float[Array, "d+1 *tile"]  # the unit vector to project them off next ...
+    overlaps: Float[Array, "d+1 *tile"]  # ... and their products with it
+    # Forward substitution in the triangular factor's comparison matrix, which bounds the factor's inverse:
+    growth: Float[Array, "d+1 *tile"]  # the right-hand side
+    inverse: Float[Array, "*tile"]  # the last entry of the solution
+    amplification: Float[Array, "*tile"]  # the squares of those before it
+
+
+def _null_vector(rows: Float[Array, "d d+1 *tile"], guess: Float[Array, "d+1 *tile"]) -> Solution:
     """Projects the guess off each row in turn. Modified Gram-Schmidt is stable with no pivoting."""
 
     def products(matrix: Array, vector: Array) -> Array:
-        return sum((matrix[:, i] * vector[i] for i in range(1, len(vector))), matrix[:, 0] * vector[0])
+        return fold(lax.add, (matrix * vector).swapaxes(0, 1))
 
-    rest = jnp.concatenate([rows, guess[None]])
-    # `growth` solves the triangular factor's comparison matrix, which bounds its inverse.
-    growth, amplification = jnp.ones(len(rest)), jnp.zeros(())
-    for _ in range(len(rows)):
-        overlaps = products(rest, rest[0])
-        factors = overlaps[1:] / overlaps[0]
-        amplification += growth[0] ** 2 / overlaps[0]
-        growth = growth[1:] + jnp.abs(factors) * growth[0]
-        rest = rest[1:] - factors[:, None] * rest[0]
-    point = rest[0] / jnp.sqrt(products(rest, rest[0])[0])
-    residual = jnp.abs(products(rows, point)).max()
-    return Solution(point, residual, jnp.sqrt(amplification), products(guess[None], point)[0])
+    def project(k: Array, last: _Projection) -> _Projection:
+        rest = last.rest - last.overlaps[:, None] * last.pivot
+        growth = last.growth + jnp.abs(last.overlaps) * last.inverse
+        row, grown = (lax.dynamic_index_in_dim(part, k, keepdims=False) for part in (rest, growth))
+        scale = lax.rsqrt(fold(lax.add, row * row))
+        amplification = last.amplification + last.inverse**2
+        return _Projection(rest, row * scale, products(rest, row) * scale, growth, grown * scale, amplification)
+
+    zeros = jnp.zeros_like(guess)
+    first = _Projection(jnp.concatenate([rows, guess[None]]), zeros, zeros, zeros + 1, zeros[0], zeros[0])
+    _, point, *_, amplification = lax.fori_loop(jnp.int32(0), jnp.int32(len(guess)), project, first)
+    residual = fold(lax.max, jnp.abs(products(rows, point)))
+    return Solution(point, residual, jnp.sqrt(amplification), fold(lax.add, guess * point))
+
+
+_solve_one = custom_vmap(_null_vector)
+
+
+@_solve_one.def_vmap
+def _solve_many(_: int, batched: list[bool], *system: Array) -> tuple[Solution, Solution]:
+    """Left to itself, `vmap` would put the systems on the first axis, which is several times slower."""
+    solution = _null_vector(*(jnp.moveaxis(part, 0, -1) for part in system))
+    return Solution(*(jnp.moveaxis(part, -1, 0) for part in solution)), Solution(True, True, True, True)
 
 
 def coordinates(

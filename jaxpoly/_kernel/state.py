@@ -16,7 +16,7 @@ INDEX_BITS = 26
 MAX_CAPACITY = 2**INDEX_BITS
 BATCH_AXIS = "networks"
 
-Carry = TypeVar("Carry")
+Carry, Fetched = TypeVar("Carry"), TypeVar("Fetched")
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Plan:
     """Everything that is fixed at compile time."""
 
     layout: Layout
-    capacity: int  # rows of each buffer, the last tile of which is scratch
+    capacity: int  # rows of each buffer, the last `pair_tile` of which is scratch
     tile: int  # vertices in one step
-    pair_tile: int  # half-segments in one step
+    pair_tile: int  # half-segments in one step, which is no fewer
     batched: bool = False  # the code runs under a vmap over BATCH_AXIS
 
     @property
     def room(self) -> int:
-        return self.capacity - self.tile
+        return self.capacity - self.pair_tile
 
     @property
     def window(self) -> int:
@@ -55,6 +55,27 @@ class Plan:
         return lax.fori_loop(
             jnp.int32(0), steps, lambda i, carry: step(jnp.minimum(start + i * tile, stop), carry), carry
         )
+
+    def rewriting(
+        self,
+        start: Int[Array, ""],
+        stop: Int[Array, ""],
+        tile: int,
+        fetch: Callable[[Array, Carry], Fetched],
+        step: Callable[[Array, Fetched, Carry], Carry],
+        carry: Carry,
+    ) -> Carry:
+        """`tiled`, for a step that reads a buffer and writes to it.
+
+        Each tile is fetched at the end of the step before. XLA can then see that no read follows a write
+        to the same buffer, which it would otherwise copy whole.
+        """
+
+        def ahead(at: Array, state: tuple[Fetched, Carry]) -> tuple[Fetched, Carry]:
+            carry = step(at, *state)
+            return fetch(jnp.minimum(at + tile, stop), carry), carry
+
+        return self.tiled(start, stop, tile, ahead, (fetch(start, carry), carry))[1]
 
 
 class Vertices(NamedTuple):
@@ -82,7 +103,8 @@ class Store(NamedTuple):
     keys: UInt64[Array, " capacity"]  # a hash of the vertex's old signs and its basis
     ahead: UInt32[Array, "capacity layer_words"]  # its signs on the neurons that may yet cut
     table: UInt64[Array, " slots"]
-    waiting: UInt32[Array, " slots"]  # half-segments that lost their slot to another
+    halves: UInt32[Array, " slots"]  # the half-segments that still lack a partner ...
+    half_keys: UInt64[Array, " slots"]  # ... and the hashes of their cells
     segments: UInt64[Array, " capacity"]  # the two ends, at the row of a segment's first new vertex
 
 
@@ -103,7 +125,7 @@ class Cursor(NamedTuple):
 
 def store_shapes(plan: Plan) -> Store:
     layout, rows = plan.layout, plan.capacity
-    d, slots = layout.dimension, 2 * layout.dimension * rows + plan.pair_tile
+    d, slots = layout.dimension, 2 * layout.dimension * rows + 2 * plan.pair_tile
     shaped = jax.ShapeDtypeStruct
     words = shaped((rows, layout.words), np.uint32)
     vertices = (words, words, shaped((rows, d), np.int32), shaped((rows, d), float), shaped((rows,), float))
@@ -116,6 +138,7 @@ def store_shapes(plan: Plan) -> Store:
             shaped((rows, layout.layer_words), np.uint32),
             shaped((slots,), np.uint64),
             shaped((slots,), np.uint32),
+            shaped((slots,), np.uint64),
             shaped((rows,), np.uint64),
         )
     )

@@ -25,6 +25,7 @@ class Run(NamedTuple):
     """Consecutive layers of one padded shape."""
 
     kernel: Float[Array, "*batch layers inputs+1 width"]  # the last row is the bias
+    transposed: Float[Array, "*batch layers width inputs"]  # XLA's quickest product takes no transpose
     slopes: Float[Array, "*batch layers width"]  # 1 for a carried unit
     size: Float[Array, "*batch layers width"]  # a unit rounds by at most roundoff * size * |inputs|
     support: UInt32[Array, "*batch layers width input_words+1"]  # the nonzero entries of each column
@@ -145,7 +146,7 @@ def _rescaled(
     columns = grown(present).swapaxes(-1, -2)
     support = xp.concatenate([pack_flags(columns[..., :-1], xp), columns[..., -1:].astype(np.uint32)], -1)
     slopes = xp.concatenate([layer.slopes, xp.ones((*matrix.shape[:-2], width - layer.neurons))], -1)
-    return Run(kernel, slopes, xp.sqrt((magnitude**2).sum(-2)), support), outgoing
+    return Run(kernel, kernel[..., :-1, :].swapaxes(-1, -2), slopes, xp.sqrt((magnitude**2).sum(-2)), support), outgoing
 
 
 def _spectral_norm(matrix: Float[Array, "*batch rows columns"], xp: ModuleType) -> Float[Array, "*batch"]:
