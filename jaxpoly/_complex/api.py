@@ -1,15 +1,19 @@
 """The entry points."""
 
-from typing import Any
+from typing import Any, overload
+
+from jax.typing import ArrayLike
 
 from jaxpoly._complex.batch import Batch
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.problem import Output
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.subcomplex import Subcomplex
+from jaxpoly._complex.traced import PaddedComplex, padded_complex
 from jaxpoly._network import Box
 
 
+@overload
 def complex_of(
     params: Any,
     *,
@@ -19,7 +23,35 @@ def complex_of(
     output: Output = None,
     max_vertices: int | None = None,
     progress: bool | None = None,
-) -> Complex:
+    size: None = None,
+) -> Complex: ...
+
+
+@overload
+def complex_of(
+    params: Any,
+    *,
+    domain: Box | None = None,
+    level: ArrayLike = 0.0,
+    negative_slope: float | None = None,
+    output: Output = None,
+    max_vertices: int | None = None,
+    progress: bool | None = None,
+    size: int,
+) -> PaddedComplex: ...
+
+
+def complex_of(
+    params: Any,
+    *,
+    domain: Box | None = None,
+    level: ArrayLike = 0.0,
+    negative_slope: float | None = None,
+    output: Output = None,
+    max_vertices: int | None = None,
+    progress: bool | None = None,
+    size: int | None = None,
+) -> Complex | PaddedComplex:
     """The exact polyhedral complex of a piecewise linear network.
 
     Args:
@@ -32,7 +64,11 @@ def complex_of(
             choice, the network is a classifier.
         max_vertices: raise `TooLargeError` past this many. By default, the memory at hand is the limit.
         progress: whether to show a progress bar. By default, on long work in a terminal or a notebook.
+        size: static room for vertices. The call then works under `jit`, `vmap`, `scan` and `grad`, shows no
+            progress, and returns a `PaddedComplex`. The weights and the level may be traced.
     """
+    if size is not None:
+        return padded_complex(params, size, domain, level, negative_slope, output, max_vertices)
     request = Request.read(domain, level, output, max_vertices)
     return request.complex(request.network(params, negative_slope), progress)
 

@@ -1,0 +1,124 @@
+"""The one kernel, run to its end on the device. With no host to rule on a doubt, a doubt ends the run."""
+
+from functools import cache, partial
+from math import comb
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+from jaxtyping import Bool, Int
+
+from jaxpoly import _memory
+from jaxpoly._complex import device, limits
+from jaxpoly._complex.problem import Problem
+from jaxpoly._errors import TooLargeError
+from jaxpoly._kernel import (
+    MAX_CAPACITY,
+    Cursor,
+    Layout,
+    Selection,
+    Vertices,
+    Weights,
+    advance,
+    empty_store,
+    first_vertices,
+    prepare,
+)
+
+_SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
+_NO_BUDGET = np.int32(2**30)
+
+
+class Outcome(NamedTuple):
+    vertices: Vertices
+    located: Int[Array, ""]  # the rows that have their points and signs
+    doubted: Bool[Array, ""]
+    collided: Bool[Array, ""]
+    needed: Int[Array, ""]  # 0, or the rows that were needed when the store overflowed
+
+
+def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
+    """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
+    layout = problem.columns.layout
+    plan = limits.plan_for(layout, _capacity(problem, size))
+    weights = prepare(problem.layers, problem.bounds, problem.seeds, layout, jnp)
+    packed, given = first_vertices(problem.seeds, (), plan, jnp)
+    packed = jnp.stack(Cursor(*packed)._replace(collided=skip.astype(np.int32)))
+    return _batchable(layout, plan.capacity, False)(weights, packed, given)
+
+
+def slack(problem: Problem) -> int:
+    """The rows for each true vertex. Others lie at infinity, or on matches between logits that are not top.
+
+    This is twice what it would be if the neurons were hyperplanes.
+    """
+    columns, d = problem.columns, problem.columns.dimension
+    if problem.bounds is not None and columns.outputs == 1:
+        return 1
+    planes = len(columns.bits) + (2 if problem.bounds is None else d)
+    true_planes = max(columns.hidden + 1 + (0 if problem.bounds is None else d), d)
+    return min(-(-2 * comb(planes, d) // comb(true_planes, d)), 64)
+
+
+def _capacity(problem: Problem, size: int) -> int:
+    layout = problem.columns.layout
+    rows = slack(problem) * size + _SPARE_ROWS + 2**layout.dimension
+    plans = (limits.plan_for(layout, 2**k) for k in range(10, MAX_CAPACITY.bit_length()))
+    plan = next((plan for plan in plans if plan.room >= rows), None)
+    if plan is None or 2 * device.store_bytes(plan) > device.free_bytes():
+        raise TooLargeError(
+            f"size={size} needs buffers of {rows:,} rows, which is more than the kernel or the memory at hand "
+            f"can hold. Pass a smaller size. {_memory.SMALLER}"
+        )
+    return plan.capacity
+
+
+@cache
+def _batchable(layout: Layout, capacity: int, batched: bool) -> Any:
+    """Under `vmap` the networks share their loops, as in `complexes_of`. Nested axes become one."""
+    run = custom_vmap(partial(_run, layout, capacity, batched))
+
+    @run.def_vmap
+    def _(count: int, is_mapped: Any, *arguments: Any) -> tuple[Outcome, Any]:
+        def spread(mapped: bool, array: Array) -> Array:
+            return array if mapped else jnp.broadcast_to(array, (count, *array.shape))
+
+        stack = jax.tree.map(spread, tuple(is_mapped), arguments)
+        axes = stack[1].shape[:-1]
+        flat = jax.tree.map(lambda array: lax.collapse(array, 0, len(axes)), stack)
+        outcome = _batchable(layout, capacity, True)(*flat)
+        outcome = jax.tree.map(lambda array: array.reshape(*axes, *array.shape[1:]), outcome)
+        return outcome, jax.tree.map(lambda _: True, outcome)
+
+    return run
+
+
+def _run(
+    layout: Layout,
+    capacity: int,
+    batched: bool,
+    weights: Weights,
+    packed: Int[Array, "*batch fields"],
+    given: Selection,
+) -> Outcome:
+    """One network's doubt halts a whole batch. It is then marked as failed, and the others go on."""
+    plan = limits.plan_for(layout, capacity, batched)
+
+    def unfinished(state: tuple[Any, ...]) -> Array:
+        cursor = Cursor(*state[1].T)
+        complete = (cursor.layer == len(layout.widths)) & (cursor.located == cursor.count)
+        return (~complete & (cursor.needed == 0) & (cursor.collided == 0)).any()
+
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        store, packed, given = advance(plan, weights, *state, _NO_BUDGET)
+        cursor = Cursor(*packed.T)
+        cursor = cursor._replace(ruled=cursor.doubts, collided=cursor.collided | (cursor.doubts > 0))
+        return store, jnp.stack(cursor, -1), given
+
+    first = (empty_store(plan, packed.shape[:-1]), packed, given)
+    store, packed, _ = lax.while_loop(unfinished, step, first)
+    cursor = Cursor(*packed.T)
+    return Outcome(store.vertices, cursor.located, cursor.doubts > 0, cursor.collided > 0, cursor.needed)

@@ -1,0 +1,121 @@
+"""A complex in arrays of a fixed size, and the call that makes one."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float, Int, Int8
+
+from jaxpoly._complex.limits import Limit
+from jaxpoly._complex.problem import Output, fold, is_index, read_domain, read_level
+from jaxpoly._complex.traced import implicit, measure
+from jaxpoly._complex.traced.carriers import Bits, Given, Model, carried
+from jaxpoly._complex.traced.sealed import sealed
+from jaxpoly._complex.traced.search import Rows, search
+from jaxpoly._complex.traced.status import Status
+from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._network import Box, Layer, read_layers
+from jaxpoly._network.arrays import is_traced
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class PaddedComplex:
+    """What `complex_of(params, size=...)` returns: a pytree. The vertices come first, then rows of zeros.
+
+    Where `ok` is False, the mask is empty and the f-vector is all -1, and `status` says why.
+    """
+
+    vertices: Float[Array, "*batch size d"]  # differentiable in the weights and the level
+    signs: Int8[Array, "*batch size N"]
+    mask: Bool[Array, "*batch size"]
+    f_vector: Int[Array, "*batch d+1"]
+    ok: Bool[Array, "*batch"]
+    status: Status
+    _model: Model
+    _rows: Rows
+
+    def boundary_measure(self) -> Float[Array, "*batch"]:
+        """The length, area or (d - 1)-volume of the decision boundary in the box. For d = 1, its points.
+
+        It is differentiable. Where `ok` is False it is NaN, with a zero gradient.
+        """
+        if self._model.bounds is None:
+            raise InputError(
+                "boundary_measure needs a box, as the boundary in all of R^d can be unbounded. "
+                "Pass domain=jaxpoly.Box(lower, upper) to complex_of."
+            )
+        if (d := self.vertices.shape[-1]) > measure.MAX_MEASURED_DIMENSION:
+            raise InputError(
+                f"boundary_measure with size= takes at most {measure.MAX_MEASURED_DIMENSION} inputs, but the "
+                f"network has {d}. Call complex_of without size, and use decision_boundary().measure()."
+            )
+        function = partial(sealed, measure.boundary_measure)
+        for _ in range(np.ndim(self.ok)):
+            function = jax.vmap(function)  # type: ignore[assignment]
+        return function(self._model, self._rows, jax.lax.stop_gradient(self.vertices), self.ok)
+
+    def __repr__(self) -> str:
+        if not isinstance(self.f_vector, np.ndarray | Array) or is_traced(self.f_vector):
+            return f"PaddedComplex(vertices={self.vertices!r})"
+        *batch, size = self.mask.shape
+        if batch:
+            return f"PaddedComplex(size={size}, batch={tuple(batch)}, ok={np.sum(self.ok)} of {self.ok.size})"
+        found = f"f_vector={tuple(self.f_vector.tolist())}" if self.ok else self.status
+        return f"PaddedComplex(size={size}, {found})"
+
+
+def padded_complex(
+    params: Any,
+    size: Any,
+    domain: Box | None,
+    level: Any,
+    negative_slope: float | None,
+    output: Output,
+    max_vertices: Any,
+) -> PaddedComplex:
+    if any(map(is_traced, jax.tree.leaves([size, output, max_vertices]))):
+        raise InputError(
+            "size, output and max_vertices must be static, but one is traced. Close over them, or name them "
+            "in jit's static_argnames."
+        )
+    if not is_index(size, np.inf) or size == 0:
+        raise InputError(f"size is the room for vertices: a whole number, 1 or more. Got {size!r}.")
+    if not Limit.read(max_vertices).allows(size):
+        raise TooLargeError(f"size is {size}, but max_vertices is {max_vertices}. size alone is a limit.")
+    layers = read_layers(params, negative_slope)
+    bounds = read_domain(domain, layers)
+    if not is_traced(level):
+        level = read_level(level)
+    elif level.shape or jnp.iscomplexobj(level):
+        raise InputError(f"level must be one real number, but got {level!r}. For several, use jax.vmap.")
+    output = _read_output(output, layers[-1].units)
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    return _extract(carried(Given(layers, level)), carried(bounds), output, int(size), dtype)
+
+
+def _read_output(output: Output, logits: int) -> Output:
+    """Checked as `fold` checks it, and hashable."""
+    fold([Layer(np.zeros((1, logits)), np.zeros(logits), np.zeros(0))], None, output)
+    return None if output is None else tuple(np.ravel(output).tolist())
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def _extract(given: Given, bounds: Bits | None, output: Output, size: int, dtype: Any) -> PaddedComplex:
+    """Separate steps, so that a program pays only for those that it uses or differentiates."""
+    found = sealed(search, given, bounds, output=output, size=size, dtype=dtype)
+    ok = found.status == Status.OK
+    model = Model(found.layers, sealed(_rounded, given, ok, output=output, dtype=dtype), bounds)
+    vertices = sealed(implicit.vertices, model, found.rows, found.points, dtype=dtype)
+    return PaddedComplex(
+        vertices, found.signs, found.rows.mask, found.f_vector, ok, found.status, model, found.rows
+    )
+
+
+def _rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> list[Layer]:
+    """Every derivative passes through here, so none reaches the weights of a network that failed."""
+    return jax.tree.map(lambda part: jnp.where(ok, part, 0).astype(dtype), given.folded(output))

@@ -1,0 +1,131 @@
+"""From the user's weights to the true vertices and their verdict. Nothing here is differentiable."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, Int8, UInt32
+
+from jaxpoly._complex.columns import Columns
+from jaxpoly._complex.problem import Output, Problem, pose
+from jaxpoly._complex.traced import census
+from jaxpoly._complex.traced.carriers import Bits, Given, is_finite, is_representable, widened
+from jaxpoly._complex.traced.launch import Outcome, launch, slack
+from jaxpoly._complex.traced.stars import is_match, top_logits
+from jaxpoly._complex.traced.status import Code, Status
+from jaxpoly._kernel import Vertices, choose_seeds, sign_matrix
+from jaxpoly._network import Layer
+
+_ACCURACY = 1e-6  # the most that a vertex's error bound may be: relative, beyond norm 1
+
+
+class Rows(NamedTuple):
+    """What defines each vertex. Padding is zero."""
+
+    positive: UInt32[Array, "size words"]
+    basis: Int[Array, "size d"]
+    mask: Bool[Array, " size"]
+
+
+class Found(NamedTuple):
+    rows: Rows
+    points: Bits
+    signs: Int8[Array, "size N"]
+    f_vector: Int[Array, " d+1"]
+    status: Status
+    layers: Sequence[Layer]  # folded, as Bits
+
+
+def search(given: Given, bounds: Bits | None, *, output: Output, size: int, dtype: Any) -> Found:
+    # The barrier keeps XLA from fusing the user's arithmetic into ours, where it could round another way.
+    given = lax.optimization_barrier(given)
+    layers = given.folded(output)
+    d = layers[0].kernel.shape[0]
+    problem = pose(layers if bounds is not None else _quotient(layers), widened(bounds), False, jnp)
+    columns, lineality = problem.columns, d - problem.columns.dimension
+    unusable = [
+        (~is_finite([widened(given), layers]), Code.NOT_FINITE),
+        (~is_representable(given), Code.DENORMAL),
+        (bounds is None and ~choose_seeds(problem.layers[0], jnp)[1], Code.LOW_RANK),
+    ]
+    outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
+    is_true, is_degenerate = _classify(problem, outcome)
+
+    # A quotient's vertices are not the user's, so `size` does not limit them.
+    room, count = len(is_true) if lineality else size, is_true.sum()
+    chosen, mask = jnp.nonzero(is_true, size=room)[0], jnp.arange(room) < count
+    vertices = jax.tree.map(lambda part: part[chosen], outcome.vertices)
+    f_vector, is_ordered = census.f_vector(problem, vertices, mask)
+    is_located = lineality > 0 or (~mask | _is_accurate(vertices, dtype)).all()
+    code = _first(
+        [
+            *unusable,
+            (is_degenerate, Code.DEGENERATE),
+            (outcome.doubted, Code.UNCERTAIN),
+            (outcome.collided, Code.COLLISION),
+            ((outcome.needed > 0) | (count > room), Code.OVERFLOW),
+            (~(is_ordered & is_located), Code.UNCERTAIN),
+        ]
+    )
+
+    counted = (code <= Code.OVERFLOW) & (outcome.needed == 0)
+    guess = jnp.where(code == Code.OVERFLOW, jnp.maximum(2 * (outcome.needed // slack(problem)), count), 0)
+    needed = jnp.where(counted, 0 if lineality else count, jnp.minimum(guess, 2**30))
+    shown = (jnp.arange(size) < needed) & (code == Code.OK)
+
+    def padded(part: Array, columns_added: int = 0) -> Array:
+        return jnp.where(shown[:, None], jnp.pad(part[:size], ((0, 0), (0, columns_added))), 0)
+
+    return Found(
+        Rows(padded(vertices.positive), padded(vertices.basis, lineality), shown),
+        Bits.of(padded(vertices.point, lineality)),
+        padded(_signs(columns, vertices)),
+        jnp.where(code == Code.OK, jnp.pad(f_vector, (lineality, 0)), -1).astype(np.int32),
+        Status(code, needed.astype(np.int32), counted),
+        jax.tree.map(Bits.of, layers),
+    )
+
+
+def _first(causes: Sequence[tuple[Any, Code]]) -> Int[Array, ""]:
+    code = jnp.int32(Code.OK)
+    for applies, cause in reversed(causes):
+        code = jnp.where(applies, np.int32(cause), code)
+    return code
+
+
+def _quotient(layers: Sequence[Layer]) -> list[Layer]:
+    """With n < d first units, each cell of R^d is R^(d - n) times its section by n well-chosen axes."""
+    first, *rest = layers
+    d, units = first.kernel.shape
+    if units >= d:
+        return [first, *rest]
+    axes = choose_seeds(Layer(first.kernel.T, np.zeros(d), np.zeros(d)), jnp)[0]
+    return [first._replace(kernel=first.kernel[axes]), *rest]
+
+
+def _classify(problem: Problem, outcome: Outcome) -> tuple[Bool[Array, " capacity"], Bool[Array, ""]]:
+    """Which rows are vertices of the user's complex, and whether any has more than d zeros (Lemma 16)."""
+    columns, (positive, zero, basis, *_) = problem.columns, outcome.vertices
+    finite = jnp.arange(len(basis)) < outcome.located
+    if problem.bounds is None:
+        finite &= zero[:, 0] & 1 == 0
+    zeros = lax.population_count(zero & columns.mask(columns.signed_bits)).sum(1)
+    decides_top = top_logits(columns, positive, zero).sum(1) == 1 + is_match(columns, basis).sum(1)
+    return finite & decides_top, (finite & (zeros > columns.dimension)).any()
+
+
+def _is_accurate(vertices: Vertices, dtype: Any) -> Bool[Array, " size"]:
+    norms: Float[Array, " size"] = jnp.abs(vertices.point).max(1, initial=1)
+    return (vertices.error <= _ACCURACY * norms) & (norms <= float(jnp.finfo(dtype).max))
+
+
+def _signs(columns: Columns, vertices: Vertices) -> Int8[Array, "size N"]:
+    signs = sign_matrix(vertices.positive, vertices.zero)
+    if columns.outputs == 1:
+        return signs[:, columns.bits]
+    top = top_logits(columns, vertices.positive, vertices.zero)
+    logits = jnp.where(top, top.sum(1, keepdims=True) == 1, -1).astype(np.int8)
+    return jnp.concatenate([signs[:, columns.bits[: columns.hidden]], logits], 1)
