@@ -36,6 +36,11 @@ class Subcomplex(Cellular):
         super().__init__(network, domain, skeleton, skeleton.cells(selector))
         self._selector, self._name, self._solid = selector, name, solid
 
+    @property
+    def name(self) -> str:
+        """Which set this is: "decision boundary", "sublevel set", "superlevel set" or "class 3"."""
+        return self._name
+
     def betti(self, *, compactified: bool = False) -> tuple[int, ...]:
         """The d + 1 Betti numbers over GF(2). `compactified` adds one point at infinity, always."""
         return tuple(betti_numbers(self._cells.fine, 1, compactified)[0].tolist())

@@ -1,0 +1,105 @@
+"""Data points, and charts of Betti numbers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxpoly._errors import InputError
+from jaxpoly._network.arrays import as_numpy
+from jaxpoly.plot import _style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_CLASSES = 100
+
+
+def points(
+    x: ArrayLike, labels: ArrayLike | None = None, ax: Axes | None = None, *, legend: bool = True
+) -> Axes:
+    """Points of 1, 2 or 3 coordinates, with a colour and a marker for each label.
+
+    Label c has the colour of class c. Labels that are not class numbers, such as ±1, are taken in order.
+    """
+    x = as_numpy(x, "x").astype(float)
+    if x.ndim != 2 or x.shape[1] not in (1, 2, 3):
+        raise InputError(
+            f"x must have one point a row, of 1, 2 or 3 coordinates, but has the shape {x.shape}. "
+            "For a slice, pass network.project(x)."
+        )
+    count, d = x.shape
+    names, members = _read_labels(labels, count)
+    numbered = names.dtype.kind in "biuf" and ((names >= 0) & (names % 1 == 0)).all()
+    classes = names.astype(int) if numbered else np.arange(len(names))
+    _style.check_axes(ax, d)
+    ax = _style.new_axes(d) if ax is None else ax
+    size = 28 * float(np.clip(10 / np.sqrt(count + 1), 0.1, 1))
+    for i, (name, c, colour) in enumerate(zip(names, classes, _style.class_colours(classes), strict=True)):
+        own = x[members == i].T
+        style: dict[str, Any] = {"marker": _style.MARKERS[c % len(_style.MARKERS)], "s": size, "zorder": 3}
+        if labels is not None:
+            style["label"] = f"{name:g}" if names.dtype.kind in "iuf" else str(name).replace("$", r"\$")
+        own = np.vstack([own, np.zeros_like(own)]) if d == 1 else own
+        ax.scatter(*own, color=colour, edgecolors=_style.INK, linewidths=0.3, **style)
+    _style.label_inputs(ax, d)
+    if legend:
+        _style.show_legend(ax)
+    return ax
+
+
+def betti(
+    numbers: ArrayLike, x: ArrayLike | None = None, ax: Axes | None = None, *, xlabel: str = "training step"
+) -> Axes:
+    """Betti numbers against `x`: training steps, say, or widths.
+
+    `numbers` has one tuple for each x, or for each x the table `boundary_betti()` of a batch, whose mean is
+    drawn with its standard error. The last Betti number is left out where it is always 0.
+    """
+    table = as_numpy(numbers, "numbers").astype(float)
+    if table.ndim not in (2, 3) or not table.size:
+        raise InputError(
+            f"numbers must have the shape (x, d + 1) or (x, networks, d + 1), but has {table.shape}."
+        )
+    x = np.arange(len(table)) if x is None else as_numpy(x, "x")
+    if x.shape != table.shape[:1]:
+        raise InputError(
+            f"x must have one number for each of {len(table)} rows, but has the shape {x.shape}."
+        )
+    _style.check_axes(ax, 1)
+    ax = _style.new_axes(1) if ax is None else ax
+    table = table if table[..., -1].any() or table.shape[-1] == 1 else table[..., :-1]
+    for k, colour in enumerate(_style.class_colours(np.arange(table.shape[-1]))):
+        values = table[..., k].reshape(len(x), -1)
+        mean, networks = values.mean(1), values.shape[1]
+        # Equal numbers are common, so each line is thinner than the one under it.
+        style: dict[str, Any] = {"linewidth": 3.0 * 0.7**k, "markersize": 8 * 0.8**k, "color": colour}
+        style |= {"marker": _style.MARKERS[k % len(_style.MARKERS)], "markevery": -(-len(x) // 25)}
+        ax.plot(x, mean, label=f"$b_{{{k}}}$", drawstyle="steps-mid" if table.ndim == 2 else None, **style)
+        if networks > 1:
+            error = values.std(1, ddof=1) / np.sqrt(networks)
+            ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.25, linewidth=0)
+    ax.set(xlabel=xlabel, ylabel="Betti number" if table.ndim == 2 else "mean Betti number")
+    ax.locator_params("y", integer=table.ndim == 2)
+    if x.dtype.kind in "iu" and ax.get_xscale() == "linear":
+        ax.locator_params("x", integer=True)
+    _style.show_legend(ax)
+    return ax
+
+
+def _read_labels(labels: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, and each point's place among them."""
+    array = np.zeros(count, int) if labels is None else np.asarray(labels)
+    if array.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"labels must have one entry for each of {count} points, but has the shape {array.shape}."
+        )
+    names, members = np.unique(array.ravel(), return_inverse=True)
+    if len(names) > _MOST_CLASSES:
+        raise InputError(
+            f"labels must name at most {_MOST_CLASSES} classes, but has {len(names)} values. "
+            "For a continuous target, use ax.scatter."
+        )
+    return names, members

@@ -1,0 +1,68 @@
+"""Axes, legends, and colours that colour-blind readers can tell apart."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpoly._errors import InputError, JaxpolyError
+
+# Okabe and Ito's seven colours, then three of Paul Tol's.
+STRONG = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
+STRONG += ["#332288", "#882255", "#999933"]
+# Paul Tol's light scheme.
+LIGHT = ["#77AADD", "#EE8866", "#EEDD88", "#FFAABB", "#99DDFF", "#44BB99", "#BBCC33", "#DDDDDD"]
+MARKERS = "o^sDvP*X<>"
+INK, GREY = "#1A1A1A", "#999999"
+
+
+def library(name: str) -> Any:
+    """A module of an optional dependency."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        package = name.partition(".")[0]
+        raise JaxpolyError(f"This plot needs {package}. Install it, or jaxpoly's 'plot' extra.") from error
+
+
+def check_axes(ax: Any, dimension: int) -> None:
+    if ax is not None and not isinstance(ax, library("matplotlib.axes").Axes):
+        raise InputError(f"ax must be one matplotlib Axes, or None, but got a {type(ax).__name__}.")
+    if ax is not None and (ax.name == "3d") != (dimension == 3):
+        remedy = "with projection='3d'" if dimension == 3 else "without projection='3d'"
+        raise InputError(f"This plot needs axes made {remedy}. Pass such axes, or none.")
+
+
+def new_axes(dimension: int) -> Any:
+    size = (6.4, 4.0) if dimension == 1 else (6.0, 5.6)
+    figure = library("matplotlib.pyplot").figure(figsize=size, layout="constrained")
+    return figure.add_subplot(projection="3d" if dimension == 3 else None)
+
+
+def label_inputs(ax: Any, dimension: int) -> None:
+    for i, name in enumerate("xyz"[:dimension], 1):
+        if not getattr(ax, f"get_{name}label")():
+            ax.set(**{f"{name}label": "$x$" if dimension == 1 else f"$x_{i}$"})
+    if dimension > 1:
+        ax.set_aspect("equal")
+
+
+def show_legend(ax: Any) -> None:
+    """Under the axes, where it hides nothing, with all that has been labelled so far."""
+    if count := len(ax.get_legend_handles_labels()[0]):
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.6}
+        ax.legend(**place, ncols=min(count, 4), frameon=False, columnspacing=1.2, handlelength=1.5)
+
+
+def rgb(colours: Any) -> Float[np.ndarray, "n 3"]:
+    return library("matplotlib.colors").to_rgba_array(colours)[:, :3]
+
+
+def class_colours(classes: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n 3"]:
+    return rgb(STRONG)[classes % len(STRONG)]
+
+
+def line_width(count: int, widest: float) -> float:
+    """Thinner as there are more cells, so that lines never hide them."""
+    return widest * float(np.clip(20 / np.sqrt(count + 1), 0.04, 1))

@@ -1,0 +1,101 @@
+"""What part of the input space to show, and the cells there.
+
+Clipping is left to the kernel: a view is a box, and the complex in a box has only bounded cells.
+"""
+
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
+from jaxpoly._errors import InputError
+from jaxpoly._network import Box
+from jaxpoly.plot._style import check_axes, label_inputs, new_axes
+
+Corners = Float[np.ndarray, "2 d"]
+Drawn = TypeVar("Drawn", Complex, Subcomplex)
+
+# The last view of each complex, since a picture is often several plots of one.
+_clipped: WeakKeyDictionary[Complex | Subcomplex, Any] = WeakKeyDictionary()
+
+
+def require(cx: Any, kind: type, dimensions: tuple[int, ...]) -> None:
+    if not isinstance(cx, kind):
+        raise InputError(f"This plot takes the result of complex_of, but got a {type(cx).__name__}.")
+    if (d := cx.dimension) not in dimensions:  # type: ignore[attr-defined]
+        remedy = "Restrict it with slice_through" + (", or use plot.boundary." if d == 3 else ".")
+        raise InputError(
+            f"This plot needs {' or '.join(map(str, dimensions))} inputs, but the network has {d}. "
+            + (remedy if d > max(dimensions) else "Use plot.regions or plot.boundary.")
+        )
+
+
+def prepare(cx: Drawn, ax: Any, view: Box | None) -> tuple[Any, Drawn]:
+    """Axes with their limits set, and the part of the complex that they show."""
+    check_axes(ax, cx.dimension)
+    corners = choose(cx, ax, view)
+    shown = clip(cx, corners)
+    ax = new_axes(cx.dimension) if ax is None else ax
+    for name, (low, high) in zip("xyz", corners.T, strict=False):
+        inverted = getattr(ax, f"{name}axis").get_inverted()
+        ax.set(**{f"{name}lim": (high, low) if inverted else (low, high)})
+    label_inputs(ax, cx.dimension)
+    return ax, shown
+
+
+def choose(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
+    d = cx.dimension
+    if view is not None:
+        if not isinstance(view, Box):
+            raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
+        return view.bounds(d)
+    if ax is not None and not any(getattr(ax, f"get_autoscale{name}_on")() for name in "xyz"[:d]):
+        return np.sort([getattr(ax, f"get_{name}lim")() for name in "xyz"[:d]]).T
+    if cx.domain is not None:
+        return cx.domain.bounds(d)
+    return _around(np.vstack([_landmarks(cx), _data_corners(ax, d)]))
+
+
+def clip(cx: Drawn, corners: Corners) -> Drawn:
+    if cx.domain is not None:
+        bounds = cx.domain.bounds(cx.dimension)
+        if np.array_equal(inside := corners.clip(*bounds), bounds):
+            return cx
+        if (inside[0] == inside[1]).any():
+            raise InputError(
+                f"The view {Box(*corners)} misses the complex's {cx.domain}. Pass view=Box(...)."
+            )
+        corners = inside
+    box = Box(*corners)
+    if cx not in _clipped or _clipped[cx].domain != box:
+        _clipped[cx] = (complex_of if isinstance(cx, Complex) else boundary_of)(cx.network, domain=box)
+    return _clipped[cx]
+
+
+def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:
+    """The vertices but for the outliers that every network has, and all of a bounded decision boundary."""
+    boundary = cx.decision_boundary() if isinstance(cx, Complex) else cx
+    if not any(cx.f_vector):
+        return np.zeros((1, cx.dimension))
+    points = cx.interior_points(next(k for k, count in enumerate(cx.f_vector) if count))
+    distances = np.abs(points - np.median(points, axis=0)).max(1)
+    near = points[distances <= 2 * np.quantile(distances, 0.7)]
+    return near if boundary.components().unbounded else np.vstack([near, boundary.vertices])
+
+
+def _data_corners(ax: Any, d: int) -> Float[np.ndarray, "n d"]:
+    if ax is None or not ax.has_data():
+        return np.zeros((0, d))
+    corners = np.reshape(ax.get_w_lims(), (3, 2)).T if d == 3 else ax.dataLim.get_points()[:, :d]
+    return corners[np.isfinite(corners).all(1)]
+
+
+def _around(points: Float[np.ndarray, "n d"]) -> Corners:
+    low, high = points.min(0), points.max(0)
+    centre, side = (low + high) / 2, (high - low).max()
+    if side <= 1e-9 * np.abs(centre).max():  # one point, as far as the ticks can tell
+        side = max(2.0, 1e-6 * np.abs(centre).max())
+    # A few vertices need room around them, to show the unbounded cells.
+    return centre + side * (0.55 + 1 / max(len(points), 3)) * np.array([[-1.0], [1.0]])
