@@ -163,9 +163,9 @@ class NetworkRational(_OfNetwork, Rational):
         above, below = open_components(cx, 1), open_components(cx, -1)
         return ComponentBounds(Bound(above, len(self.numerator)), Bound(below, len(self.denominator)))
 
-    def _complex_at(self, level: float, domain: Box | None = None) -> Complex:
+    def _complex_at(self, level: float) -> Complex:
         """The level is taken off exactly, where `complex_of` would round it into the bias."""
-        return self._regions.complex_of(as_network(self._own_stages, read_level(level)), domain)
+        return self._regions.complex_of(as_network(self._own_stages, read_level(level)))
 
     def _affine_maps(self) -> Int[np.ndarray, "regions d+1"]:
         """Exact, up to one common factor."""

@@ -34,9 +34,9 @@ class Regions:
         ends = np.cumsum([-(-len(bent) // 32) for bent in self._bent])
         self.signs = np.split(self._words, ends[:-1], axis=1)
 
-    def complex_of(self, network: Network, domain: Box | None = None) -> Complex:
-        """With the same keywords, and by default on the same domain."""
-        return complex_of(network, domain=self.domain if domain is None else domain, **self._options)
+    def complex_of(self, network: Network) -> Complex:
+        """On the same domain, with the same keywords."""
+        return complex_of(network, domain=self.domain, **self._options)
 
     def __len__(self) -> int:
         return len(self._words)

@@ -1,27 +1,28 @@
 """Pictures of tropical curves. Each function takes matplotlib axes, or makes them, and returns them."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._errors import InputError
 from jaxpoly._network import Box
+from jaxpoly.plot import _shapes, _style, _view
+from jaxpoly.plot._view import Corners
 from jaxpoly.tropical import _format
 from jaxpoly.tropical._algebra import Polynomial
 from jaxpoly.tropical._from_network import NetworkRational, read_level
-from jaxpoly.tropical._hypersurface import Cell, Hypersurface
+from jaxpoly.tropical._hypersurface import Cell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = ["boundary", "curve", "curve_and_subdivision", "subdivision"]
 
-Corners = Float[np.ndarray, "2 2"]
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_BLUE, _ORANGE, _VERMILLION, _SKY, _GREY = "#0072B2", "#E69F00", "#D55E00", "#56B4E9", "#555555"
+_BLUE, _ORANGE, _, _, _SKY, _VERMILLION = _style.STRONG[:6]
+_GREY = "#555555"
 _MOST_LABELS = 16
 
 
@@ -30,7 +31,7 @@ def curve(f: Polynomial, ax: "Axes | None" = None, *, view: Box | None = None) -
     _require_plane(f, Polynomial)
     surface = f.hypersurface()
     cells = surface.cells(1)
-    corners = _around(surface._points) if view is None else _corners(view)
+    corners = _view._around(_without_outliers(surface._points)) if view is None else _corners(view)
     ax = _axes(ax, corners, "Tropical curve", "$x$", "$y$")
     segments = [_segment(cell, corners) for cell in cells]
     _lines(ax, segments, colors=_colours(cells), linewidths=_width(len(cells)))
@@ -48,7 +49,7 @@ def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
     _require_plane(f, Polynomial)
     surface = f.hypersurface()
     points, cells = surface.dual.vertices, surface.cells(1)
-    ax = _axes(ax, _around(points, 0.12), "Dual subdivision", "exponent of $x$", "exponent of $y$")
+    ax = _axes(ax, _view._around(points), "Dual subdivision", "exponent of $x$", "exponent of $y$")
     edges = [points[list(cell.dual)] for cell in cells]
     _lines(ax, edges, colors=_colours(cells), linewidths=_width(len(cells)))
     size = (3 * _width(len(cells))) ** 2
@@ -67,10 +68,11 @@ def curve_and_subdivision(
 ) -> "tuple[Axes, Axes]":
     """T(f) beside its dual subdivision. Blue edges are bounded, or dual to bounded ones."""
     _require_plane(f, Polynomial)
-    pair = _pyplot().subplots(1, 2, figsize=(9.6, 4.8), layout="constrained")[1] if axes is None else axes
-    if np.shape(pair) != (2,):
+    if axes is None:
+        axes = _style.library("matplotlib.pyplot").subplots(1, 2, figsize=(9.6, 4.8), layout="constrained")[1]
+    if np.shape(axes) != (2,):
         raise InputError(f"axes must be a pair of matplotlib axes, but got {axes!r}.")
-    return curve(f, pair[0], view=view), subdivision(f, pair[1])
+    return curve(f, axes[0], view=view), subdivision(f, axes[1])
 
 
 def boundary(
@@ -79,45 +81,38 @@ def boundary(
     """A network's decision boundary, from its complex, over T(f ⊕ level ⊙ g), from its terms."""
     _require_plane(nu, NetworkRational)
     level = read_level(level)
-    surface = nu.level_hypersurface(level)
-    corners = _network_view(nu.domain, view, surface)
+    cx = nu._complex_at(level)
+    _style.check_axes(ax, 2)
+    corners = _view.choose(cx, ax, view)
+    if nu.domain is not None and (corners.clip(*nu.domain.bounds(2)) != corners).any():
+        raise InputError(
+            f"The terms hold only in {nu.domain}, but the view is {Box(*corners)}. Choose a view inside it."
+        )
+    shown, cells = _view.clip(cx, corners), nu.level_hypersurface(level).cells(1)
     ax = _axes(ax, corners, "Decision boundary in its hypersurface", "$x$", "$y$")
-    grid = _grid(corners, 400)
-    above = np.ma.masked_equal([nu(row) > level for row in grid], False)
-    shade = _pyplot().matplotlib.colors.ListedColormap([(_SKY, 0.25)])
-    ax.imshow(above, cmap=shade, origin="lower", extent=tuple(corners.T.ravel()), interpolation="nearest")
-    ax.fill([], [], color=_SKY, alpha=0.25, linewidth=0, label=rf"$\nu > {level:g}$")
 
-    edges, points = _level_set(nu, level, corners)
-    _lines(ax, edges, colors=_VERMILLION, linewidths=4.0, label=rf"$\nu = {level:g}$")
-    ax.scatter(*points.T, s=50, color=_VERMILLION)
-    segments = [_segment(cell, corners) for cell in surface.cells(1)]
+    regions, sides = _shapes.polygons(shown)[0], shown.cells(2)[:, -1]
+    for side, relation, colour in ((1, ">", _SKY), (0, "=", _VERMILLION)):
+        if chosen := list(compress(regions, sides == side)):
+            label = rf"$\nu {relation} {level:g}$"
+            tint = 0.75 + 0.25 * _style.rgb(colour)  # opaque, or the seams between regions would show
+            style = {"facecolors": tint, "linewidths": 0, "antialiaseds": False, "zorder": 0}
+            _shapes.add(ax, _collections().PolyCollection(chosen, label=label, **style), 2)
+    level_set = shown.decision_boundary()
+    vertices, edges = level_set.mesh()
+    width = max(_style.line_width(4 * len(edges), 4.0), 1.5)
+    _lines(ax, vertices[edges], colors=_VERMILLION, linewidths=width, label=rf"$\nu = {level:g}$")
+    ax.scatter(*level_set.vertices[_shapes.lone(level_set, 0)].T, s=50, color=_VERMILLION)
     name = rf"$T(f \oplus {level:g} \odot g)$" if level else r"$T(f \oplus g)$"
-    _lines(ax, segments, colors="black", linewidths=_width(len(segments)) / 2.5, label=name)
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3, frameon=False)
+    segments = [_segment(cell, corners) for cell in cells]
+    _lines(ax, segments, colors=_style.INK, linewidths=max(_width(len(cells)) / 2.5, 0.3), label=name)
+    _style.show_legend(ax)
     return ax
 
 
-def _level_set(nu: NetworkRational, level: float, corners: Corners) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of the level set, less those inside a plateau, and its isolated points."""
-    cx = nu._complex_at(level, Box(*corners))
-    beside_a_slope = cx.boundary_matrix(2) @ (cx.cells(2)[:, -1] != 0).astype(int) > 0
-    on_level = cx.cells(1)[:, -1] == 0
-    ends = cx.boundary_matrix(1).tocsc()
-    alone = (cx.signs[:, -1] == 0) & (ends @ on_level.astype(int) == 0)
-    edges = ends[:, np.flatnonzero(on_level & beside_a_slope)].indices.reshape(-1, 2)
-    return cx.vertices[edges], cx.vertices[alone]
-
-
-def _network_view(domain: Box | None, view: Box | None, surface: Hypersurface) -> Corners:
-    if view is None and domain is None:
-        # A few of a network's vertices are always far away.
-        tail = 0.1 if len(surface._points) > _MOST_LABELS else 0
-        return _around(np.quantile(surface._points, [tail, 1 - tail], axis=0))
-    corners = _corners(domain if view is None else view)
-    if domain is not None and (np.clip(corners, *_corners(domain)) != corners).any():
-        raise InputError(f"The terms hold only in {domain}, but the view is {view}. Choose a view inside it.")
-    return corners
+def _without_outliers(points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "m 2"]:
+    """A few of a large curve's vertices are always far away."""
+    return np.quantile(points, [0.1, 0.9], axis=0) if len(points) > 2 * _MOST_LABELS else points
 
 
 def _require_plane(function: Any, kind: type) -> None:
@@ -130,37 +125,21 @@ def _require_plane(function: Any, kind: type) -> None:
         raise InputError(f"This plot needs a function of 2 variables, but got one of {dimension}.")
 
 
-def _pyplot() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise JaxpolyError("Plots need matplotlib. Install it, or jaxpoly with its plot extra.") from error
-    return pyplot
+def _collections() -> Any:
+    return _style.library("matplotlib.collections")
 
 
 def _axes(ax: "Axes | None", corners: Corners, title: str, x: str, y: str) -> "Axes":
-    ax = _pyplot().subplots(figsize=(5.4, 5.4), layout="constrained")[1] if ax is None else ax
+    _style.check_axes(ax, 2)
+    ax = _style.new_axes(2) if ax is None else ax
     ax.set(xlim=corners[:, 0], ylim=corners[:, 1], aspect="equal", title=title, xlabel=x, ylabel=y)
     return ax
 
 
-def _corners(view: Box | None) -> Corners:
+def _corners(view: Box) -> Corners:
     if not isinstance(view, Box):
         raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
     return view.bounds(2)
-
-
-def _around(points: Float[np.ndarray, "n 2"], margin: float = 0.45) -> Corners:
-    low, high = points.min(axis=0), points.max(axis=0)
-    centre, side = (low + high) / 2, (high - low).max()
-    if side <= 1e-9 * np.abs(centre).max():  # too small for the axes' ticks to resolve
-        side = max(2.0, 1e-6 * np.abs(centre).max())
-    return centre + side * (0.5 + margin) * np.array([[-1.0], [1.0]])
-
-
-def _grid(corners: Corners, count: int) -> Float[np.ndarray, "count count 2"]:
-    steps = corners[0] + (np.arange(count)[:, None] + 0.5) / count * (corners[1] - corners[0])
-    return np.stack(np.meshgrid(*steps.T), axis=-1)
 
 
 def _segment(cell: Cell, corners: Corners) -> Float[np.ndarray, "2 2"]:
@@ -177,13 +156,11 @@ def _colours(cells: list[Cell]) -> list[str]:
 
 
 def _width(count: int) -> float:
-    return float(np.clip(20 / np.sqrt(count + 1), 0.5, 2.2))
+    return max(_style.line_width(5 * count, 2.2), 0.5)
 
 
 def _lines(ax: "Axes", segments: Any, **style: Any) -> None:
-    from matplotlib.collections import LineCollection
-
-    ax.add_collection(LineCollection(segments, capstyle="round", **style), autolim=False)
+    _shapes.add(ax, _collections().LineCollection(segments, capstyle="round", **style), 2)
 
 
 def _number(ax: "Axes", points: Any) -> None:
@@ -193,7 +170,7 @@ def _number(ax: "Axes", points: Any) -> None:
 
 
 def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
-    points = _grid(corners, 120).reshape(-1, 2)
+    points = np.stack(np.meshgrid(*np.linspace(*corners, 120).T), axis=-1).reshape(-1, 2)
     winner = (points @ f.exponents.T + f.coefficients).argmax(axis=1)
     for index, term in enumerate(f._terms.first(len(f))):
         if (winner == index).mean() > 0.01:  # there is room for a label

@@ -48,7 +48,7 @@ def test_the_diamond():
     assert nu == 1 * x * y / (0 + x**2 + y**2 + x**2 * y**2)
     surface, corners = nu.level_hypersurface(), [[-1, 0], [0, -1], [0, 1], [1, 0]]
     assert sorted(surface.vertices.tolist()) == corners
-    assert sorted(nu.decision_boundary().vertices.tolist()) == corners
+    assert sorted(nu.decision_boundary().vertices.round(9).tolist()) == corners
     assert_array_equal(surface.rays, surface.vertices[surface.ray_origins])
     assert sorted((len(cell.rays), cell.weight) for cell in surface.cells(1)) == [(0, 1)] * 4 + [(1, 2)] * 4
     assert (np.abs(np.diff(surface.vertices[surface.edges], axis=1)) == 1).all()

@@ -43,14 +43,23 @@ def test_a_decision_boundary_in_its_hypersurface():
     ax = pyplot.subplots()[1]
     assert plot.boundary(rational_of(DIAMOND), ax, level=0.5, view=Box(-2, 2)) is ax
     ax.figure.canvas.draw()
-    edges, points, surface = ax.collections
+    above, edges, points, surface = ax.collections
+    assert_allclose([np.abs(path.vertices).sum(axis=1).max() for path in above.get_paths()], [0.5] * 4)
     assert_allclose(np.abs(edges.get_segments()).sum(axis=-1), np.full((4, 2), 0.5))
     assert (len(points.get_offsets()), len(surface.get_segments()), ax.get_xlim()) == (0, 8, (-2, 2))
 
 
+def test_a_plateau_is_shaded_and_only_its_edge_is_drawn():
+    ramp = [(np.array([[1.0], [0]]), np.zeros(1)), (np.ones((1, 1)), np.zeros(1))]
+    above, plateau, edges, _, _ = plot.boundary(rational_of(ramp, domain=Box(-1, 1))).collections
+    for shading, span in ((above, [0, 1]), (plateau, [-1, 0])):
+        assert_allclose(shading.get_paths()[0].get_extents().intervalx, span, atol=1e-9)
+    assert_allclose(np.abs(edges.get_segments()), [[[0, 1], [0, 1]]], atol=1e-9)
+
+
 def test_a_boundary_that_is_one_point():
     _, points, _ = plot.boundary(rational_of(DIAMOND), level=1).collections
-    assert points.get_offsets().tolist() == [[0, 0]]
+    assert_allclose(points.get_offsets().data, [[0, 0]], atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +68,8 @@ def test_a_boundary_that_is_one_point():
         (lambda: plot.curve(variables(3)[0]), "2 variables"),
         (lambda: plot.curve(x / y), "Polynomial"),
         (lambda: plot.curve(x + y, view=(0, 1)), "Box"),
+        (lambda: plot.curve(x + y, Box(0, 1)), "Axes"),
+        (lambda: plot.curve_and_subdivision(x + y, pyplot.gca()), "pair"),
         (lambda: plot.boundary(x + y), "rational_of"),
         (lambda: plot.boundary(rational_of(DIAMOND, domain=Box(-1, 1)), view=Box(-2, 2)), "inside"),
     ],
