@@ -4,6 +4,8 @@ import json
 import os
 import time
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from jaxpoly._cli import report
 from jaxpoly._cli.formats import latest_step, read_checkpoint
 from jaxpoly._cli.weights import network_in
 from jaxpoly._complex import Complex, complex_of
-from jaxpoly._errors import InputError
+from jaxpoly._complex.files import replacing
+from jaxpoly._errors import InputError, JaxpolyError
 
 # The suffixes and the numbers of inputs that each result allows.
 _FILES = {
@@ -31,26 +34,54 @@ def analyze(options: Namespace) -> None:
         negative_slope=options.negative_slope,
     )
     _check_files(options, network.widths[0])
+    if options.level and options.output is None and network.widths[-1] > 1:
+        raise InputError(f"--level needs one output, but there are {network.widths[-1]}. Give --output too.")
     given = {name: getattr(options, name) for name in ("level", "output", "max_vertices")}
     start = time.perf_counter()
     cx = complex_of(network, domain=options.box, **{k: v for k, v in given.items() if v is not None})
+    seconds = time.perf_counter() - start
+
+    # The complex is saved first, in case its topology runs out of memory or patience.
+    _attempt_all(
+        partial(_write, Complex.save, cx, options.save),
+        partial(_print, cx, options, source, network.widths, seconds),
+        partial(_write, _plot, cx, options.plot),
+        partial(_write, _mesh, cx, options.mesh),
+    )
+
+
+def _attempt_all(*steps: Callable[[], None]) -> None:
+    """A full disk or a closed pipe costs its own result and no other. The first failure is raised last."""
+    failures = []
+    for step in steps:
+        try:
+            step()
+        except (JaxpolyError, OSError) as error:
+            failures.append(error)
+    if failures:
+        raise min(failures, key=lambda error: isinstance(error, BrokenPipeError))
+
+
+def _write(writer: Callable[[Complex, Path], None], cx: Complex, path: Path | None) -> None:
+    if path is not None:
+        writer(cx, path)
+        report.note(f"Wrote {path}")
+
+
+def _print(cx: Complex, options: Namespace, source: Path, widths: tuple[int, ...], seconds: float) -> None:
     summary = {
         "model": str(source),
-        "widths": list(network.widths),
+        "widths": list(widths),
         "negative_slope": options.negative_slope or 0.0,
         "output": options.output,
         "level": options.level or 0.0,
         **report.summarise(cx),
-        "seconds": round(time.perf_counter() - start, 3),
+        "seconds": round(seconds, 3),
     }
     if options.json:
         print(json.dumps(summary), flush=True)
     else:
-        report.show(_heading(options, source, network.widths) | report.rows(summary))
-    for flag, write in ("save", Complex.save), ("plot", _plot), ("mesh", _mesh):
-        if path := getattr(options, flag):
-            write(cx, path)
-            report.note(f"Wrote {path}")
+        report.show(_heading(options, source, widths) | report.rows(summary))
 
 
 def _heading(options: Namespace, source: Path, widths: tuple[int, ...]) -> dict[str, str]:
@@ -98,8 +129,12 @@ def _plot(cx: Complex, path: Path) -> None:
     if cx.dimension < 3:
         plot.regions(cx, ax=axes)
     plot.boundary(cx, ax=axes)
-    figure.savefig(path, dpi=200)
+    with replacing(path) as stream:
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=200)
 
 
 def _mesh(cx: Complex, path: Path) -> None:
-    cx.decision_boundary().export(path)
+    boundary = cx.decision_boundary()
+    if boundary.components().unbounded:
+        raise InputError("The boundary is unbounded, so --mesh needs a box. Give --box LOW HIGH.")
+    boundary.export(path)

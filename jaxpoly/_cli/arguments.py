@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -35,7 +36,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def _analyze_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", metavar="MODEL", type=Path, help="Flax msgpack, an Orbax checkpoint, safetensors or .npz"
+        "model", metavar="MODEL", type=_path, help="Flax msgpack, an Orbax checkpoint, safetensors or .npz"
     )
     add = parser.add_argument_group("reading the file").add_argument
     add("--negative-slope", metavar="A", type=float, help="the activation is x if x > 0 else A * x (ReLU)")
@@ -49,9 +50,9 @@ def _analyze_flags(parser: argparse.ArgumentParser) -> None:
     add("--max-vertices", metavar="N", type=_natural, help="stop if the complex has more vertices")
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print one JSON object")
-    add("--save", metavar="FILE", type=Path, help="write the complex, as .npz")
-    add("--plot", metavar="FILE", type=Path, help="draw it, as .png, .svg or .pdf (1 to 3 inputs)")
-    add("--mesh", metavar="FILE", type=Path, help="write the boundary, as .ply or .obj (2 or 3 inputs)")
+    add("--save", metavar="FILE", type=_path, help="write the complex, as .npz")
+    add("--plot", metavar="FILE", type=_path, help="draw it, as .png, .svg or .pdf (1 to 3 inputs)")
+    add("--mesh", metavar="FILE", type=_path, help="write the boundary, as .ply or .obj (2 or 3 inputs)")
 
 
 def _with_numbers_attached(argv: Sequence[str]) -> list[str]:
@@ -65,17 +66,21 @@ def _with_numbers_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
+def _fields(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
 def _is_numbers(text: str) -> bool:
     try:
-        return bool([float(part) for part in text.split(",")])
+        return bool([float(part) for part in _fields(text)])
     except ValueError:
         return False
 
 
 def _box(text: str) -> Box:
-    if not _is_numbers(text) or text.count(",") % 2 == 0:
+    if not _is_numbers(text) or len(_fields(text)) % 2:
         raise argparse.ArgumentTypeError(f"expected LOW HIGH, once or for each axis, but got '{text}'")
-    bounds = [float(part) for part in text.split(",")]
+    bounds = [float(part) for part in _fields(text)]
     try:
         return Box(*bounds) if len(bounds) == 2 else Box(bounds[::2], bounds[1::2])
     except InputError as error:
@@ -83,8 +88,8 @@ def _box(text: str) -> Box:
 
 
 def _output(text: str) -> int | tuple[int, ...]:
-    logits = tuple(map(_natural, text.split(",")))
-    if len(logits) > 2:
+    logits = tuple(map(_natural, _fields(text)))
+    if len(logits) not in (1, 2):
         raise argparse.ArgumentTypeError(f"expected one logit or two, but got '{text}'")
     return logits[0] if len(logits) == 1 else logits
 
@@ -93,6 +98,12 @@ def _natural(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, but got '{text}'")
     return int(text)
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("expected a path, but got an empty string")
+    return Path(os.path.expanduser(text))  # A shell leaves the ~ of --save=~/file as it is.
 
 
 def _names(text: str) -> list[str]:

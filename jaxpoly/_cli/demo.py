@@ -17,9 +17,8 @@ def demo(seed: int) -> None:
     _, first = _timed(complex_of, variables)
     cx, warm = _timed(complex_of, variables)
     summary, to_summarise = _timed(report.summarise, cx)
-    table = {"widths": report.dashed(training.WIDTHS), "test accuracy": f"{accuracy:.1%}"} | report.rows(
-        summary
-    )
+    table = {"widths": report.dashed(training.WIDTHS), "test accuracy": f"{accuracy:.1%}"}
+    table |= report.rows(summary)
     table["Betti numbers"] += "   a torus has (1, 2, 1, 0)"
     table |= {
         "device": jax.devices()[0].device_kind,

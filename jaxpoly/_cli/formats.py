@@ -2,8 +2,10 @@
 
 import logging
 import re
+import sys
 import zipfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,8 @@ from jaxpoly._errors import InputError
 
 _EXPECTED = "Expected Flax msgpack, an Orbax checkpoint, safetensors or .npz."
 _PICKLE = (
-    "is a pickle, which can run code when read, so jaxpoly never opens one. If you trust it, load it yourself "
-    "and save its arrays with safetensors.torch.save_file(model.state_dict(), path) or numpy.savez."
+    "is a pickle, which can run code when read, so jaxpoly never opens one. If you trust it, load it "
+    "yourself and save its arrays with safetensors.torch.save_file(model.state_dict(), path) or numpy.savez."
 )
 _STEP = re.compile(r"(?:[A-Za-z_]*_)?(\d+)")
 _SAFETENSORS_TYPES = {
@@ -52,21 +54,25 @@ def read_checkpoint(path: Path) -> Any:
 
 
 def _recognise(path: Path) -> tuple[str, Callable[[Path], Any]]:
+    if not path.is_file():
+        raise InputError(f"'{path}' is a pipe or a device. Write the model to a file first.")
     with path.open("rb") as file:
-        head = file.read(9)
+        head = file.read(32)
     if not head:
         raise InputError(f"'{path}' is empty. {_EXPECTED}")
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return ".npz", _read_npz
-    if head[4:] == b"\0\0\0\0{":
+    if head[4:9] == b"\0\0\0\0{":
         return "safetensors", _read_safetensors
     if head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise InputError(f"'{path}' {_PICKLE}")
     if head.startswith(b"\x93NUMPY"):
         raise InputError(f"'{path}' holds arrays with no names, as .npy and Equinox files do. {_EXPECTED}")
-    if 0x80 <= head[0] <= 0x9F or 0xDC <= head[0] <= 0xDF:
-        if not head.startswith((b"\x89HDF", b"\x89PNG")):
-            return "Flax msgpack", _read_msgpack
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"'{path}' is a Git LFS pointer, not the weights. Fetch them with 'git lfs pull'.")
+    is_map_or_list = 0x80 <= head[0] <= 0x9F or 0xDC <= head[0] <= 0xDF
+    if is_map_or_list and not head.startswith((b"\x89HDF", b"\x89PNG")):
+        return "Flax msgpack", _read_msgpack
     raise InputError(f"'{path}' is in no format that jaxpoly reads. {_EXPECTED}")
 
 
@@ -75,6 +81,8 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
         names = archive.namelist()
     if any(name.endswith(".pkl") for name in names):
         raise InputError(f"'{path}' {_PICKLE}")
+    if "skeleton_basis.npy" in names:
+        raise InputError(f"'{path}' is a saved complex, not a model. Read it in Python with jaxpoly.load.")
     if not all(name.endswith(".npy") for name in names):
         raise InputError(f"'{path}' is a zip archive, but not of NumPy arrays. {_EXPECTED}")
     with np.load(path, allow_pickle=False) as arrays:
@@ -112,12 +120,25 @@ def _read_orbax(path: Path) -> Any:
     if not _is_orbax(path):
         items = {item.name: _read_orbax(item) for item in sorted(path.iterdir()) if _is_orbax(item)}
         if not items:
-            raise InputError(f"The directory '{path}' holds no Orbax checkpoint. {_EXPECTED}")
+            raise InputError(f"The directory '{path}' holds no Orbax checkpoint. Name one, or a file.")
         return items if len(items) > 1 else items.popitem()[1]
     import orbax.checkpoint as ocp
 
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    _quieten_orbax()
     with ocp.PyTreeCheckpointer() as checkpointer:
-        outline = checkpointer.metadata(path.absolute()).item_metadata.tree
-        on_host = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), outline)
+        if (outline := checkpointer.metadata(path.absolute()).item_metadata) is None:
+            raise ValueError("its index of arrays is missing")
+        on_host = jax.tree.map(
+            lambda leaf: ocp.RestoreArgs(restore_type=np.ndarray if hasattr(leaf, "shape") else None),
+            outline.tree,
+        )
         return checkpointer.restore(path.absolute(), restore_args=on_host)
+
+
+@cache
+def _quieten_orbax() -> None:
+    """When one read fails, each that is still under way would print a traceback, at any later time."""
+    for name in "absl", "asyncio":
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda event: None if "loop is closed" in str(event.exc_value) else report(event)

@@ -1,5 +1,6 @@
 """The demo's network, trained to be negative on a circle and positive on the torus around it."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -28,15 +29,26 @@ def train(seed: int) -> tuple[Any, float]:
     rng = np.random.default_rng(seed)
     # NumPy draws the weights, since compiling JAX's random numbers takes as long as training does.
     shapes = jax.eval_shape(lambda: MLP().init(jax.random.key(0), jnp.zeros((1, 3))))
-    initial = jax.tree.map(lambda a: rng.normal(0, len(a) ** -0.5, a.shape).astype(a.dtype), shapes)
+    initial = jax.tree.map(partial(_draw, rng), shapes)
     variables, accuracy = _fit(initial, _sample(rng), _sample(rng))
     return variables, float(accuracy)
 
 
+def _draw(rng: np.random.Generator, like: jax.ShapeDtypeStruct) -> Float[np.ndarray, "..."]:
+    """Wide biases spread the kinks over the torus. With narrow ones, training often fills its hole."""
+    scale = like.shape[0] ** -0.5 if like.ndim == 2 else 1.5
+    return rng.normal(0, scale, like.shape).astype(like.dtype)
+
+
 def _sample(rng: np.random.Generator) -> tuple[Float[np.ndarray, "points 3"], Float[np.ndarray, " points"]]:
-    """Points of the core circle, labelled -1, and of the torus, labelled 1."""
-    on_torus = np.arange(_POINTS) % 4 > 0
-    around, across = rng.uniform(0, 2 * np.pi, (2, _POINTS))
+    """Points of the core circle, labelled -1, and of the torus, labelled 1.
+
+    They are a randomly shifted golden lattice. Independent points leave gaps that the boundary leaks through.
+    """
+    index = np.arange(_POINTS)
+    on_torus = index % 4 > 0
+    turns = np.stack([index / _POINTS, np.cumsum(on_torus) * (5**0.5 - 1) / 2])
+    around, across = 2 * np.pi * (turns + rng.random((2, 1)))
     radius, height = _RADIUS + _TUBE * on_torus * np.cos(across), _TUBE * on_torus * np.sin(across)
     points = np.stack([radius * np.cos(around), radius * np.sin(around), height], 1)
     return points.astype(np.float32), np.where(on_torus, 1, -1).astype(np.float32)

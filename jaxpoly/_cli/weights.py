@@ -11,7 +11,7 @@ from jaxpoly._network import Network
 from jaxpoly._network.leaves import Path, named_leaves
 from jaxpoly._network.order import AmbiguousOrderError
 from jaxpoly._network.params import read_slope
-from jaxpoly._network.trees import AmbiguousLayoutError, Layout, UnknownLeafError, read_tree
+from jaxpoly._network.trees import AmbiguousLayoutError, Layout, read_tree
 
 _POSITION = re.compile(r"(?:params/)*(?:arr_)?(\d+(?:/\d+)*)")
 
@@ -24,12 +24,11 @@ def network_in(
     order: Sequence[str] | None,
     negative_slope: float | None,
 ) -> Network:
-    tree = _named_positions(_part(_nested(checkpoint), key))
+    tree = _part(_nested(checkpoint), key)
+    slope = read_slope(negative_slope) or 0.0
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:
-        return Network(
-            read_tree(tree, read_slope(negative_slope) or 0.0, order=names, layout=layout or "by-shape")
-        )
+        return Network(read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape"))
     except AmbiguousLayoutError:
         raise InputError(
             "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "
@@ -37,15 +36,31 @@ def network_in(
             "(outputs, inputs), as in PyTorch and Equinox."
         ) from None
     except AmbiguousOrderError as error:
-        raise InputError(
-            f"{error.cause} Name them from input to output, as in --order {','.join(error.example)}"
-        ) from None
-    except UnknownLeafError as error:
-        raise InputError(f"{error} If the file holds more than the model, pick it with --key.") from None
+        message = f"{error.cause} Name them from input to output, as in --order {','.join(error.example)}."
+    except InputError as error:
+        message = str(error)
+    if parts := _networks_among(tree):
+        flags = " or ".join(f"--key {key}/{part}" if key else f"--key {part}" for part in parts[:4])
+        message += f" If a part of the file is the whole network, pick it with {flags}."
+    raise InputError(message)
+
+
+def _networks_among(tree: dict[str, Any]) -> list[str]:
+    """The parts that are chains of layers by themselves. Beside a BatchNorm's statistics, none is."""
+    if len(tree) == 1 or "batch_stats" in tree:
+        return []
+    return [name for name, part in tree.items() if isinstance(part, dict) and _is_chain(part)]
+
+
+def _is_chain(tree: dict[str, Any]) -> bool:
+    try:
+        return len(read_tree(_named_positions(tree), 0.0, layout="by-shape")) > 1
+    except InputError as error:
+        return isinstance(error, AmbiguousLayoutError | AmbiguousOrderError)
 
 
 def _split(name: str) -> Path:
-    return tuple(re.split(r"[./]", name))
+    return tuple(re.split(r"[./]", name.strip("/")))
 
 
 def _entries(node: Any, path: Path) -> Iterator[tuple[Path, Any]]:
@@ -87,10 +102,19 @@ def _named_positions(tree: dict[str, Any]) -> dict[str, Any]:
         if not (match := _POSITION.fullmatch("/".join(path))):
             return tree
         arrays[tuple(map(int, match[1].split("/"))), path] = leaf
+    layers = _paired([array for _, array in sorted(arrays.items())])
+    return {str(i): layer for i, layer in enumerate(layers)}
+
+
+def _paired(arrays: list[Any]) -> list[dict[str, Any]]:
+    """With a bias for each matrix, they pair up in turn. With fewer, each goes with the matrix before it."""
+    biases, matrices = ([a for a in arrays if (np.ndim(a) == 1) == flat] for flat in (True, False))
+    if len(biases) == len(matrices):
+        return [{"weights": matrix, "bias": bias} for matrix, bias in zip(matrices, biases, strict=True)]
     layers: list[dict[str, Any]] = []
-    for _, array in sorted(arrays.items()):
+    for array in arrays:
         if np.ndim(array) == 1 and layers and "bias" not in layers[-1]:
             layers[-1]["bias"] = array
         else:
             layers.append({"weights": array})
-    return {str(i): layer for i, layer in enumerate(layers)}
+    return layers

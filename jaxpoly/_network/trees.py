@@ -25,17 +25,15 @@ Shape = tuple[int, ...]
 # "by-name" lets a library's convention settle what the shapes leave open, and "by-shape" does not.
 Layout = Literal["in-out", "out-in", "by-name", "by-shape"]
 
-_LEAF = re.compile(r"(?:(.*)[./_])?(kernels?|weights?|w|bias|biases|b)(?:[./_]?(\d+))?", re.IGNORECASE)
+# Any other suffix may be a factor of a weight, as PyTorch's 'weight_g' and 'weight_mask' are.
+_PLACE = r"\d+|(?:in|input|hidden|out|output)_?\d*"
+_LEAF = re.compile(rf"(?:(.*)[./_])?(kernels?|weights?|w|bias|biases|b)(?:[./_]?({_PLACE}))?(?::0)?", re.I)
 _IS_TRANSPOSED = {"kernel": False, "w": False, "weight": True}
 _USE_FUNCTION = "Read the model with Network.from_function(lambda x: model.apply(params, x), input_shape)."
 
 
 class AmbiguousLayoutError(InputError):
     """The kernels can be read as (inputs, outputs) and as (outputs, inputs)."""
-
-
-class UnknownLeafError(InputError):
-    """The tree holds something besides kernels and biases."""
 
 
 class _Leaf(NamedTuple):
@@ -71,7 +69,7 @@ def read_tree(
 
 def _as_array(path: Path, leaf: Any) -> np.ndarray:
     if not _LEAF.fullmatch("/".join(path)):
-        raise _unknown_leaf("/".join(path), f"a {type(leaf).__name__}")
+        raise _unknown_leaf("/".join(path), f"of type {type(leaf).__name__}")
     return as_numpy(leaf, f"The leaf '{'/'.join(path)}'")
 
 
@@ -113,7 +111,7 @@ def _group(outline: Sequence[tuple[Path, Shape]]) -> dict[str, _Dense]:
 
 
 def _unknown_leaf(name: str, what: str) -> InputError:
-    return UnknownLeafError(
+    return InputError(
         f"The leaf '{name}' ({what}) is not a dense layer's kernel or bias. A parameter tree does not show "
         f"how a BatchNorm or any other such layer is applied. {_USE_FUNCTION}"
     )
@@ -121,8 +119,8 @@ def _unknown_leaf(name: str, what: str) -> InputError:
 
 def _check_ranks(layers: dict[str, _Dense], stacked: bool) -> None:
     batch = next(iter(layers.values())).kernel.shape[:1] if stacked else ()
-    for name, (kernel, bias) in layers.items():
-        found = f"Layer '{name}' has a {kernel.word} of shape {kernel.shape}"
+    for name, (kernel, _) in layers.items():
+        found = f"Layer '{name}' has a kernel of shape {kernel.shape}"
         if stacked and (len(kernel.shape) != 3 or kernel.shape[:1] != batch):
             raise InputError(
                 f"{found}, but every kernel of a stack has the shape (networks, inputs, outputs), with the "
@@ -135,8 +133,6 @@ def _check_ranks(layers: dict[str, _Dense], stacked: bool) -> None:
             )
         if 0 in kernel.shape[-2:]:
             raise InputError(f"{found}. Every layer needs at least one input and one output.")
-        if bias and (not bias.shape or bias.shape[:-1] != batch):
-            raise InputError(f"{found} and a bias of shape {bias.shape}. Expected one bias per output.")
 
 
 def _is_transposed(layers: dict[str, _Dense], order: tuple[str, ...] | None, layout: Layout) -> bool:
@@ -173,9 +169,9 @@ def _fits(layers: dict[str, _Dense], order: tuple[str, ...] | None, transposed: 
 def _chain(layers: dict[str, _Dense], order: tuple[str, ...] | None, transposed: bool) -> list[Link]:
     links = _links(layers, transposed)
     for link, (kernel, bias) in zip(links, layers.values(), strict=True):
-        if bias and bias.shape[-1] != link.outputs:
+        if bias and bias.shape not in _bias_shapes(kernel, transposed):
             raise InputError(
-                f"Layer '{link.name}' has a {kernel.word} of shape {kernel.shape} and a bias of shape "
+                f"Layer '{link.name}' has a kernel of shape {kernel.shape} and a bias of shape "
                 f"{bias.shape}. Expected {'(outputs, inputs)' if transposed else '(inputs, outputs)'} and "
                 "one bias per output. If the matrix is stored the other way round, transpose it."
             )
@@ -184,6 +180,16 @@ def _chain(layers: dict[str, _Dense], order: tuple[str, ...] | None, transposed:
     if all(link.name.isdecimal() for link in links) and not transposed:
         return require_chain(sorted(links, key=lambda link: int(link.name)))
     return find_order(links)
+
+
+def _bias_shapes(kernel: _Leaf, transposed: bool) -> list[Shape]:
+    """A vector, the row of `x @ W + b` or the column of `W @ x + b`.
+
+    Beside a 'kernel' only a vector counts, since a list of two matrices looks like (kernel, bias) too.
+    """
+    batch, outputs = (kernel.shape[:-2], kernel.shape[-2 if transposed else -1])
+    matrix = (outputs, 1) if transposed else (1, outputs)
+    return [(*batch, outputs)] if kernel.word == "kernel" else [(*batch, outputs), (*batch, *matrix)]
 
 
 def _links(layers: dict[str, _Dense], transposed: bool) -> list[Link]:

@@ -128,6 +128,13 @@ def test_denormals_are_kept():
         lambda layers: {
             f"{w}{i}": a for i, layer in enumerate(layers) for w, a in zip("Wb", layer, strict=True)
         },
+        lambda layers: [{"w": kernel, "b": bias[None]} for kernel, bias in layers],
+        lambda layers: [{"w": kernel.T, "b": bias[:, None]} for kernel, bias in layers],
+        lambda layers: {
+            f"{w}_{place}": a
+            for place, layer in zip(("in", "hidden", "out"), layers, strict=True)
+            for w, a in zip("Wb", layer, strict=True)
+        },
         lambda layers: {"weights": [kernel for kernel, _ in layers], "biases": [bias for _, bias in layers]},
         lambda layers: traverse_util.flatten_dict(named(layers, "abc")),
         lambda layers: zip(*zip(*layers, strict=True), strict=True),
@@ -208,6 +215,8 @@ def _layer_norm(x):
         (lambda: named(pairs((2, 5)) + pairs((4, 1)), "ab"), "'a'.* has 5 outputs.*'b'.* takes 4"),
         (lambda: pairs((2, 5)) + pairs((4, 1)), "'0'.* has 5 outputs.*'1'.* takes 4"),
         (lambda: [(kernel.T, bias) for kernel, bias in pairs()], "transpose"),
+        (lambda: [np.eye(5), np.ones((1, 5))], "one bias per output"),
+        (lambda: {"weight_orig": np.eye(2), "weight_mask": np.eye(2)}, "weight_orig"),
         (lambda: [(kernel + 0j, bias) for kernel, bias in pairs()], "real numbers"),
         (lambda: [(np.array([[2**60 + 1]]), None)], "cannot hold exactly"),
         (lambda: [(np.zeros((2, 0)), np.zeros(0))], "at least one"),
