@@ -32,8 +32,8 @@ class Terms:
     ) -> None:
         self._exact, self._rounded = exact, rounded
         self.essential = essential  # True if every term is known to be
-        self.count, width = self.exact.numerators.shape if rounded is None else rounded.shape
-        self.dimension = width - 1
+        shape: tuple[int, ...] = self.exact.numerators.shape if rounded is None else rounded.shape
+        self.count, self.dimension = shape[0], shape[1] - 1
 
     @cached_property
     def exact(self) -> Points:

@@ -54,8 +54,10 @@ def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
     _lines(ax, edges, colors=_colours(cells), linewidths=_width(len(cells)))
     size = (3 * _width(len(cells))) ** 2
     if len(f) > len(points):
-        ax.scatter(*f.exponents.T, s=size, facecolors="white", edgecolors=_GREY, zorder=3)
-    ax.scatter(*points.T, s=size, color="black", linewidths=0.5, zorder=4)
+        ax.scatter(
+            f.exponents[:, 0], f.exponents[:, 1], s=size, facecolors="white", edgecolors=_GREY, zorder=3
+        )
+    ax.scatter(points[:, 0], points[:, 1], s=size, color="black", linewidths=0.5, zorder=4)
     if len(points) <= _MOST_LABELS:
         _number(ax, [points[list(cell)].mean(axis=0) for cell in surface.dual.cells(2)])
     if surface._on_lattice:
@@ -70,7 +72,7 @@ def curve_and_subdivision(
     _require_plane(f, Polynomial)
     if axes is None:
         axes = _style.library("matplotlib.pyplot").subplots(1, 2, figsize=(9.6, 4.8), layout="constrained")[1]
-    if np.shape(axes) != (2,):
+    if not isinstance(axes, Sequence | np.ndarray) or len(axes) != 2:
         raise InputError(f"axes must be a pair of matplotlib axes, but got {axes!r}.")
     return curve(f, axes[0], view=view), subdivision(f, axes[1])
 
@@ -102,7 +104,8 @@ def boundary(
     vertices, edges = level_set.mesh()
     width = max(_style.line_width(4 * len(edges), 4.0), 1.5)
     _lines(ax, vertices[edges], colors=_VERMILLION, linewidths=width, label=rf"$\nu = {level:g}$")
-    ax.scatter(*level_set.vertices[_shapes.lone(level_set, 0)].T, s=50, color=_VERMILLION)
+    dots = level_set.vertices[_shapes.lone(level_set, 0)]
+    ax.scatter(dots[:, 0], dots[:, 1], s=50, color=_VERMILLION)
     name = rf"$T(f \oplus {level:g} \odot g)$" if level else r"$T(f \oplus g)$"
     segments = [_segment(cell, corners) for cell in cells]
     _lines(ax, segments, colors=_style.INK, linewidths=max(_width(len(cells)) / 2.5, 0.3), label=name)
@@ -170,7 +173,7 @@ def _number(ax: "Axes", points: Any) -> None:
 
 
 def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
-    points = np.stack(np.meshgrid(*np.linspace(*corners, 120).T), axis=-1).reshape(-1, 2)
+    points = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 120).T), axis=-1).reshape(-1, 2)
     winner = (points @ f.exponents.T + f.coefficients).argmax(axis=1)
     for index, term in enumerate(f._terms.first(len(f))):
         if (winner == index).mean() > 0.01:  # there is room for a label
@@ -179,7 +182,7 @@ def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
 
 
 def _label_weight(ax: "Axes", cell: Cell, segment: Float[np.ndarray, "2 2"], corners: Corners) -> None:
-    points = np.linspace(*segment, 400)
+    points = np.linspace(segment[0], segment[1], 400)
     shown = points[(np.clip(points, *corners) == points).all(axis=1)]
     if len(shown):
         patch = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
