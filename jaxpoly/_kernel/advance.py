@@ -85,7 +85,7 @@ def _solve_and_filter(
         solution = solve(rows, guesses(layout, weights, positive))
 
         structural = zero.at[0].set(zero[0] | zero_coordinates(layout, weights, basis))
-        signs = evaluate(layout, weights, solution.point, positive, structural, layer)
+        signs = evaluate(plan, weights, solution.point, positive, structural, layer)
         radius = error_radius(weights, solution, exposure, signs.norms)
         lacking = (at + lanes < stop) & ~(proposed & read(store.copied, at, plan.tile))
         passes = lacking & (signs.margin > 1.01 * (radius + weights.drift))

@@ -30,7 +30,7 @@ def below(bit: Int[Array, "*tile"], words: int) -> UInt32[Array, "*tile words"]:
 
 
 def count(words: UInt32[Array, "tile words"]) -> Int[Array, " tile"]:
-    return lax.population_count(words).astype(np.int32).sum(-1, dtype=np.int32)
+    return fold(lax.add, lax.population_count(words).astype(np.int32).T)
 
 
 def nth(words: UInt32[Array, "tile words"], rank: Int[Array, " tile"]) -> Int[Array, " tile"]:

@@ -9,9 +9,6 @@ from jaxtyping import Float, Shaped
 _UNROLLED = 32
 _BLOCK = 16
 
-# Computes values once. XLA would otherwise work them out again inside every operation that reads them.
-kept = lax.optimization_barrier
-
 
 def fold(combine: Callable[[Array, Array], Array], rows: Shaped[Array, "rows *tile"]) -> Shaped[Array, "*tile"]:
     """Reduces the first axis by halves, which is three times quicker than `lax.reduce`."""

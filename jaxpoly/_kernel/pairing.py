@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32, UInt64
 
 from jaxpoly._kernel import bits
-from jaxpoly._kernel.lanes import kept, running
+from jaxpoly._kernel.lanes import running
 from jaxpoly._kernel.layout import WORD
 from jaxpoly._kernel.state import INDEX_BITS, Plan, Store, put, read, take, write
 
@@ -46,6 +46,7 @@ class _Search(NamedTuple):
 class _Tile(NamedTuple):
     halves: UInt32[Array, " tile"]
     keys: UInt64[Array, " tile"]
+    apart: Int[Array, " tile"]  # its row xor the holder's, or _STRANGER, or twice that in an idle lane
 
 
 def pair(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> tuple[Store, Int[Array, ""], Bool[Array, ""]]:
@@ -82,45 +83,39 @@ def _attempt(
     multiplier = _mix(attempt) | 1
     slots = jnp.minimum(8 * waiting.astype(np.uint64), search.slots.astype(np.uint64))
 
-    def tile_at(at: Array, search: _Search) -> _Tile:
-        return _Tile(read(search.halves, at, len(lanes)), read(search.half_keys, at, len(lanes)))
-
-    def hashed(at: Array, tile: _Tile) -> tuple[Array, Array]:
-        """The slot and the table entry, which is 0 for an idle lane."""
-        slot = ((tile.keys * multiplier >> 32) * slots >> 32).astype(np.int32)
-        entry = attempt << 64 - _ATTEMPT_BITS | tile.keys >> _ATTEMPT_BITS & ~_ROW_MASK | tile.halves >> HALF_BITS
-        return slot, jnp.where((tile.halves != bits.ALL) & (at + lanes < waiting), entry, 0)
+    def hashed(at: Array, search: _Search) -> tuple[Array, Array, Array, Array]:
+        """A tile of halves, their keys, slots and table entries. An idle lane's entry is 0."""
+        halves, keys = read(search.halves, at, len(lanes)), read(search.half_keys, at, len(lanes))
+        slot = ((keys * multiplier >> 32) * slots >> 32).astype(np.int32)
+        entry = attempt << 64 - _ATTEMPT_BITS | keys >> _ATTEMPT_BITS & ~_ROW_MASK | halves >> HALF_BITS
+        return halves, keys, slot, jnp.where((halves != bits.ALL) & (at + lanes < waiting), entry, 0)
 
     def claim(at: Array, table: Array) -> Array:
-        slot, entry = hashed(at, tile_at(at, search))
+        *_, slot, entry = hashed(at, search)
         return table.at[slot].max(entry, mode="clip", wrap_negative_indices=False)
 
-    def look_up(at: Array, tile: _Tile, found: _Search) -> _Search:
-        slot, entry = hashed(at, tile)
-        return _record(ahead, found, tile, entry, take(table, kept(slot)))
+    def look_up(at: Array, found: _Search) -> _Tile:
+        halves, keys, slot, entry = hashed(at, found)
+        idle = (entry == 0).astype(np.int32)
+        apart = jnp.minimum(take(table, slot) ^ entry, _STRANGER).astype(np.int32)
+        return _Tile(halves, keys, (apart & idle - 1) + 2 * _STRANGER * idle)
+
+    def record(_: Array, tile: _Tile, found: _Search) -> _Search:
+        return _record(ahead, found, tile)
 
     zero = jnp.zeros_like(waiting)
     table = plan.tiled(zero, waiting, len(lanes), claim, table)
-    return table, plan.rewriting(zero, waiting, len(lanes), tile_at, look_up, search._replace(unpaired=zero))
+    return table, plan.rewriting(zero, waiting, len(lanes), look_up, record, search._replace(unpaired=zero))
 
 
-def _record(
-    ahead: UInt32[Array, "capacity layer_words"],
-    search: _Search,
-    tile: _Tile,
-    entry: UInt64[Array, " tile"],
-    holder: UInt64[Array, " tile"],
-) -> _Search:
+def _record(ahead: UInt32[Array, "capacity layer_words"], search: _Search, tile: _Tile) -> _Search:
     """Files each half by what holds its slot: itself, its partner, or a stranger."""
-    # How far the holder's row is from this one: 0 for itself, and past every row for a stranger.
-    idle = (entry == 0).astype(np.int32)
-    apart = kept((jnp.minimum(holder ^ entry, _STRANGER).astype(np.int32) & idle - 1) + 2 * _STRANGER * idle)
-    holds, lost, finds = apart == 0, apart == _STRANGER, (apart > 0) & (apart < _STRANGER)
+    holds, lost, finds = tile.apart == 0, tile.apart == _STRANGER, (tile.apart > 0) & (tile.apart < _STRANGER)
     row = (tile.halves >> HALF_BITS).astype(np.int32) & _STRANGER - 1
-    partner = row ^ apart & _STRANGER - 1
-    cuts = kept(bits.count(take(ahead, row) ^ take(ahead, partner)))
+    partner = row ^ tile.apart & _STRANGER - 1
+    cuts = bits.count(take(ahead, row) ^ take(ahead, partner))
     # One scan serves both tallies, as whole number and fraction.
-    size = len(entry)
+    size = len(row)
     tallies = running(cuts + jnp.where(lost, 0.5 / size, 0))
     cut = tallies.astype(np.int32)
     losers = ((tallies - cut) * (2 * size)).astype(np.int32)

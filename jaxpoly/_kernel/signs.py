@@ -15,7 +15,7 @@ from jaxtyping import Float, Int, UInt32
 from jaxpoly._kernel import bits, lanes
 from jaxpoly._kernel.layout import COORDINATES, Layout, words_for
 from jaxpoly._kernel.solve import Solution
-from jaxpoly._kernel.state import read, take, write
+from jaxpoly._kernel.state import Plan, read, take, write
 from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Run, Weights
 
 
@@ -26,8 +26,14 @@ class Signs(NamedTuple):
     norms: Float[Array, "layers tile"]  # the squared length of each layer's inputs
 
 
+class _Pass(NamedTuple):
+    inputs: Float[Array, "inputs tile"]
+    live: UInt32[Array, "words tile"]  # the inputs that may be nonzero
+    signs: Signs
+
+
 def evaluate(
-    layout: Layout,
+    plan: Plan,
     weights: Weights,
     point: Float[Array, "d+1 tile"],
     positive: UInt32[Array, "words tile"],
@@ -35,50 +41,65 @@ def evaluate(
     layer: Int[Array, ""],
 ) -> Signs:
     """Completes the signs of `layer` and all later ones. A unit with no live input is zero by structure."""
-    d = layout.dimension
+    layout, (d, tile) = plan.layout, point[:-1].shape
     live_coordinates = ~zero[:1] >> COORDINATES
     finite = live_coordinates >> d & 1
+    unbounded = (finite == 0).any()
 
-    def through(
-        run: Run, span: range, index: Array, carry: tuple[Array, Array, Signs]
-    ) -> tuple[Array, Array, Signs]:
+    def through(run: Run, span: range, index: Array, carry: _Pass) -> _Pass:
         inputs, live, signs = carry
-        _, transposed, slopes, size, support = (part[index] for part in run)
+        kernel, transposed, slopes, size, support = (part[index] for part in run)
         words, depth = words_for(len(slopes)), span.start + index
         word = layout.first_words[span.start] + index * words
-        z = lax.dot(transposed, inputs) + run.kernel[index, -1, :, None] * point[d]
-        reached = support[:, -1:] & finite
-        for i, inputs_word in enumerate(live):
-            reached |= support[:, i, None] & inputs_word
+        z = lax.dot(transposed, inputs) + kernel[-1][:, None] * point[d]
+
+        # A unit with a bias has a live input at every finite point.
+        can_vanish = plan.most((unbounded | ((support[:, -1] == 0) & (size > 0)).any()).astype(np.int32)) > 0
+        constant = jnp.broadcast_to(bits.pack(size[:, None] == 0), (words, tile))
+        dead = lax.cond(can_vanish, _unreached, lambda *_: constant, support, jnp.concatenate([live, finite]))
 
         neurons = read(weights.neurons, word, words)[:, None]
         known_zero, known_positive = read(zero, word, words), read(positive, word, words)
-        vanishes = known_zero | bits.pack(reached == 0)
-        lacking = jnp.where(depth >= layer, neurons & ~known_zero, bits.NONE)
-        unknown = lacking & ~vanishes
-        sides = known_positive & ~unknown | bits.pack(z > 0) & unknown
-        read_off = bits.unpack(lacking, len(z)) & (reached != 0)
-        nearest = lanes.least(jnp.where(read_off, jnp.abs(z), np.inf))
-        margin = nearest / (jnp.maximum(size.max(), 1) * weights.stretch[depth])
+        vanishes = known_zero | dead
+        sides, nearest = lax.cond(
+            depth >= layer,
+            _read_off,
+            lambda z, known, unknown: (known, jnp.full(tile, np.inf)),
+            *(z, known_positive, neurons & ~vanishes),
+        )
         signs = Signs(
             write(signs.positive, word, sides),
             write(signs.zero, word, known_zero | vanishes & neurons),
-            jnp.minimum(signs.margin, margin),
+            jnp.minimum(signs.margin, nearest / (jnp.maximum(size.max(), 1) * weights.stretch[depth])),
             write(signs.norms, depth, lanes.total(inputs * inputs)[None]),
         )
         leaks = bits.pack(slopes[:, None] != 0)
-        return jnp.where(z > 0, z, slopes[:, None] * z), ~vanishes & (sides | leaks), signs
+        return _Pass(jnp.where(z > 0, z, slopes[:, None] * z), ~vanishes & (sides | leaks), signs)
 
-    tile = point.shape[1]
     signs = Signs(positive, zero, jnp.full(tile, np.inf), jnp.zeros((len(layout.widths), tile)))
-    carry = (point[:d], live_coordinates, signs)
+    carry = _Pass(point[:d], live_coordinates, signs)
     for run, span in zip(weights.runs, layout.runs, strict=True):
         if len(span) == 1:
             carry = through(run, span, jnp.int32(0), carry)
         else:
             bounds = jnp.int32(0), jnp.int32(len(span))
             carry = lax.fori_loop(*bounds, lambda i, c, r=run, s=span: through(r, s, i, c), carry)
-    return carry[2]
+    return carry.signs
+
+
+def _unreached(
+    support: UInt32[Array, "width input_words"], live: UInt32[Array, "input_words tile"]
+) -> UInt32[Array, "words tile"]:
+    reached = lanes.fold(lax.bitwise_or, support.T[:, :, None] & live[:, None])
+    return bits.pack(reached == 0)
+
+
+def _read_off(
+    z: Float[Array, "width tile"], known: UInt32[Array, "words tile"], unknown: UInt32[Array, "words tile"]
+) -> tuple[UInt32[Array, "words tile"], Float[Array, " tile"]]:
+    """All the sides, and the least size of a value whose sign was unknown."""
+    nearest = lanes.least(jnp.where(bits.unpack(unknown, len(z)), jnp.abs(z), np.inf))
+    return known & ~unknown | bits.pack(z > 0) & unknown, nearest
 
 
 def zero_coordinates(layout: Layout, weights: Weights, basis: Int[Array, "d tile"]) -> UInt32[Array, " tile"]:
