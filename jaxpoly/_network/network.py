@@ -147,22 +147,18 @@ def _read_points(points: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "..."
 
 
 def _frozen(value: Any, name: str) -> Float[np.ndarray, "..."]:
-    if is_traced(value):
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        require_finite(value, name)
+        # Sharing what is frozen already saves copying the large kernels of a convolution.
+        array = value if value.base is None and not value.flags.writeable else value.copy()
+    elif is_traced(value):
         raise InputError(
             f"{name} is traced, but a Network holds concrete weights. "
             "Under jit, vmap or grad, pass the parameters to complex_of(params, size=...)."
         )
-    # Sharing what is frozen already saves copying the large kernels of a convolution.
-    if (
-        type(value) is np.ndarray
-        and value.dtype == float
-        and value.base is None
-        and not value.flags.writeable
-    ):
-        require_finite(value, name)
-        return value
-    array = read_weights(value, name)
-    array.flags.writeable = False
+    else:
+        array = read_weights(value, name)
+    array.setflags(write=False)
     return array
 
 

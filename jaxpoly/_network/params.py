@@ -42,7 +42,18 @@ def _read_own_function(params: Any, stacked: bool) -> list[Layer] | None:
             f"Got a {type(params).__name__} that holds no weights. Pass the parameters, or read a function "
             "with Network.from_function(f, input_shape)."
         )
+    if _is_own_module(params):
+        raise InputError(
+            f"The module {type(params).__name__} has no __call__, so nothing shows how its layers are used. "
+            "Pass its method to Network.from_function(f, input_shape)."
+        )
     return None
+
+
+def _is_own_module(value: Any) -> bool:
+    """Whether this is the user's subclass of an NNX or Equinox module, and not a library's container."""
+    own, *bases = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__)
+    return own[0] != "flax" and not {("flax", "Module"), ("equinox", "Module")}.isdisjoint(bases)
 
 
 def read_slope(negative_slope: Any) -> float | None:

@@ -33,6 +33,6 @@ def _layer(step: Step, leaves: Sequence[Any], stacked: bool) -> Layer:
         bias = np.zeros((*batch, kernel.shape[-1]))
     else:
         bias = read_weights(leaves[step.bias], f"The bias of layer '{step.name}'", stacked=stacked)
-        if bias.ndim == kernel.ndim:
+        if bias.ndim != kernel.ndim - 1:
             bias = bias.reshape(*batch, kernel.shape[-1])
     return Layer(kernel, bias, np.tile(step.slopes, (*batch, 1)) if stacked else step.slopes.copy())

@@ -1,5 +1,6 @@
 """A bare parameter tree, read as a chain of dense layers with one activation between them."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -61,6 +62,8 @@ def read_tree(
         raise InputError(
             f"Found no layers in the {type(tree).__name__} given. Expected Flax parameters, a TrainState, an "
             "NNX, Haiku, Equinox or PyTorch model, a list of (kernel[in, out], bias) or a jaxpoly.Network."
+            + " Load a file first, or run `jaxpoly analyze` on it."
+            * isinstance(tree, str | os.PathLike)
         )
     leaves = [leaf if is_array(leaf) else _as_array(path, leaf) for path, leaf in named]
     outline = tuple((path, tuple(leaf.shape)) for (path, _), leaf in zip(named, leaves, strict=True))
@@ -183,13 +186,14 @@ def _chain(layers: dict[str, _Dense], order: tuple[str, ...] | None, transposed:
 
 
 def _bias_shapes(kernel: _Leaf, transposed: bool) -> list[Shape]:
-    """A vector, the row of `x @ W + b` or the column of `W @ x + b`.
+    """A vector, a number for one output, the row of `x @ W + b` or the column of `W @ x + b`.
 
     Beside a 'kernel' only a vector counts, since a list of two matrices looks like (kernel, bias) too.
     """
     batch, outputs = (kernel.shape[:-2], kernel.shape[-2 if transposed else -1])
     matrix = (outputs, 1) if transposed else (1, outputs)
-    return [(*batch, outputs)] if kernel.word == "kernel" else [(*batch, outputs), (*batch, *matrix)]
+    shapes = [(outputs,), *[()] * (outputs == 1), *[matrix] * (kernel.word != "kernel")]
+    return [(*batch, *shape) for shape in shapes]
 
 
 def _links(layers: dict[str, _Dense], transposed: bool) -> list[Link]:

@@ -160,6 +160,38 @@ def test_a_module_in_training_mode_is_refused_and_left_as_it_was():
         assert_close(network(points()), model(points()))
 
 
+def test_a_module_with_no_call_is_not_read_as_relu():
+    class Forward(nnx.Module):
+        def __init__(self, rngs):
+            self.first, self.last = nnx.Linear(2, 4, rngs=rngs), nnx.Linear(4, 1, rngs=rngs)
+
+        def forward(self, x):
+            return self.last(jnp.abs(self.first(x)))
+
+    model = nnx_model(Forward)
+    with pytest.raises(InputError, match="no __call__"):
+        read(model)
+    assert_close(Network.from_function(model.forward, 2)(points()), model.forward(points()))
+    assert read(nnx.List([model.first, model.last])).widths == (2, 4, 1)
+
+
+def test_a_module_under_nnx_jit_keeps_its_weights():
+    class Jitted(NnxMLP):
+        __call__ = nnx.jit(NnxMLP.__call__)
+
+    model = nnx_model(Jitted)
+    expected = model(points())
+    with pytest.raises(InputError, match=r"nnx\.clone"):
+        Network.from_function(lambda x: model(x), 2)
+    for network in (
+        read(model),
+        Network.from_function(model, 2),
+        Network.from_function(lambda x: nnx.clone(model)(x), 2),
+    ):
+        assert_close(network(points()), expected)
+    np.testing.assert_array_equal(model(points()), expected)
+
+
 def test_new_weights_and_a_new_activation_are_seen():
     model = nnx_model(NnxMLP)
     read(model)

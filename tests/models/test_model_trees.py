@@ -128,6 +128,7 @@ def test_denormals_are_kept():
         lambda layers: {
             f"{w}{i}": a for i, layer in enumerate(layers) for w, a in zip("Wb", layer, strict=True)
         },
+        lambda layers: [*layers[:-1], (layers[-1][0], layers[-1][1].item())],
         lambda layers: [{"w": kernel, "b": bias[None]} for kernel, bias in layers],
         lambda layers: [{"w": kernel.T, "b": bias[:, None]} for kernel, bias in layers],
         lambda layers: {
@@ -225,7 +226,7 @@ def _layer_norm(x):
         (lambda: jax.eval_shape(MLP().init, KEY, jnp.zeros(2)), "real numbers"),
         (lambda: MLP(), "holds no weights"),
         (lambda: jnp.tanh, "from_function"),
-        (lambda: "model.npz", "Found no layers"),
+        (lambda: "model.npz", "Found no layers.*jaxpoly analyze"),
         (lambda: None, "Found no layers"),
         (lambda: {}, "Found no layers"),
         (lambda: np.zeros((2, 2)), "Found no layers"),

@@ -14,6 +14,7 @@ from jaxpoly._network.layer import Layer
 from jaxpoly._network.tracing import affine, rules
 from jaxpoly._network.tracing.affine import Affine, Draft
 from jaxpoly._network.tracing.layers import finish
+from jaxpoly._network.tracing.nnx_modules import keeping_modules, on_a_copy
 from jaxpoly._network.tracing.pointwise import Bent, NotPiecewiseLinearError, as_affine
 from jaxpoly._network.tracing.program import Operation, Program, Slot, trace
 
@@ -26,7 +27,9 @@ _REMEDY = (
 
 def read_function(f: Callable[[Any], Any], shape: tuple[int, ...], frame: Frame | None = None) -> list[Layer]:
     """The layers of `f`, as a function of its flattened input or of the frame's coordinates."""
-    program = trace(lambda _, x: f(x), [], shape)
+    call = on_a_copy(f)
+    with keeping_modules():
+        program = trace(lambda _, x: call(x), [], shape)
     layers = read_program(program, [], frame)
     check_reading(program, [], layers, frame)
     return layers
