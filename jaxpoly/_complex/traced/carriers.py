@@ -32,8 +32,13 @@ class Given(NamedTuple):
     layers: Sequence[Layer]
     level: Any
 
-    def folded(self, output: Output) -> list[Layer]:
-        return fold(*widened(self), output)
+
+class Screened(NamedTuple):
+    """The folded network in one form, so that one program serves any level, output and float type."""
+
+    layers: Sequence[Layer]  # of Bits
+    is_finite: Bool[Array, ""]
+    is_exact: Bool[Array, ""]  # XLA reads a denormal as zero
 
 
 class Model(NamedTuple):
@@ -62,13 +67,18 @@ def widened(tree: Any) -> Any:
     return jax.tree.map(_widen, tree, is_leaf=_is_bits)
 
 
-def is_finite(tree: Any) -> Bool[Array, ""]:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+def screened(given: Given, *, output: Output) -> Screened:
+    # The barrier keeps XLA from fusing the user's arithmetic into ours, where it could round another way.
+    given = lax.optimization_barrier(given)
+    layers = fold(*widened(given), output)
+    finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves([widened(given), layers])]
+    held = [_is_held(leaf).all() for leaf in jax.tree.leaves(given, is_leaf=_is_bits)]
+    return Screened(jax.tree.map(Bits.of, layers), jnp.stack(finite).all(), jnp.stack(held).all())
 
 
-def is_representable(tree: Any) -> Bool[Array, ""]:
-    """Whether the device's float64 holds every number exactly. XLA reads a denormal as zero."""
-    return jnp.stack([_is_held(leaf).all() for leaf in jax.tree.leaves(tree, is_leaf=_is_bits)]).all()
+def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> list[Layer]:
+    """Every derivative passes through here, so none reaches the weights of a network that failed."""
+    return jax.tree.map(lambda part: jnp.where(ok, part, 0).astype(dtype), fold(*widened(given), output))
 
 
 def _is_bits(node: Any) -> bool:
@@ -80,16 +90,16 @@ def _widen(leaf: Any) -> Float[Array, "..."]:
 
 
 def _is_held(leaf: Any) -> Bool[Array, "..."]:
-    size = jnp.abs(_widen(leaf))
-    if _is_bits(leaf):
-        pattern = lax.bitcast_convert_type(leaf.words, np.uint64)
-    elif jnp.issubdtype(leaf.dtype, jnp.integer):
-        return size < 2.0**53
-    elif leaf.dtype.itemsize == 1:  # every such float is a normal float32
-        return jnp.ones(leaf.shape, bool)
-    else:
-        pattern = lax.bitcast_convert_type(leaf, np.dtype(f"u{leaf.dtype.itemsize}"))
-    return (size >= _TINY) | (pattern << 1 == 0)
+    """Whether float64 arithmetic on the device sees each number as it is."""
+    numbers = _widen(leaf) if _is_bits(leaf) else leaf
+    if jnp.issubdtype(numbers.dtype, jnp.integer):
+        return jnp.abs(_widen(numbers)) < 2.0**53
+    if (tiny := float(jnp.finfo(numbers.dtype).tiny)) > 2.0**-100:  # its denormals are normal in float32
+        return jnp.ones(numbers.shape, bool)
+    # Zero wraps round to the top. A test of the bits for zero would be compiled to a float comparison.
+    unsigned = np.dtype(f"u{numbers.dtype.itemsize}")
+    least = np.array(max(tiny, _TINY), numbers.dtype).view(unsigned)
+    return (lax.bitcast_convert_type(numbers, unsigned) << 1) - 1 >= (least << 1) - 1
 
 
 @jax.custom_jvp

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jaxpoly._complex.columns import unpack
 from jaxpoly._complex.problem import Problem
@@ -77,7 +77,7 @@ def corners_of(problem: Problem, rows: Rows) -> Corners:
     for index, layer in reversed(list(enumerate(problem.layers))):
         bits = columns.layout.bits(index)[: layer.units]
         slopes = jnp.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
-        chosen: Bool[Array, "vertices d units"] = basis[..., None] == bits
+        chosen = basis[..., None] == bits
         gates = jnp.where(chosen.any(1), 0, jnp.where(unpack(rows.positive, bits), 1, slopes))  # type: ignore[arg-type]
         coupling += (normals[:, :, None] * chosen[:, None]).sum(-1)
         leaks += (chosen * slopes).sum(-1)

@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
     located: Int[Array, ""]  # the rows that have their points and signs
     doubted: Bool[Array, ""]
     collided: Bool[Array, ""]
-    needed: Int[Array, ""]  # 0, or the rows that were needed when the store overflowed
+    overflowed: Bool[Array, ""]
 
 
 def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
@@ -50,28 +50,29 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     return _batchable(layout, plan.capacity, False)(weights, packed, given)
 
 
-def slack(problem: Problem) -> int:
-    """The rows for each true vertex. Others lie at infinity, or on matches between logits that are not top.
+def _rows(problem: Problem, size: int) -> int:
+    """The rows that `size` true vertices may take, with those at infinity and on matches that decide nothing.
 
-    This is twice what it would be if the neurons were hyperplanes.
+    Each factor is twice what it would be if the neurons were hyperplanes.
     """
     columns, d = problem.columns, problem.columns.dimension
-    if problem.bounds is not None and columns.outputs == 1:
-        return 1
-    planes = len(columns.bits) + (2 if problem.bounds is None else d)
-    true_planes = max(columns.hidden + 1 + (0 if problem.bounds is None else d), d)
-    return min(-(-2 * comb(planes, d) // comb(true_planes, d)), 64)
+    planes, factor = len(columns.bits) + d, 1.0
+    if columns.outputs > 1:
+        factor *= 2 * comb(planes, d) / comb(planes - columns.outputs + 2, d)
+    if problem.bounds is None:  # the narrower a layer, the more of the later neurons are parallel
+        narrowest = max(min((layer.units for layer in problem.layers[:-1]), default=d), d)
+        factor *= 2 * comb(narrowest + 2, d) / comb(narrowest, d)
+    return min(int(factor * size), 4 * (size + comb(planes, d))) + _SPARE_ROWS + 2**d
 
 
 def _capacity(problem: Problem, size: int) -> int:
-    layout = problem.columns.layout
-    rows = slack(problem) * size + _SPARE_ROWS + 2**layout.dimension
-    plans = (limits.plan_for(layout, 2**k) for k in range(10, MAX_CAPACITY.bit_length()))
+    rows = _rows(problem, size)
+    plans = (limits.plan_for(problem.columns.layout, 2**k) for k in range(10, MAX_CAPACITY.bit_length()))
     plan = next((plan for plan in plans if plan.room >= rows), None)
     if plan is None or 2 * device.store_bytes(plan) > device.free_bytes():
         raise TooLargeError(
-            f"size={size} needs buffers of {rows:,} rows, which is more than the kernel or the memory at hand "
-            f"can hold. Pass a smaller size. {_memory.SMALLER}"
+            f"size={size} needs buffers of {rows:,} rows, which is more than the kernel or the memory at "
+            f"hand can hold. Pass a smaller size. {_memory.SMALLER}"
         )
     return plan.capacity
 
@@ -84,7 +85,7 @@ def _batchable(layout: Layout, capacity: int, batched: bool) -> Any:
     @run.def_vmap
     def _(count: int, is_mapped: Any, *arguments: Any) -> tuple[Outcome, Any]:
         def spread(mapped: bool, array: Array) -> Array:
-            return array if mapped else jnp.broadcast_to(array, (count, *array.shape))
+            return array if mapped else jnp.broadcast_to(array, (count, *jnp.shape(array)))
 
         stack = jax.tree.map(spread, tuple(is_mapped), arguments)
         axes = stack[1].shape[:-1]
@@ -121,4 +122,4 @@ def _run(
     first = (empty_store(plan, packed.shape[:-1]), packed, given)
     store, packed, _ = lax.while_loop(unfinished, step, first)
     cursor = Cursor(*packed.T)
-    return Outcome(store.vertices, cursor.located, cursor.doubts > 0, cursor.collided > 0, cursor.needed)
+    return Outcome(store.vertices, cursor.located, cursor.doubts > 0, cursor.collided > 0, cursor.needed > 0)

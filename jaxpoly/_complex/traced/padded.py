@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int, Int8
 from jaxpoly._complex.limits import Limit
 from jaxpoly._complex.problem import Output, fold, is_index, read_domain, read_level
 from jaxpoly._complex.traced import implicit, measure
-from jaxpoly._complex.traced.carriers import Bits, Given, Model, carried
+from jaxpoly._complex.traced.carriers import Bits, Given, Model, carried, rounded, screened
 from jaxpoly._complex.traced.sealed import sealed
 from jaxpoly._complex.traced.search import Rows, search
 from jaxpoly._complex.traced.status import Status
@@ -94,8 +94,7 @@ def padded_complex(
     elif level.shape or jnp.iscomplexobj(level):
         raise InputError(f"level must be one real number, but got {level!r}. For several, use jax.vmap.")
     output = _read_output(output, layers[-1].units)
-    dtype = jax.dtypes.canonicalize_dtype(float)
-    return _extract(carried(Given(layers, level)), carried(bounds), output, int(size), dtype)
+    return _extract(carried(Given(layers, level)), carried(bounds), output, int(size))
 
 
 def _read_output(output: Output, logits: int) -> Output:
@@ -104,18 +103,13 @@ def _read_output(output: Output, logits: int) -> Output:
     return None if output is None else tuple(np.ravel(output).tolist())
 
 
-@partial(jax.jit, static_argnums=(2, 3, 4))
-def _extract(given: Given, bounds: Bits | None, output: Output, size: int, dtype: Any) -> PaddedComplex:
-    """Separate steps, so that a program pays only for those that it uses or differentiates."""
-    found = sealed(search, given, bounds, output=output, size=size, dtype=dtype)
-    ok = found.status == Status.OK
-    model = Model(found.layers, sealed(_rounded, given, ok, output=output, dtype=dtype), bounds)
+def _extract(given: Given, bounds: Bits | None, output: Output, size: int) -> PaddedComplex:
+    """In separate steps, so that a program pays only for those that it uses or differentiates."""
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    network = sealed(screened, given, output=output)
+    found = sealed(search, network, bounds, carried(np.finfo(dtype).max), size=size)
+    model = Model(network.layers, sealed(rounded, given, found.ok, output=output, dtype=dtype), bounds)
     vertices = sealed(implicit.vertices, model, found.rows, found.points, dtype=dtype)
     return PaddedComplex(
-        vertices, found.signs, found.rows.mask, found.f_vector, ok, found.status, model, found.rows
+        vertices, found.signs, found.rows.mask, found.f_vector, found.ok, found.status, model, found.rows
     )
-
-
-def _rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> list[Layer]:
-    """Every derivative passes through here, so none reaches the weights of a network that failed."""
-    return jax.tree.map(lambda part: jnp.where(ok, part, 0).astype(dtype), given.folded(output))

@@ -10,16 +10,17 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Int8, UInt32
 
 from jaxpoly._complex.columns import Columns
-from jaxpoly._complex.problem import Output, Problem, pose
+from jaxpoly._complex.problem import Problem, pose
 from jaxpoly._complex.traced import census
-from jaxpoly._complex.traced.carriers import Bits, Given, is_finite, is_representable, widened
-from jaxpoly._complex.traced.launch import Outcome, launch, slack
+from jaxpoly._complex.traced.carriers import Bits, Screened, widened
+from jaxpoly._complex.traced.launch import Outcome, launch
 from jaxpoly._complex.traced.stars import is_match, top_logits
 from jaxpoly._complex.traced.status import Code, Status
 from jaxpoly._kernel import Vertices, choose_seeds, sign_matrix
 from jaxpoly._network import Layer
 
-_ACCURACY = 1e-6  # the most that a vertex's error bound may be: relative, beyond norm 1
+# The most that a vertex's error bound may be: relative, beyond norm 1. True errors are far below the bound.
+_ACCURACY = 1e-3
 
 
 class Rows(NamedTuple):
@@ -35,20 +36,19 @@ class Found(NamedTuple):
     points: Bits
     signs: Int8[Array, "size N"]
     f_vector: Int[Array, " d+1"]
+    ok: Bool[Array, ""]
     status: Status
-    layers: Sequence[Layer]  # folded, as Bits
 
 
-def search(given: Given, bounds: Bits | None, *, output: Output, size: int, dtype: Any) -> Found:
-    # The barrier keeps XLA from fusing the user's arithmetic into ours, where it could round another way.
-    given = lax.optimization_barrier(given)
-    layers = given.folded(output)
+def search(network: Screened, bounds: Bits | None, largest: Bits, *, size: int) -> Found:
+    """`largest` is the largest float of the user's type."""
+    layers = widened(network.layers)
     d = layers[0].kernel.shape[0]
     problem = pose(layers if bounds is not None else _quotient(layers), widened(bounds), False, jnp)
     columns, lineality = problem.columns, d - problem.columns.dimension
     unusable = [
-        (~is_finite([widened(given), layers]), Code.NOT_FINITE),
-        (~is_representable(given), Code.DENORMAL),
+        (~network.is_finite, Code.NOT_FINITE),
+        (~network.is_exact, Code.DENORMAL),
         (bounds is None and ~choose_seeds(problem.layers[0], jnp)[1], Code.LOW_RANK),
     ]
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
@@ -59,21 +59,21 @@ def search(given: Given, bounds: Bits | None, *, output: Output, size: int, dtyp
     chosen, mask = jnp.nonzero(is_true, size=room)[0], jnp.arange(room) < count
     vertices = jax.tree.map(lambda part: part[chosen], outcome.vertices)
     f_vector, is_ordered = census.f_vector(problem, vertices, mask)
-    is_located = lineality > 0 or (~mask | _is_accurate(vertices, dtype)).all()
+    is_located = lineality > 0 or (~mask | _is_accurate(vertices, widened(largest))).all()
     code = _first(
         [
             *unusable,
             (is_degenerate, Code.DEGENERATE),
             (outcome.doubted, Code.UNCERTAIN),
             (outcome.collided, Code.COLLISION),
-            ((outcome.needed > 0) | (count > room), Code.OVERFLOW),
+            (outcome.overflowed | (count > room), Code.OVERFLOW),
             (~(is_ordered & is_located), Code.UNCERTAIN),
         ]
     )
 
-    counted = (code <= Code.OVERFLOW) & (outcome.needed == 0)
-    guess = jnp.where(code == Code.OVERFLOW, jnp.maximum(2 * (outcome.needed // slack(problem)), count), 0)
-    needed = jnp.where(counted, 0 if lineality else count, jnp.minimum(guess, 2**30))
+    counted = (code <= Code.OVERFLOW) & ~outcome.overflowed
+    guess = jnp.where(code == Code.OVERFLOW, 4 * jnp.maximum(size, count), 0)
+    needed = jnp.where(counted, 0 if lineality else count, guess)
     shown = (jnp.arange(size) < needed) & (code == Code.OK)
 
     def padded(part: Array, columns_added: int = 0) -> Array:
@@ -84,8 +84,8 @@ def search(given: Given, bounds: Bits | None, *, output: Output, size: int, dtyp
         Bits.of(padded(vertices.point, lineality)),
         padded(_signs(columns, vertices)),
         jnp.where(code == Code.OK, jnp.pad(f_vector, (lineality, 0)), -1).astype(np.int32),
+        code == Code.OK,
         Status(code, needed.astype(np.int32), counted),
-        jax.tree.map(Bits.of, layers),
     )
 
 
@@ -117,9 +117,9 @@ def _classify(problem: Problem, outcome: Outcome) -> tuple[Bool[Array, " capacit
     return finite & decides_top, (finite & (zeros > columns.dimension)).any()
 
 
-def _is_accurate(vertices: Vertices, dtype: Any) -> Bool[Array, " size"]:
-    norms: Float[Array, " size"] = jnp.abs(vertices.point).max(1, initial=1)
-    return (vertices.error <= _ACCURACY * norms) & (norms <= float(jnp.finfo(dtype).max))
+def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, " size"]:
+    norms = jnp.abs(vertices.point).max(1, initial=1)
+    return (vertices.error <= _ACCURACY * norms) & (norms <= largest)
 
 
 def _signs(columns: Columns, vertices: Vertices) -> Int8[Array, "size N"]:
