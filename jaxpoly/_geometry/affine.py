@@ -11,7 +11,7 @@ from jaxpoly._exact.integers import as_floats
 from jaxpoly._network import Layer
 
 _BLOCK = 2**18  # floats in one layer's maps
-_ACCURACY = 1e-9  # of a plane, relative to the size of its normal
+_ACCURACY = 1e-7  # of a plane with a unit normal, in the worst case
 
 Signs = Int8[np.ndarray, "regions hidden"]
 

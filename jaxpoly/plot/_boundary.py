@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _SURFACE = _style.STRONG[4]
-_LIGHT = np.array([-1, -2, 4]) / 21**0.5
+_LIGHT = np.array([-4, -4, 7]) / 9
 _MOST_EDGES = 30_000  # past this, lines would hide an interactive surface
 
 
@@ -38,7 +38,8 @@ def boundary(
     if not _style.library("matplotlib.colors").is_color_like(colour):
         raise InputError(f"color must be one matplotlib colour, but got {color!r}.")
     if isinstance(cx, Complex) and cx.dimension < 3:
-        ax, part = _view.prepare(cx, ax, view)  # the view and the cells that its other plots have
+        # The clipped complex is shared with the other plots on these axes.
+        ax, part = _view.prepare(cx, ax, Box(*_view.choose(whole, ax, view)))
         shown = part.decision_boundary()
     else:
         ax, shown = _view.prepare(whole, ax, view)
@@ -95,7 +96,7 @@ def _draw_curve(ax: Axes, cells: Subcomplex, colour: Any, label: str | None) -> 
     if cells.f_vector[d]:
         _shapes.fill(ax, cells, facecolors="none", edgecolors=[colour], hatch="///", linewidths=0, zorder=2)
     border = cells.boundary_matrix(d).sum(1) < 2
-    style = {"linewidths": 2.0} if d == 2 else {"linewidths": 1.5, "linestyles": "dashed"}
+    style = {"linewidths": 2.0} if d == 2 else {"linestyles": "dashed"}
     _shapes.stroke(ax, cells, border, colors=[colour], label=label, zorder=2, **style)
 
 
@@ -103,13 +104,11 @@ def _draw_surface(ax: Any, cells: Subcomplex, colour: Any, label: str | None) ->
     art = _style.library("mpl_toolkits.mplot3d.art3d")
     polygons, normals = _shapes.polygons(cells)
     if polygons:
-        shades = _style.rgb(colour) * (0.45 + 0.55 * np.abs(normals @ _LIGHT))[:, None]
+        shades = _style.rgb(colour) * (0.4 + 0.6 * np.abs(normals @ _LIGHT))[:, None]
         style = {"edgecolors": 0.55 * shades, "linewidths": _style.line_width(len(polygons), 0.5)}
         ax.add_collection(art.Poly3DCollection(polygons, facecolors=shades, label=label, **style), False)
     if len(curves := _shapes.segments(cells)[_shapes.lone(cells, 1)]):
         ax.add_collection(art.Line3DCollection(curves, colors=[colour], linewidths=2.0), False)
-    ax.locator_params(nbins=5)
-    ax.set_box_aspect(np.abs(np.diff(ax.get_w_lims()))[::2], zoom=0.88)  # leaves room for the labels
 
 
 def _xyz(points: np.ndarray) -> dict[str, Any]:

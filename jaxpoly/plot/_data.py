@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CLASSES = 100
+_MOST_MARKERS = 25
 
 
 def points(
@@ -74,10 +75,14 @@ def betti(
     for k, colour in enumerate(_style.class_colours(np.arange(table.shape[-1]))):
         values = table[..., k].reshape(len(x), -1)
         mean, networks = values.mean(1), values.shape[1]
-        # Equal numbers are common, so each line is thinner than the one under it.
-        style: dict[str, Any] = {"linewidth": 3.0 * 0.7**k, "markersize": 8 * 0.8**k, "color": colour}
-        style |= {"marker": _style.MARKERS[k % len(_style.MARKERS)], "markevery": -(-len(x) // 25)}
-        ax.plot(x, mean, label=f"$b_{{{k}}}$", drawstyle="steps-mid" if table.ndim == 2 else None, **style)
+        style: dict[str, Any] = {"color": colour, "linestyle": _style.DASHES[k % 4], "linewidth": 2}
+        if len(x) <= _MOST_MARKERS:
+            style["marker"] = _style.MARKERS[k % len(_style.MARKERS)]
+        if table.ndim == 2:
+            # Whole numbers often coincide, so each line is shifted by a few points to stay in sight.
+            shift = _style.library("matplotlib.patheffects").Stroke((0, 2.5 * ((table.shape[1] - 1) / 2 - k)))
+            style |= {"drawstyle": "steps-mid", "path_effects": [shift]}
+        ax.plot(x, mean, label=f"$b_{{{k}}}$", **style)
         if networks > 1:
             error = values.std(1, ddof=1) / np.sqrt(networks)
             ax.fill_between(x, mean - error, mean + error, color=colour, alpha=0.25, linewidth=0)

@@ -48,14 +48,18 @@ def regions(
     ax, shown = _view.prepare(cx, ax, view)
     linear = shown.linear_regions()
     style = {"edgecolors": [_EDGE], "linewidths": _style.line_width(len(linear), 0.5), "zorder": 0.6}
+    if cx.dimension == 1:
+        style["alpha"] = 0.5  # so that the graph stands out
     if values is not None:
         rows = slice(None) if shown is cx else cx.linear_regions().locate(linear.interior_points())
-        _colour_bar(ax, _shapes.fill(ax, linear.complex, array=values[rows], **style), "", legend)
+        filled = _shapes.fill(ax, linear.complex, array=values[rows], cmap=_style.RAMP, **style)
+        _colour_bar(ax, filled, "", legend)
     elif color == "signs":
         _shapes.fill(ax, linear.complex, facecolors=_stable_colours(linear.signs), **style)
     elif color == "gradient":
         norms = np.linalg.norm(linear.weights, axis=(1, 2))
-        _colour_bar(ax, _shapes.fill(ax, linear.complex, array=norms, **style), r"$\|\nabla F\|$", legend)
+        filled = _shapes.fill(ax, linear.complex, array=norms, cmap=_style.RAMP, **style)
+        _colour_bar(ax, filled, r"$\|\nabla F\|$", legend)
     elif color == "value":
         _shade_values(ax, shown, legend)
         _shapes.fill(ax, linear.complex, facecolors="none", **style)
@@ -164,7 +168,7 @@ def _shade_values(ax: Axes, cx: Complex, legend: bool) -> None:
     ticks = list(np.linspace(*cx.domain.bounds(cx.dimension), _PIXELS + 1).T)
     grid = np.stack(np.meshgrid(*((tick[1:] + tick[:-1]) / 2 for tick in ticks)), -1)
     outputs = np.sort([cx.network(row) for row in grid.reshape(-1, _PIXELS, cx.dimension)])
-    style: dict[str, Any] = {"rasterized": True, "zorder": 0.5}
+    style: dict[str, Any] = {"cmap": _style.RAMP, "rasterized": True, "zorder": 0.5}
     if outputs.shape[-1] == 1:
         values, label = outputs[..., 0], "$F$"
         style |= {"cmap": "RdBu_r", "norm": _style.library("matplotlib.colors").CenteredNorm()}
@@ -172,7 +176,7 @@ def _shade_values(ax: Axes, cx: Complex, legend: bool) -> None:
         values, label = outputs[..., -1] - outputs[..., -2], "lead of the top logit"
     if cx.dimension == 1:
         ticks.append(np.array([0.0, 1.0]))
-        style |= {"transform": ax.get_xaxis_transform(), "alpha": 0.6}
+        style |= {"transform": ax.get_xaxis_transform(), "alpha": 0.5}
     _colour_bar(ax, ax.pcolormesh(*ticks, values, **style), label, legend)
 
 
@@ -210,10 +214,8 @@ def _graph(ax: Axes, cx: Complex, legend: bool) -> None:
         ax.axhline(0, color=_style.GREY, linewidth=0.8)
         ax.plot(kinks, outputs[0], color=_style.INK)
     else:
-        for c, (logit, colour) in enumerate(
-            zip(outputs, _style.class_colours(np.arange(len(outputs))), strict=True)
-        ):
-            ax.plot(kinks, logit, color=colour, linestyle=("-", "--", "-.", ":")[c % 4], label=f"logit {c}")
+        for c, colour in enumerate(_style.class_colours(np.arange(len(outputs)))):
+            ax.plot(kinks, outputs[c], color=colour, linestyle=_style.DASHES[c % 4], label=f"logit {c}")
     ax.set_ylabel(ax.get_ylabel() or ("$F(x)$" if len(outputs) == 1 else "logits"))
     if legend:
         _style.show_legend(ax)

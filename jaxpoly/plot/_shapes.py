@@ -1,5 +1,6 @@
 """Bounded cells as matplotlib's polygons and segments. On a line, they span the height of the axes."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ def polygons(cells: Cellular) -> tuple[Polygons, Float[np.ndarray, "f_2 d"]]:
     """The corners of each 2-cell in cyclic order, and in space its unit normal."""
     incidence = sparse.csc_array(cells.boundary_matrix(1) @ cells.boundary_matrix(2))
     corners, starts = cells.vertices[incidence.indices], incidence.indptr
-    offsets = corners - np.repeat(cells.interior_points(2), np.diff(starts), 0)
+    centres = np.add.reduceat(corners, starts[:-1]) / np.diff(starts)[:, None]
+    offsets = corners - np.repeat(centres, np.diff(starts), 0)
     frames = np.zeros((len(starts) - 1, cells.dimension, cells.dimension))
     if cells.dimension == 3:
         frames = np.linalg.eigh(np.add.reduceat(offsets[:, :, None] * offsets[:, None], starts[:-1]))[1]
@@ -33,7 +35,8 @@ def around(
 ) -> Polygons:
     """Each group of corners, sorted by the angle of their offsets from a point inside."""
     groups = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return np.split(corners[np.lexsort((np.arctan2(*offsets.T), groups))], starts[1:])[:-1]
+    ordered = corners[np.lexsort((np.arctan2(*offsets.T), groups))]
+    return [ordered[first:last] for first, last in pairwise(starts.tolist())]
 
 
 def lone(cells: Cellular, k: int) -> Int[np.ndarray, " n"]:

@@ -13,7 +13,9 @@ STRONG = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0
 STRONG += ["#332288", "#882255", "#999933"]
 # Paul Tol's light scheme.
 LIGHT = ["#77AADD", "#EE8866", "#EEDD88", "#FFAABB", "#99DDFF", "#44BB99", "#BBCC33", "#DDDDDD"]
+RAMP = "YlGnBu"  # light enough for black lines, but at its very top
 MARKERS = "o^sDvP*X<>"
+DASHES = ("solid", "dashed", "dashdot", "dotted")
 INK, GREY = "#1A1A1A", "#999999"
 
 
@@ -46,6 +48,11 @@ def label_inputs(ax: Any, dimension: int) -> None:
             ax.set(**{f"{name}label": "$x$" if dimension == 1 else f"$x_{i}$"})
     if dimension > 1:
         ax.set_aspect("equal")
+    if dimension == 3:
+        sides = np.abs(np.diff(ax.get_w_lims()))[::2]
+        ax.set_box_aspect(sides, zoom=0.9)  # leaves room for the labels
+        for name, share in zip("xyz", sides / sides.max(), strict=True):
+            ax.locator_params(name, nbins=max(round(5 * share), 2))
 
 
 def show_legend(ax: Any) -> None:

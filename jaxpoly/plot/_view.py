@@ -34,7 +34,6 @@ def require(cx: Any, kind: type, dimensions: tuple[int, ...]) -> None:
 
 def prepare(cx: Drawn, ax: Any, view: Box | None) -> tuple[Any, Drawn]:
     """Axes with their limits set, and the part of the complex that they show."""
-    check_axes(ax, cx.dimension)
     corners = choose(cx, ax, view)
     shown = clip(cx, corners)
     ax = new_axes(cx.dimension) if ax is None else ax
@@ -46,7 +45,7 @@ def prepare(cx: Drawn, ax: Any, view: Box | None) -> tuple[Any, Drawn]:
 
 
 def choose(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
-    d = cx.dimension
+    check_axes(ax, d := cx.dimension)
     if view is not None:
         if not isinstance(view, Box):
             raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
@@ -75,14 +74,18 @@ def clip(cx: Drawn, corners: Corners) -> Drawn:
 
 
 def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:
-    """The vertices but for the outliers that every network has, and all of a bounded decision boundary."""
-    boundary = cx.decision_boundary() if isinstance(cx, Complex) else cx
+    """The vertices without their outliers. More of the decision boundary is kept, since it matters most."""
     if not any(cx.f_vector):
         return np.zeros((1, cx.dimension))
     points = cx.interior_points(next(k for k, count in enumerate(cx.f_vector) if count))
-    distances = np.abs(points - np.median(points, axis=0)).max(1)
-    near = points[distances <= 2 * np.quantile(distances, 0.7)]
-    return near if boundary.components().unbounded else np.vstack([near, boundary.vertices])
+    centre, boundary = np.median(points, axis=0), cx.decision_boundary() if isinstance(cx, Complex) else cx
+    distances, to_boundary = (np.abs(part - centre).max(1) for part in (points, boundary.vertices))
+    radius, wanted = 2 * np.quantile(distances, 0.7), np.argsort(to_boundary)
+    if boundary.components().unbounded:
+        wanted = wanted[:1]
+    if boundary is not cx:
+        wanted = wanted[to_boundary[wanted] <= 4 * radius]
+    return np.vstack([points[distances <= radius], boundary.vertices[wanted]])
 
 
 def _data_corners(ax: Any, d: int) -> Float[np.ndarray, "n d"]:
