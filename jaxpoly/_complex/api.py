@@ -101,6 +101,10 @@ def boundary_of(
     max_vertices: int | None = None,
     progress: bool | None = None,
 ) -> Subcomplex:
-    """What `complex_of(...).decision_boundary()` gives, without the rest of the complex."""
+    """What `complex_of(...).decision_boundary()` gives, without the rest of the complex.
+
+    In a box, the parts that provably miss the boundary are never extracted, and the others go through the
+    kernel a piece at a time. `max_vertices` counts the boundary's vertices. Cells may come in another order.
+    """
     request = Request.read(domain, level, output, max_vertices)
-    return request.complex(request.network(params, negative_slope), progress).decision_boundary()
+    return request.boundary(request.network(params, negative_slope), progress)

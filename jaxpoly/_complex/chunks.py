@@ -1,27 +1,26 @@
 """Sends the networks of a stack through the kernel a chunk at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import TypeVar
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._complex import device, limits
+from jaxpoly._complex import limits
+from jaxpoly._complex.device import Tally
 from jaxpoly._complex.driver import run
 from jaxpoly._complex.problem import needs_axes, read_domain, select
+from jaxpoly._complex.referee import Referee
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._errors import JaxpolyError
+from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
 from jaxpoly._topology import betti_numbers, components
 
 SUMMARIES = ("f_vectors", "betti", "compactified", "components")
-Item, Result = TypeVar("Item"), TypeVar("Result")
 
 
 @dataclass
@@ -60,22 +59,25 @@ class Job:
 
     def chunks(self) -> list[Chunk]:
         """Members that overflow the shared buffers go again, alone."""
-        together, alone = [], np.arange(len(self.rows))
-        if self.width:
-            problem = self.request.pose(select(self.layers, np.resize(self.rows, self.width)))
-            plan = limits.batch_plan(problem.columns)
-            skeleton, cursor = run(plan, problem, members=len(self.rows))
-            failed = (cursor.needed + cursor.collided)[: len(self.rows)] > 0
-            if failed.mean() > 1 / 4:
-                limits.outgrow(plan)
-            alone, done = np.flatnonzero(failed), np.flatnonzero(~failed)
-            for member in done[~self.request.limit.allows(skeleton.counts[done])]:
-                with named(self.members[member]):
-                    self.request.check(skeleton.member(member))
-            if len(done):
-                part = replace(skeleton, problem=problem[done], counts=skeleton.counts[done])
-                together = [Chunk(self.members[done], replace(part, exact_signs=skeleton.exact_signs[done]))]
+        together = self._together() if self.width else []
+        alone = np.flatnonzero(~np.isin(self.members, [chunk.members for chunk in together]))
         return together + [self._alone(member) for member in alone]
+
+    def _together(self) -> list[Chunk]:
+        problem = self.request.pose(select(self.layers, np.resize(self.rows, self.width)))
+        plan, tally = limits.batch_plan(problem.columns), Tally()
+        attempt = run(plan, problem.weights(), problem.seeds, lambda member: Referee(problem[member]), tally)
+        counts = np.array([len(member.basis) for member in attempt.members[: len(self.rows)]])
+        done = np.flatnonzero(counts)
+        if len(done) < 7 / 8 * len(counts):
+            limits.outgrow(plan)
+        vertices = Vertices(*map(np.concatenate, zip(*attempt.members[: len(counts)], strict=True)))
+        attempt.workspace.release()
+        skeleton = Skeleton.of(problem[done], vertices, counts[done], attempt.exact_signs[done], tally)
+        for place in np.flatnonzero(~self.request.limit.allows(counts[done])).tolist():
+            with named(self.members[done[place]]):
+                self.request.check(skeleton.member(place))
+        return [Chunk(self.members[done], skeleton)] if len(done) else []
 
     def _alone(self, member: int) -> Chunk:
         with named(self.members[member]):
@@ -87,30 +89,9 @@ def jobs(request: Request, members: Int[np.ndarray, " members"], layers: Sequenc
     share = np.flatnonzero(members % jax.process_count() == jax.process_index())
     axes = needs_axes(layers, read_domain(request.domain, layers))[share]
     for rows in filter(len, (share[~axes], share[axes])):
-        width = limits.batch_width(request.pose(select(layers, rows[0])).columns, len(rows))
+        width = limits.batch_width(request.pose(select(layers, rows[0])), len(rows))
         for part in np.split(rows, range(max(width, 1), len(rows), max(width, 1))):
             yield Job(request, members[part], layers, part, width)
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """In order, with only a few under way, so that the host works while the device does."""
-    threads, chosen, waiting = device.threads(), device.default(), iter(items)
-
-    def on_chosen_device(item: Item) -> Result:
-        with jax.default_device(chosen):
-            return work(item)
-
-    # The first compiles what the others need, so it goes alone.
-    yield from map(work, islice(waiting, 1))
-    pool = ThreadPoolExecutor(threads)
-    try:
-        running = [pool.submit(on_chosen_device, item) for item in islice(waiting, 2 * threads)]
-        while running:
-            result = running.pop(0).result()
-            running += [pool.submit(on_chosen_device, item) for item in islice(waiting, 1)]
-            yield result
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextmanager

@@ -16,10 +16,21 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int8, UInt32
 
 from jaxpoly import _memory
-from jaxpoly._kernel import WORD, Plan, Store, advance, empty_store, sign_matrix, store_shapes
+from jaxpoly._kernel import (
+    WORD,
+    Cursor,
+    Plan,
+    Selection,
+    Store,
+    advance,
+    empty_store,
+    sign_matrix,
+    store_shapes,
+)
 
-_SPARE_BYTES = 2**29  # of buffers kept between calls, since fresh memory is slow to touch
-_spare: dict[tuple[Plan, tuple[int, ...], Any], Store] = {}
+_SPARE_BYTES = 3 * 2**28  # of buffers kept between calls, since fresh memory is slow to touch
+_Key = tuple[Plan, tuple[int, ...], tuple[Any, ...]]  # with the batch shape and the devices
+_spare: list[tuple[_Key, Store]] = []
 _lock = Lock()
 
 
@@ -65,7 +76,8 @@ def default() -> Any:
 
 def threads() -> int:
     """How many chunks of a batch are under way at once."""
-    return min(max(os.cpu_count() or 1, 2), 8 if on_cpu() else 4)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(max(cores or 1, 2), 8 if on_cpu() else 4)
 
 
 def devices() -> tuple[Any, ...]:
@@ -93,28 +105,39 @@ def store_bytes(plan: Plan) -> int:
     return sum(prod(part.shape) * part.dtype.itemsize for part in jax.tree.leaves(store_shapes(plan)))
 
 
+def has_spare(plan: Plan) -> bool:
+    with _lock:
+        return any(key[0] == plan for key, _ in _spare)
+
+
 class Workspace:
     """A store on the device, and the program that works in it. Use it inside `eagerly`."""
 
     def __init__(self, plan: Plan, batch: tuple[int, ...], tally: Tally) -> None:
-        where = devices() if batch else devices()[:1]
-        self._key, self._tally = (plan, batch, where), tally
-        self._advance, create, self._sharding = _programs(*self._key)
+        self._key, self._tally = (plan, batch, devices() if batch else devices()[:1]), tally
         with _lock:
-            store = _spare.pop(self._key, None)
+            self._program = _program(*self._key)
+            place = next((i for i, (key, _) in enumerate(_spare) if key == self._key), None)
+            store = None if place is None else _spare.pop(place)[1]
         tally.launches += store is None
-        self.store: Store = create() if store is None else store
+        self.store: Store = self._program.create() if store is None else store
+        self._clean = False
 
     def put(self, arrays: Any) -> Any:
-        return jax.device_put(arrays, self._sharding)
+        return jax.device_put(arrays, self._program.sharding)
 
     def advance(self, weights: Any, cursor: np.ndarray, given: Any, budget: int) -> tuple[np.ndarray, Any]:
-        self.store, moved, doubts = self._advance(weights, self.store, cursor, given, np.int32(budget))
+        self.store, moved, doubts = self._program.advance(
+            weights, self.store, cursor, given, np.int32(budget)
+        )
         self._tally.launches += 1
         # A blocking wait would hold back Ctrl-C.
-        while self._key[0].capacity > 2**21 and not moved.is_ready():
+        while self._key[0].capacity > 2**20 and not moved.is_ready():
             time.sleep(0.002)
-        return self.fetch(moved).copy(), doubts
+        packed = self.fetch(moved).copy()
+        last = Cursor(*packed.T)
+        self._clean = not (last.needed | last.collided | last.count - last.located).any()
+        return packed, doubts
 
     def fetch(self, arrays: Any) -> Any:
         """On a CPU these are views, which the next launch may overwrite."""
@@ -122,29 +145,53 @@ class Workspace:
         return jax.tree.map(np.asarray, arrays)
 
     def release(self) -> None:
-        """Keeps the store for another call. Only a run that did not overflow leaves it clean."""
+        """Keeps the store for another call, unless a failed run has left segments in it."""
 
-        def size(key: tuple[Plan, tuple[int, ...], Any]) -> int:
+        def size(key: _Key) -> int:
             return store_bytes(key[0]) * prod(key[1])
 
         with _lock:
-            if size(self._key) <= _SPARE_BYTES:
-                _spare[self._key] = self.store
-            while sum(map(size, _spare)) > _SPARE_BYTES:
-                del _spare[next(iter(_spare))]
+            if self._clean and size(self._key) <= _SPARE_BYTES:
+                _spare.append((self._key, self.store))
+            while sum(size(key) for key, _ in _spare) > _SPARE_BYTES:
+                del _spare[0]
 
 
-@cache
-def _programs(plan: Plan, batch: tuple[int, ...], where: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+class _Program:
     """Each device takes its share of a batch, and loops on its own with no communication."""
-    step, sharding = partial(advance, plan), jax.sharding.SingleDeviceSharding(where[0])
-    if len(where) > 1:
-        mesh, share = Mesh(np.array(where), ("devices",)), PartitionSpec("devices")
-        specs = (share, share, share, share, PartitionSpec())
-        step = jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=share, check_vma=False)  # type: ignore[assignment]
-        sharding = NamedSharding(mesh, share)  # type: ignore[assignment]
-    create = jax.jit(partial(empty_store, plan, batch), out_shardings=sharding)
-    return jax.jit(step, donate_argnums=1), create, sharding
+
+    def __init__(self, plan: Plan, batch: tuple[int, ...], where: tuple[Any, ...]) -> None:
+        step: Any = partial(advance, plan)
+        self.sharding: Any = jax.sharding.SingleDeviceSharding(where[0])
+        if len(where) > 1:
+            mesh, share = Mesh(np.array(where), ("devices",)), PartitionSpec("devices")
+            specs = (share, share, share, share, PartitionSpec())
+            step = jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=share, check_vma=False)
+            self.sharding = NamedSharding(mesh, share)
+        self._create = jax.jit(partial(empty_store, plan, batch), out_shardings=self.sharding)
+        self._advance = jax.jit(step, donate_argnums=1, compiler_options=_options(plan, where[0]))
+        self._lock = Lock()  # so that threads do not each compile it
+
+    def create(self) -> Store:
+        with self._lock:
+            return self._create()
+
+    def advance(self, *arguments: Any) -> tuple[Store, jax.Array, Selection]:
+        with self._lock:
+            return self._advance(*arguments)
+
+
+_program = cache(_Program)
+
+
+def _options(plan: Plan, where: Any) -> dict[str, Any]:
+    """Tiles are too small to share among cores, and XLA's older emitters compile twice as fast."""
+    if where.platform != "cpu":
+        return {}
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    if not plan.batched and plan.capacity <= 2**14 and jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
 
 
 def unpack_signs(

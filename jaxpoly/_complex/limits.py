@@ -1,6 +1,7 @@
 """How large the kernel's buffers are, how they grow, and when a network is refused."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from math import comb, prod
 from typing import Any
 
@@ -9,46 +10,63 @@ import numpy as np
 from jaxpoly import _memory
 from jaxpoly._complex import device
 from jaxpoly._complex.columns import Columns
-from jaxpoly._complex.problem import is_index
+from jaxpoly._complex.problem import Problem, is_index
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._kernel import MAX_CAPACITY, Cursor, Layout, Plan
 
 # Each rung is a compiled program, so there are few.
 LADDER = (
-    *(2**k for k in (10, 12, 14, 16, 18, 20, 21, 22, 23)),
-    *(k * 2**22 for k in (3, 4, 6, 8, 12)),
+    *(2**k for k in (10, 12, 14, 16, 18, 19, 20, 21, 22)),
+    *(k * 2**21 for k in (3, 4, 6, 8, 12, 16, 24)),
     MAX_CAPACITY,
 )
-_LARGEST_GUESS_BYTES = 2**29
+_LARGEST_GUESS_BYTES = 3 * 2**27  # for each stream
 _SURELY_FITS_BYTES = 2**27
 _LARGEST_BATCHED = 2**18
+_TWO_STREAMS = 2**15  # vertices, as guessed
+_NARROW = 64  # units in a layer
 _capacities: dict[tuple[Layout, bool], int] = {}  # what each architecture has needed so far
 
 
 def plan_for(layout: Layout, capacity: int, batched: bool = False) -> Plan:
-    """A CPU wants tiles that stay in its cache, and a GPU wants few launches."""
-    lanes = 2**22 if device.on_cpu() else 2**29  # floats in one step's rows
-    fitting = lanes // (64 * layout.dimension * max(layout.widths))
-    largest = 512 if device.on_cpu() else 2**16
-    tile = max(min(largest, capacity // (32 if device.on_cpu() else 4), max(_floor_power(fitting), 128)), 64)
-    return Plan(layout, capacity, tile, min(8 * tile, 2**18), batched)
+    """A GPU wants few launches. A CPU wants tiles that stay in its cache, with rows that do not alias there."""
+    widest = max(layout.widths)
+    if not device.on_cpu():
+        tile = max(min(2**16, capacity // 8, _floor_power(2**24 // widest)), 64)
+        return Plan(layout, capacity, tile, min(4 * tile, capacity // 4), batched)
+    if batched:
+        tile = min(max(capacity // 32, 32), 256)
+        return Plan(layout, capacity, tile, min(4 * tile, capacity // 8), batched)
+    tile = min(512 if widest <= _NARROW else 256, max(capacity // 32, 64))
+    return Plan(layout, capacity, tile - 16 * (tile > 64), min(4096, capacity // 8), batched)
 
 
-def first_capacity(columns: Columns, batched: bool = False) -> int:
+def guess(columns: Columns) -> float:
     """Random networks have about as many vertices as their neurons would as hyperplanes."""
-    d, layout = columns.dimension, columns.layout
-    guess = max(1.3 * comb(len(columns.bits) + d, d), 2 ** (d + 2))
-    affordable = [c for c in LADDER if device.store_bytes(plan_for(layout, c)) <= _LARGEST_GUESS_BYTES]
-    return max(_capacities.get((layout, batched), 0), min(_rung(guess), max(affordable, default=LADDER[1])))
+    return max(
+        1.3 * comb(len(columns.bits) + columns.dimension, columns.dimension), 2 ** (columns.dimension + 2)
+    )
+
+
+def streams(columns: Columns) -> int:
+    """This decides the order of the vertices, so it depends on the architecture and the platform alone."""
+    is_deep = columns.axes < columns.neurons[0] <= 0.6 * len(columns.bits)
+    return 2 if is_deep and guess(columns) > _TWO_STREAMS and device.on_cpu() else 1
+
+
+def may_reduce(problem: Problem) -> bool:
+    """Whether to look for neurons that keep one sign."""
+    return problem.bounds is not None and max(problem.columns.units[:-1], default=0) > _NARROW
 
 
 def remember(plan: Plan) -> None:
     if device.store_bytes(plan) <= _LARGEST_GUESS_BYTES:
-        _capacities[plan.layout, plan.batched] = plan.capacity
+        key = plan.layout, plan.batched
+        _capacities[key] = max(plan.capacity, _capacities.get(key, 0))
 
 
 def batch_plan(columns: Columns) -> Plan:
-    return plan_for(columns.layout, first_capacity(columns, batched=True), batched=True)
+    return plan_for(columns.layout, _first_capacity(columns.layout, guess(columns), True), batched=True)
 
 
 def outgrow(plan: Plan) -> None:
@@ -57,10 +75,10 @@ def outgrow(plan: Plan) -> None:
         remember(plan_for(plan.layout, capacity, plan.batched))
 
 
-def batch_width(columns: Columns, count: int) -> int:
-    """How many of `count` networks share a launch, or 0 if each is large enough to fill one."""
-    plan, spread = batch_plan(columns), len(device.devices())
-    if plan.capacity > _LARGEST_BATCHED:
+def batch_width(problem: Problem, count: int) -> int:
+    """How many of `count` networks like this one share a launch, or 0 if each is large enough to go alone."""
+    plan, spread = batch_plan(problem.columns), len(device.devices())
+    if plan.capacity > _LARGEST_BATCHED or streams(problem.columns) > 1 or may_reduce(problem):
         return 0
     room = 2**26 if device.on_cpu() else device.free_bytes() // (16 * device.threads())
     most = min(_floor_power(room // device.store_bytes(plan)), 32 if device.on_cpu() else 2**12)
@@ -71,7 +89,7 @@ def batch_width(columns: Columns, count: int) -> int:
 def budget(plan: Plan) -> int:
     """The vertices of one launch: a fraction of a second's work, so that progress shows."""
     widths = plan.layout.widths
-    cost = 2**13 + (plan.layout.dimension + 1) * sum(a * b for a, b in zip(widths, widths[1:], strict=False))
+    cost = 2**13 + (plan.layout.dimension + 1) * sum(a * b for a, b in pairwise(widths))
     return max((2**33 if device.on_cpu() else 2**38) // cost, 4 * plan.tile)
 
 
@@ -97,24 +115,36 @@ class Limit:
         if not self.allows(count):
             raise self._passed(f"The complex has {count:,} vertices")
 
-    def start(self, columns: Columns) -> Plan:
-        plan = plan_for(columns.layout, min(first_capacity(columns), _rung(self._rows())))
-        if device.store_bytes(plan) > _SURELY_FITS_BYTES:
-            return plan_for(columns.layout, min(plan.capacity, _affordable(columns)))
+    def check_rows(self, rows: int) -> None:
+        """Refuses early, before the true vertices can be counted."""
+        if rows > self._rows():
+            raise self._passed(f"The complex needs room for over {rows:,} vertices")
+
+    def start(self, columns: Columns, streams: int, expected: float | None) -> Plan:
+        rows = guess(columns) / streams if expected is None else 2 * expected
+        plan = plan_for(
+            columns.layout, min(_first_capacity(columns.layout, rows, False), _rung(self._rows()))
+        )
+        if device.store_bytes(plan) > _SURELY_FITS_BYTES and not device.has_spare(plan):
+            return plan_for(columns.layout, min(plan.capacity, _affordable(columns, streams)))
         return plan
 
-    def grow(self, plan: Plan, columns: Columns, cursor: Cursor) -> Plan:
-        """The plan to start again with, after an overflow at this cursor."""
+    def grow(self, plan: Plan, columns: Columns, streams: int, cursor: Cursor) -> Plan:
+        """The plan to start again with, after one of the streams overflowed at this cursor."""
         needed, expected = int(cursor.needed), _extrapolate(columns, cursor)
-        if needed > self._rows():
-            raise self._passed(f"The complex needs room for over {needed:,} vertices")
-        largest = plan_for(plan.layout, _affordable(columns))
-        fits = f"but memory holds {largest.room:,} for this network. {_memory.SMALLER}"
+        if streams > 1 and cursor.layer == 0:  # each stream finds the whole first layer
+            expected = max(expected / streams, needed)
+        self.check_rows(needed)
+        largest = plan_for(plan.layout, _affordable(columns, streams))
+        fits = f"but memory holds {streams * largest.room:,} for this network. {_memory.SMALLER}"
         if needed > largest.room:
-            raise TooLargeError(f"The complex needs room for over {needed:,} vertices, {fits}")
+            raise TooLargeError(
+                f"The complex needs room for about {streams * needed:,} vertices or more, {fits}"
+            )
         if self.vertices is None and expected > 3 * largest.room:
             raise TooLargeError(
-                f"The complex is on course for {expected:.0e} vertices, {fits} To try anyway, pass max_vertices."
+                f"The complex is on course for {streams * expected:.0e} vertices, {fits} "
+                "To try anyway, pass max_vertices."
             )
         wanted = min(max(1.1 * needed, min(expected, 16 * needed)), 1.1 * self._rows())
         return plan_for(plan.layout, min(_rung(max(wanted, plan.capacity + 1)), largest.capacity))
@@ -129,6 +159,13 @@ class Limit:
         )
 
 
+def _first_capacity(layout: Layout, rows: float, batched: bool) -> int:
+    capacity = _rung(rows)
+    while capacity > LADDER[1] and device.store_bytes(plan_for(layout, capacity)) > _LARGEST_GUESS_BYTES:
+        capacity = LADDER[LADDER.index(capacity) - 1]
+    return max(_capacities.get((layout, batched), 0), capacity)
+
+
 def _rung(rows: float) -> int:
     return next((capacity for capacity in LADDER if capacity >= rows), MAX_CAPACITY)
 
@@ -137,7 +174,7 @@ def _floor_power(value: int) -> int:
     return 1 << max(value.bit_length() - 1, 0)
 
 
-def _affordable(columns: Columns) -> int:
+def _affordable(columns: Columns, streams: int) -> int:
     """The largest capacity that leaves room for the host's copy of the vertices, and for their signs."""
     layout = columns.layout
     copy, host, free = 8 * layout.words + 12 * layout.dimension + 8, _memory.available(), device.free_bytes()
@@ -145,7 +182,7 @@ def _affordable(columns: Columns) -> int:
 
     def fits(capacity: int) -> bool:
         store = device.store_bytes(plan_for(layout, capacity)) + copy * capacity * device.on_cpu()
-        return store < 0.85 * free - 2**28 and results * capacity < 0.85 * host
+        return streams * store < 0.85 * free - 2**28 and streams * results * capacity < 0.85 * host
 
     return max(filter(fits, LADDER), default=LADDER[1])
 

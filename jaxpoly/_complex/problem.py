@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from jaxpoly._complex.columns import Columns
 from jaxpoly._complex.tournament import tournament
 from jaxpoly._errors import InputError
-from jaxpoly._kernel import MAX_DIMENSION, choose_seeds
+from jaxpoly._kernel import MAX_DIMENSION, Weights, choose_seeds, prepare
 from jaxpoly._network import Box, Layer
 
 Output = int | tuple[int, int] | None
@@ -27,6 +27,11 @@ class Problem:
     bounds: Float[np.ndarray, "*batch 2 d"] | None
     seeds: Int[np.ndarray, "*batch d"] | None  # on R^d, the first-layer neurons whose orthants it starts from
     columns: Columns
+    errors: Sequence[Float[np.ndarray, "inputs+1 units"]] | None = None  # how far the true weights may be
+
+    def weights(self, xp: ModuleType = np) -> Weights:
+        with np.errstate(all="ignore"):
+            return prepare(self.layers, self.bounds, self.seeds, self.columns.layout, xp, self.errors)
 
     @property
     def batch(self) -> tuple[int, ...]:

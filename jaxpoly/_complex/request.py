@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxpoly._complex.complex import Complex
-from jaxpoly._complex.driver import extract
 from jaxpoly._complex.limits import Limit
 from jaxpoly._complex.problem import Output, Problem, fold, needs_axes, pose, read_domain, read_level
 from jaxpoly._complex.progress import Progress
+from jaxpoly._complex.pruning import boundary_skeleton
+from jaxpoly._complex.single import extract
 from jaxpoly._complex.skeleton import Skeleton
+from jaxpoly._complex.subcomplex import Subcomplex
 from jaxpoly._errors import InputError
 from jaxpoly._network import Box, Layer, Network, read_layers
 from jaxpoly._network.arrays import is_traced
@@ -48,7 +50,7 @@ class Request:
 
     def extract(self, layers: Sequence[Layer], progress: bool | None = False) -> Skeleton:
         with Progress(progress, "vertices") as bar:
-            return self.check(extract(self.pose(layers), self.limit, bar))
+            return self.check(extract(self.pose(layers), self.limit, bar.show))
 
     def check(self, skeleton: Skeleton) -> Skeleton:
         """Holds one network's true vertices, which are no more than its rows, against `max_vertices`."""
@@ -58,3 +60,13 @@ class Request:
 
     def complex(self, network: Network, progress: bool | None = False) -> Complex:
         return Complex(network, self.domain, self.extract(network.layers, progress))
+
+    def boundary(self, network: Network, progress: bool | None) -> Subcomplex:
+        with Progress(progress, "vertices") as bar:
+            skeleton = boundary_skeleton(network, self.pose(network.layers), self.limit, bar.show)
+        boundary = Subcomplex(
+            network, self.domain, skeleton, skeleton.columns.boundary(), "decision boundary"
+        )
+        if not self.limit.allows(len(skeleton.vertices.basis)):
+            self.limit.check(boundary.f_vector[0])
+        return boundary

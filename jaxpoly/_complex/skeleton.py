@@ -31,14 +31,14 @@ class Skeleton:
     def of(
         cls,
         problem: Problem,
-        parts: Sequence[Vertices],
+        vertices: Vertices,
+        counts: Sequence[int],
         exact_signs: Int[np.ndarray, " members"],
         tally: Tally,
     ) -> "Skeleton":
-        """Copies each member's vertices, and drops the kernel's notes on zero coordinates."""
-        vertices = Vertices(*map(np.concatenate, zip(*parts, strict=True)))
+        """Takes the vertices for its own, and drops the kernel's notes on zero coordinates."""
         vertices.zero[:, 0] &= np.uint32(2**COORDINATES - 1)
-        return cls(problem, vertices, np.array([len(part.basis) for part in parts]), exact_signs, tally)
+        return cls(problem, vertices, np.array(counts), exact_signs, tally)
 
     @property
     def columns(self) -> Columns:

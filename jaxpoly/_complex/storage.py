@@ -1,7 +1,6 @@
 """The file format, which docs/files.md describes."""
 
 import os
-import secrets
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import numpy as np
 
 from jaxpoly._complex.columns import pack, unpack
 from jaxpoly._complex.device import Tally
+from jaxpoly._complex.files import read_path, replacing
 from jaxpoly._complex.problem import pose, read_domain
 from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._errors import InputError
@@ -62,11 +62,17 @@ def write(
         "skeleton_point": vertices.point,
         "skeleton_error": vertices.error,
     }
-    _write_atomically(_read_path(path).resolve(), arrays)
+    with (
+        replacing(read_path(path)) as stream,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Network, Box | None, Skeleton]:
-    path = _read_path(path)
+    path = read_path(path)
     try:
         with path.open("rb") as stream:
             if stream.read(2) != b"PK":
@@ -109,37 +115,15 @@ def _read_version_1(file: Mapping[str, np.ndarray]) -> tuple[Network, Box | None
         for part in stored[:2]
     )
     vertices = stored._replace(positive=positive, zero=zero, basis=bits[stored.basis].astype(np.int32))
-    return network, domain, Skeleton.of(problem, [vertices], np.array([int(file["exact_signs"])]), Tally())
-
-
-def _write_atomically(path: Path, arrays: Mapping[str, object]) -> None:
-    partial = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with partial.open("xb") as stream:
-            with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Any earlier file there is intact."
-        ) from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+    return (
+        network,
+        domain,
+        Skeleton.of(problem, vertices, [count], np.array([int(file["exact_signs"])]), Tally()),
+    )
 
 
 def _blocks(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, 8 * rows.nbytes // _BLOCK + 1)
-
-
-def _read_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
-    return Path(path).expanduser()
 
 
 def _foreign(path: Path) -> InputError:

@@ -1,6 +1,7 @@
-"""Exact arithmetic on the host, for the few signs and points that floats cannot certify."""
+"""Exact arithmetic on the host, for the few signs and points that floats cannot certify, and sure ranges."""
 
 from jaxpoly._exact.integers import as_integers, as_point, null_vectors, signs_of
 from jaxpoly._exact.network import ExactNetwork
+from jaxpoly._exact.ranges import preactivations
 
-__all__ = ["ExactNetwork", "as_integers", "as_point", "null_vectors", "signs_of"]
+__all__ = ["ExactNetwork", "as_integers", "as_point", "null_vectors", "preactivations", "signs_of"]

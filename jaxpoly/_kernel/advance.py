@@ -95,7 +95,9 @@ def _solve_and_filter(
         doubted = lacking & ~passes
         queue = doubts + running(doubted.astype(float)).astype(np.int32)
         vertices = store.vertices._replace(
-            positive=write(store.vertices.positive, at, jnp.where(passes, signs.positive, positive).T),
+            positive=write(
+                store.vertices.positive, at, jnp.where(passes, signs.positive, positive).T & weights.signed
+            ),
             zero=write(store.vertices.zero, at, jnp.where(passes, signs.zero, zero).T),
             point=write(store.vertices.point, at, point.T),
             error=write(store.vertices.error, at, error),

@@ -72,11 +72,18 @@ def assemble(
 
 
 def _row(
-    plan: Plan, weights: Weights, listed: Equations, positive: UInt32[Array, "words tile"], bit: Int[Array, " tile"]
+    plan: Plan,
+    weights: Weights,
+    listed: Equations,
+    positive: UInt32[Array, "words tile"],
+    bit: Int[Array, " tile"],
 ) -> _Row:
     """Bases run from old to new, so a tile's first rows need few layers, or none."""
     layout = plan.layout
-    equation, layer = take(jnp.asarray(layout.equation_of_bit), bit), take(jnp.asarray(layout.layer_of_word), bit // WORD)
+    equation, layer = (
+        take(jnp.asarray(layout.equation_of_bit), bit),
+        take(jnp.asarray(layout.layer_of_word), bit // WORD),
+    )
     top = plan.most(jnp.maximum(layer.max(), 0))
 
     def entering(table: int, first: int, wanted: Array) -> Array:

@@ -10,7 +10,9 @@ _UNROLLED = 32
 _BLOCK = 16
 
 
-def fold(combine: Callable[[Array, Array], Array], rows: Shaped[Array, "rows *tile"]) -> Shaped[Array, "*tile"]:
+def fold(
+    combine: Callable[[Array, Array], Array], rows: Shaped[Array, "rows *tile"]
+) -> Shaped[Array, "*tile"]:
     """Reduces the first axis by halves, which is three times quicker than `lax.reduce`."""
     if len(rows) == 1:
         return rows[0]

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32, UInt64
 
 from jaxpoly._kernel import bits
-from jaxpoly._kernel.lanes import running
+from jaxpoly._kernel.lanes import fold, running
 from jaxpoly._kernel.layout import WORD
 from jaxpoly._kernel.state import INDEX_BITS, Plan, Store, put, read, take, write
 
@@ -19,6 +19,7 @@ HALF_BITS = 5
 _ATTEMPT_BITS = 4
 _ROW_MASK = np.uint64(2**INDEX_BITS - 1)
 _STRANGER = 2**INDEX_BITS
+_FENCED_OUT = np.uint64(0)  # in place of a key
 
 
 class Round(NamedTuple):
@@ -30,6 +31,7 @@ class Round(NamedTuple):
     old: UInt32[Array, " words"]  # the walls and neurons that made the complex so far
     new: UInt32[Array, " words"]  # this layer's neurons
     word: Int[Array, ""]  # where a window of `layer_words` that holds them starts
+    fence: Int[Array, " 2"]  # see `Weights`
     salt: Int[Array, ""]
 
 
@@ -49,7 +51,9 @@ class _Tile(NamedTuple):
     apart: Int[Array, " tile"]  # its row xor the holder's, or _STRANGER, or twice that in an idle lane
 
 
-def pair(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> tuple[Store, Int[Array, ""], Bool[Array, ""]]:
+def pair(
+    plan: Plan, store: Store, this: Round, count: Int[Array, ""]
+) -> tuple[Store, Int[Array, ""], Bool[Array, ""]]:
     """Gives each segment one row after `count` for each neuron that cuts it.
 
     Returns the new count, and whether hashes collided. Every segment has exactly two halves, so any
@@ -131,7 +135,11 @@ def _record(ahead: UInt32[Array, "capacity layer_words"], search: _Search, tile:
 
 
 def _describe(
-    plan: Plan, store: Store, this: Round, word_keys: UInt64[Array, " words"], zero_keys: UInt64[Array, " bits"]
+    plan: Plan,
+    store: Store,
+    this: Round,
+    word_keys: UInt64[Array, " words"],
+    zero_keys: UInt64[Array, " bits"],
 ) -> Store:
     """Writes each vertex's key, and the signs that can still change."""
     layout, vertices = plan.layout, store.vertices
@@ -139,16 +147,25 @@ def _describe(
     def step(at: Array, buffers: tuple[Array, Array]) -> tuple[Array, Array]:
         positive, basis = read(vertices.positive, at, plan.tile), read(vertices.basis, at, plan.tile)
         key = ((positive & this.old).astype(np.uint64) * word_keys).sum(1) + take(zero_keys, basis).sum(1)
+        bit, side = this.fence
+        sides = (
+            lax.dynamic_index_in_dim(positive, bit // WORD, 1, False) >> (bit % WORD).astype(np.uint32) & 1
+        )
+        key = jnp.where((bit < 0) | (sides == side) | fold(lax.bitwise_or, bit == basis.T), key, _FENCED_OUT)
         # Only neurons after the last in the basis may cut, so each vertex is offered once.
         first = jnp.where(this.new_zeros > 0, basis[:, -1] + 1 - WORD * this.word, 0)
         window = lax.dynamic_slice_in_dim(positive & this.new, this.word, layout.layer_words, 1)
-        return write(buffers[0], at, key), write(buffers[1], at, window & ~bits.below(first, layout.layer_words))
+        return write(buffers[0], at, key), write(
+            buffers[1], at, window & ~bits.below(first, layout.layer_words)
+        )
 
     keys, ahead = plan.tiled(this.start, this.stop, plan.tile, step, (store.keys, store.ahead))
     return store._replace(keys=keys, ahead=ahead)
 
 
-def _release(plan: Plan, store: Store, this: Round, releases: UInt64[Array, " 2*bits"]) -> tuple[Store, Int[Array, ""]]:
+def _release(
+    plan: Plan, store: Store, this: Round, releases: UInt64[Array, " 2*bits"]
+) -> tuple[Store, Int[Array, ""]]:
     """Lists the half-segments, one old zero and side after another, and clears as much of the table."""
     lanes, count = np.arange(plan.pair_tile, dtype=np.int32), this.stop - this.start
     ways = 2 * (plan.layout.dimension - this.new_zeros)
@@ -156,15 +173,22 @@ def _release(plan: Plan, store: Store, this: Round, releases: UInt64[Array, " 2*
     def list_way(way: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         def step(at: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             released = lax.dynamic_slice(store.vertices.basis, (at, way // 2), (len(lanes), 1))[:, 0]
-            key = read(store.keys, at, len(lanes)) + take(releases, 2 * released + way % 2)
-            inside = (released >= WORD) | (way % 2 == 1)  # a wall has only one side
+            key, side = read(store.keys, at, len(lanes)), way % 2
+            # A wall has only one side, and so has the fence.
+            inside = (released >= WORD) | (side == 1)
+            inside &= (key != _FENCED_OUT) & ((released != this.fence[0]) | (side == this.fence[1]))
+            key += take(releases, 2 * released + side)
             half = jnp.where(inside, ((at + lanes << HALF_BITS) + way).astype(np.uint32), bits.ALL)
             values = half, key ^ key >> 32, jnp.zeros_like(key)
-            return tuple(write(b, way * count + at - this.start, v) for b, v in zip(buffers, values, strict=True))
+            return tuple(
+                write(b, way * count + at - this.start, v) for b, v in zip(buffers, values, strict=True)
+            )
 
         return plan.tiled(this.start, this.stop, len(lanes), step, buffers)
 
-    halves, half_keys, table = lax.fori_loop(jnp.int32(0), ways, list_way, (store.halves, store.half_keys, store.table))
+    halves, half_keys, table = lax.fori_loop(
+        jnp.int32(0), ways, list_way, (store.halves, store.half_keys, store.table)
+    )
     return store._replace(halves=halves, half_keys=half_keys, table=table), ways * count
 
 

@@ -36,6 +36,7 @@ def propose(
         old=jnp.where(layout.layer_of_word < layer, bits.ALL, ~weights.neurons),
         new=jnp.where(layout.layer_of_word == layer, weights.neurons, bits.NONE),
         word=jnp.minimum(jnp.int32(layout.first_words)[layer], layout.words - layout.layer_words),
+        fence=jnp.where(layer > 0, weights.fence, -1),
         salt=cursor.salt,
     )
     store, count, collided = pair(plan, store, this, cursor.count)

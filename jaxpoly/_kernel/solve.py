@@ -57,7 +57,9 @@ def _null_vector(rows: Float[Array, "d d+1 *tile"], guess: Float[Array, "d+1 *ti
         row, grown = (lax.dynamic_index_in_dim(part, k, keepdims=False) for part in (rest, growth))
         scale = lax.rsqrt(fold(lax.add, row * row))
         amplification = last.amplification + last.inverse**2
-        return _Projection(rest, row * scale, products(rest, row) * scale, growth, grown * scale, amplification)
+        return _Projection(
+            rest, row * scale, products(rest, row) * scale, growth, grown * scale, amplification
+        )
 
     zeros = jnp.zeros_like(guess)
     first = _Projection(jnp.concatenate([rows, guess[None]]), zeros, zeros, zeros + 1, zeros[0], zeros[0])

@@ -38,6 +38,8 @@ class Weights(NamedTuple):
     scale: Float[Array, "*batch d"]
     chart: Float[Array, "*batch d+1 first_width"]  # the seeds' unit normals, and zeros elsewhere
     neurons: UInt32[Array, "*batch words"]  # the bits of the neurons that are not seeds
+    signed: UInt32[Array, "*batch words"]  # the bits that are not padding
+    fence: Int[Array, "*batch 2"]  # a first-layer bit or -1, and the only side of it that later layers cut
     reads: UInt32[Array, "*batch near_bits"]  # the coordinates in each wall and first-layer neuron
     rounds: Int[Array, "*batch layers"]  # the most neurons of one layer that can define a vertex
     stretch: Float[Array, "*batch layers"]  # a Lipschitz constant of the map from X to a layer's inputs
@@ -101,6 +103,8 @@ def prepare(
         scale=xp.ldexp(1.0, scale),
         chart=xp.where(is_seed[..., None, :], first.kernel / xp.maximum(first.size, 0.5)[..., None, :], 0),
         neurons=np.concatenate(later) & ~seed_words,
+        signed=xp.full((*batch, layout.words), np.concatenate([np.uint32([4**d - 1]), *later[1:]])),
+        fence=xp.full((*batch, 2), np.int32(-1)),
         reads=xp.concatenate([_pad(wall_support, 0, WORD - 2 * d, xp), reads], -1) << np.uint32(COORDINATES),
         rounds=xp.full((*batch, len(layers)), np.int32([min(d, layer.neurons) for layer in layers])),
         stretch=xp.stack(stretch[:-1], -1),
@@ -146,7 +150,9 @@ def _rescaled(
     columns = grown(present).swapaxes(-1, -2)
     support = xp.concatenate([pack_flags(columns[..., :-1], xp), columns[..., -1:].astype(np.uint32)], -1)
     slopes = xp.concatenate([layer.slopes, xp.ones((*matrix.shape[:-2], width - layer.neurons))], -1)
-    return Run(kernel, kernel[..., :-1, :].swapaxes(-1, -2), slopes, xp.sqrt((magnitude**2).sum(-2)), support), outgoing
+    return Run(
+        kernel, kernel[..., :-1, :].swapaxes(-1, -2), slopes, xp.sqrt((magnitude**2).sum(-2)), support
+    ), outgoing
 
 
 def _spectral_norm(matrix: Float[Array, "*batch rows columns"], xp: ModuleType) -> Float[Array, "*batch"]:

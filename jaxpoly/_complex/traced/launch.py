@@ -25,7 +25,6 @@ from jaxpoly._kernel import (
     advance,
     empty_store,
     first_vertices,
-    prepare,
 )
 
 _SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
@@ -44,7 +43,7 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
     layout = problem.columns.layout
     plan = limits.plan_for(layout, _capacity(problem, size))
-    weights = prepare(problem.layers, problem.bounds, problem.seeds, layout, jnp)
+    weights = problem.weights(jnp)
     packed, given = first_vertices(problem.seeds, (), plan, jnp)
     packed = jnp.stack(Cursor(*packed)._replace(collided=skip.astype(np.int32)))
     return _batchable(layout, plan.capacity, False)(weights, packed, given)
