@@ -6,6 +6,7 @@ a classifier's matches, and d axes, which give R^d vertices where the first laye
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import comb
 
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
@@ -49,6 +50,12 @@ class Columns:
         return columns
 
     @property
+    def guess(self) -> float:
+        """Random networks have about as many vertices as their neurons would as hyperplanes."""
+        d = self.dimension
+        return max(1.3 * comb(len(self.bits) + d, d), 2 ** (d + 2))
+
+    @property
     def head_bits(self) -> Int[np.ndarray, " head"]:
         return self.bits[self.axes + self.hidden :]
 
@@ -79,7 +86,7 @@ class Columns:
 
     def signs(self, positive: Words, zero: Words, tally: Tally) -> Int8[np.ndarray, "cells N"]:
         """Takes relabelled rows."""
-        return unpack_signs(positive, zero, self._spans, tally)
+        return unpack_signs(positive, zero, self.spans, self.guess, tally)
 
     def mask(self, bits: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, " words"]:
         return pack(np.ones((1, len(bits)), bool), bits, self.layout.words)[0]
@@ -106,10 +113,10 @@ class Columns:
         return tournament(self.outputs).top(unpack(positive, self.head_bits), unpack(zero, self.head_bits))
 
     @cached_property
-    def _spans(self) -> list[slice]:
+    def spans(self) -> tuple[range, ...]:
         """The public bits, as runs of consecutive ones."""
         runs = np.split(self.public_bits, np.flatnonzero(np.diff(self.public_bits) != 1) + 1)
-        return [slice(run[0], run[-1] + 1) for run in runs if len(run)]
+        return tuple(range(run[0], run[-1] + 1) for run in runs if len(run))
 
 
 def unpack(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "cells n"]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain, pairwise
 from math import prod
 from threading import Lock
 from typing import Any, NamedTuple
@@ -197,22 +198,27 @@ def _options(plan: Plan, where: Any) -> dict[str, Any]:
 def unpack_signs(
     positive: UInt32[np.ndarray, "cells words"],
     zero: UInt32[np.ndarray, "cells words"],
-    spans: Sequence[slice],
+    spans: tuple[range, ...],
+    expected: float,
     tally: Tally,
 ) -> Int8[np.ndarray, "cells N"]:
     """The signs at these spans of bits. Blocks have one size, so that one program serves any count."""
-    (count, words), ends = zero.shape, np.cumsum([0, *(span.stop - span.start for span in spans)])
-    _memory.require(count * int(ends[-1]), f"The signs of {count:,} cells")
-    signs = np.empty((count, ends[-1]), np.int8)
-    block = max((2**19 if on_cpu() else 2**25) // (WORD * words), 1)
+    (count, words), columns = zero.shape, sum(map(len, spans))
+    _memory.require(count * columns, f"The signs of {count:,} cells")
+    signs = np.empty((count, columns), np.int8)
+    block = int(max(min(expected, (2**22 if on_cpu() else 2**26) // (WORD * words)), 256))
+
+    def launch(start: int) -> jax.Array:
+        parts = [part[start : start + block] for part in (positive, zero)]
+        if (rows := len(parts[0])) < block:
+            parts = [np.concatenate([part, np.zeros((block - rows, words), np.uint32)]) for part in parts]
+        return sign_matrix(*parts, spans)
+
     with eagerly():
-        for start in range(0, count, block):
-            parts = [part[start : start + block] for part in (positive, zero)]
-            if (rows := len(parts[0])) < block:
-                parts = [np.concatenate([part, np.zeros((block - rows, words), np.uint32)]) for part in parts]
-            matrix = np.asarray(sign_matrix(*parts))
-            for span, column, end in zip(spans, ends, ends[1:], strict=False):
-                signs[start : start + block, column:end] = matrix[:rows, span]
+        # Each block is launched before the last is copied, so that the two overlap.
+        blocks = (launch(start) for start in range(0, count, block))
+        for start, (matrix, _) in zip(range(0, count, block), pairwise(chain(blocks, [None])), strict=True):
+            signs[start : start + block] = np.asarray(matrix)[: count - start]
             tally.launches += 1
             tally.synchronisations += 1
     return signs

@@ -41,17 +41,10 @@ def plan_for(layout: Layout, capacity: int, batched: bool = False) -> Plan:
     return Plan(layout, capacity, tile - 16 * (tile > 64), min(4096, capacity // 8), batched)
 
 
-def guess(columns: Columns) -> float:
-    """Random networks have about as many vertices as their neurons would as hyperplanes."""
-    return max(
-        1.3 * comb(len(columns.bits) + columns.dimension, columns.dimension), 2 ** (columns.dimension + 2)
-    )
-
-
 def streams(columns: Columns) -> int:
     """This decides the order of the vertices, so it depends on the architecture and the platform alone."""
     is_deep = columns.axes < columns.neurons[0] <= 0.6 * len(columns.bits)
-    return 2 if is_deep and guess(columns) > _TWO_STREAMS and device.on_cpu() else 1
+    return 2 if is_deep and columns.guess > _TWO_STREAMS and device.on_cpu() else 1
 
 
 def may_reduce(problem: Problem) -> bool:
@@ -66,7 +59,7 @@ def remember(plan: Plan) -> None:
 
 
 def batch_plan(columns: Columns) -> Plan:
-    return plan_for(columns.layout, _first_capacity(columns.layout, guess(columns), True), batched=True)
+    return plan_for(columns.layout, _first_capacity(columns.layout, columns.guess, True), batched=True)
 
 
 def outgrow(plan: Plan) -> None:
@@ -121,7 +114,7 @@ class Limit:
             raise self._passed(f"The complex needs room for over {rows:,} vertices")
 
     def start(self, columns: Columns, streams: int, expected: float | None) -> Plan:
-        rows = guess(columns) / streams if expected is None else 2 * expected
+        rows = columns.guess / streams if expected is None else 2 * expected
         plan = plan_for(
             columns.layout, min(_first_capacity(columns.layout, rows, False), _rung(self._rows()))
         )

@@ -45,7 +45,7 @@ def boundary_skeleton(
     network: Network, problem: Problem, limit: Limit, show: Callable[[int], None]
 ) -> Skeleton:
     """On all of R^d nothing can be dropped beforehand."""
-    if problem.bounds is None or limits.guess(problem.columns) < 8 * _LAUNCH:
+    if problem.bounds is None or problem.columns.guess < 8 * _LAUNCH:
         return _on_boundary(extract(problem, Limit(None), show))
     boxes, work = _pieces(_levels(network, problem.bounds, limit))
     if len(boxes) == 1 and (boxes[0] == problem.bounds).all():

@@ -1,5 +1,7 @@
 """Moving between flags and packed words, on the device."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -45,11 +47,17 @@ def nth(words: UInt32[Array, "tile words"], rank: Int[Array, " tile"]) -> Int[Ar
     return lax.fori_loop(0, steps, refine, (jnp.zeros_like(rank), jnp.int32(1 << steps - 1)))[0]
 
 
-@jax.jit
+@partial(jax.jit, static_argnums=2)
 def sign_matrix(
-    positive: UInt32[Array, "rows words"], zero: UInt32[Array, "rows words"]
-) -> Int8[Array, "rows bits"]:
-    """The true sign at every bit."""
-    values = ONE << np.arange(WORD, dtype=np.uint32)
-    sides = jnp.where(positive[..., None] & values != 0, np.int8(1), np.int8(-1))
-    return jnp.where(zero[..., None] & values != 0, np.int8(0), sides).reshape(len(zero), -1)
+    positive: UInt32[Array, "rows words"], zero: UInt32[Array, "rows words"], spans: tuple[range, ...]
+) -> Int8[Array, "rows N"]:
+    """The true signs at these spans of bits."""
+
+    def spread(words: Array) -> Array:
+        """One product moves each of four bits to a byte of its own."""
+        nibbles = words[..., None] >> np.arange(0, WORD, 4, dtype=np.uint32) & np.uint32(15)
+        return nibbles * np.uint32(0x00204081) & np.uint32(0x01010101)
+
+    fours = spread(~positive & ~zero) * np.uint32(0xFF) | spread(positive & ~zero)
+    signs = lax.bitcast_convert_type(fours, np.int8).reshape(len(zero), -1)
+    return jnp.concatenate([signs[:, :0], *(signs[:, span.start : span.stop] for span in spans)], 1)

@@ -16,7 +16,7 @@ from jaxpoly._complex.traced.carriers import Bits, Screened, widened
 from jaxpoly._complex.traced.launch import Outcome, launch
 from jaxpoly._complex.traced.stars import is_match, top_logits
 from jaxpoly._complex.traced.status import Code, Status
-from jaxpoly._kernel import Vertices, choose_seeds, sign_matrix
+from jaxpoly._kernel import WORD, Vertices, choose_seeds, sign_matrix
 from jaxpoly._network import Layer
 
 # The most that a vertex's error bound may be: relative, beyond norm 1. True errors are far below the bound.
@@ -123,7 +123,7 @@ def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, "
 
 
 def _signs(columns: Columns, vertices: Vertices) -> Int8[Array, "size N"]:
-    signs = sign_matrix(vertices.positive, vertices.zero)
+    signs = sign_matrix(vertices.positive, vertices.zero, (range(WORD * columns.layout.words),))
     if columns.outputs == 1:
         return signs[:, columns.bits]
     top = top_logits(columns, vertices.positive, vertices.zero)
