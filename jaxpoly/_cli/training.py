@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-WIDTHS = (3, 24, 16, 1)
-STEPS = 1500
+WIDTHS = (3, 32, 32, 1)
+STEPS = 1000
 _RADIUS, _TUBE = 2.0, 1.0
 _POINTS = 512
 
@@ -29,15 +29,17 @@ def train(seed: int) -> tuple[Any, float]:
     rng = np.random.default_rng(seed)
     # NumPy draws the weights, since compiling JAX's random numbers takes as long as training does.
     shapes = jax.eval_shape(lambda: MLP().init(jax.random.key(0), jnp.zeros((1, 3))))
-    initial = jax.tree.map(partial(_draw, rng), shapes)
+    initial = jax.tree.map_with_path(partial(_draw, rng), shapes)
     variables, accuracy = _fit(initial, _sample(rng), _sample(rng))
     return variables, float(accuracy)
 
 
-def _draw(rng: np.random.Generator, like: jax.ShapeDtypeStruct) -> Float[np.ndarray, "..."]:
-    """Wide biases spread the kinks over the torus. With narrow ones, training often fills its hole."""
-    scale = like.shape[0] ** -0.5 if like.ndim == 2 else 1.5
-    return rng.normal(0, scale, like.shape).astype(like.dtype)
+def _draw(rng: np.random.Generator, path: Any, like: jax.ShapeDtypeStruct) -> Float[np.ndarray, "..."]:
+    """Wide first biases spread the kinks over the torus. With narrow ones, training may fill its hole."""
+    bias_scale = 1.0 if path[1].key == "Dense_0" else 0.2
+    return rng.normal(0, like.shape[0] ** -0.5 if like.ndim == 2 else bias_scale, like.shape).astype(
+        like.dtype
+    )
 
 
 def _sample(rng: np.random.Generator) -> tuple[Float[np.ndarray, "points 3"], Float[np.ndarray, " points"]]:
