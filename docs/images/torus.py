@@ -17,7 +17,7 @@ cut = jaxpoly.complex_of(level_plane, domain=jaxpoly.Box(-3.5, 3.5))
 
 figure = plt.figure(figsize=(10.5, 4.8), dpi=130, layout="constrained")
 left, right = figure.add_subplot(121, projection="3d", elev=38), figure.add_subplot(122)
-plot.boundary(torus, left, view=jaxpoly.Box([-3.3, -3.3, -1.3], [3.3, 3.3, 1.3]))
+plot.boundary(torus, left, view=jaxpoly.Box([-3, -3, -1], [3, 3, 1]))
 left.set_title(f"The decision boundary: Betti numbers {torus.betti()[:3]}")
 plot.boundary(cut, plot.regions(cut, right))
 right.set_title(f"The {len(cut.linear_regions())} linear regions in the plane $x_3 = 0$")

@@ -1,6 +1,7 @@
 """The affine maps that a network's units are on its regions. A row has its constant last."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 import numpy as np
 from jaxtyping import Float, Int, Int8
@@ -18,7 +19,7 @@ Signs = Int8[np.ndarray, "regions hidden"]
 
 def output_maps(layers: Sequence[Layer], signs: Signs) -> Float[np.ndarray, "regions outputs d+1"]:
     shape = len(signs), layers[-1].units, len(layers[0].kernel) + 1
-    _memory.require(8 * np.prod(shape), f"The affine maps of {len(signs):,} regions")
+    _memory.require(8 * prod(shape), f"The affine maps of {len(signs):,} regions")
     maps = np.empty(shape)
     for block in _blocks(layers, len(signs)):
         *_, last = _forward(layers, signs[block])

@@ -72,11 +72,12 @@ def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -
         traces.append(plotly.Scatter3d(**_xyz(dots), mode="markers", marker={"size": 4}, name="points"))
 
     sides = corners[1] - corners[0]
-    scene = {
+    scene: dict[str, Any] = {
         f"{name}axis": {"range": limits.tolist(), "title": f"x{index}"}
         for name, index, limits in zip("xyz", "₁₂₃", corners.T, strict=True)
     }
-    scene |= {"aspectmode": "manual", "aspectratio": _xyz(sides / sides.max())}  # type: ignore[dict-item]
+    scene |= {"aspectmode": "manual", "aspectratio": _xyz(sides / sides.max())}
+    scene["camera"] = {"eye": {"x": 1.0, "y": -1.7, "z": 1.3}}
     return plotly.Figure(traces, {"scene": scene, "margin": dict.fromkeys("lrtb", 10)})
 
 

@@ -165,7 +165,7 @@ def _colour_bar(ax: Axes, artist: Any, label: str, wanted: bool) -> None:
 
 def _shade_values(ax: Axes, cx: Complex, legend: bool) -> None:
     assert cx.domain is not None
-    ticks = list(np.linspace(*cx.domain.bounds(cx.dimension), _PIXELS + 1).T)
+    ticks = [np.linspace(low, high, _PIXELS + 1) for low, high in cx.domain.bounds(cx.dimension).T]
     grid = np.stack(np.meshgrid(*((tick[1:] + tick[:-1]) / 2 for tick in ticks)), -1)
     outputs = np.sort([cx.network(row) for row in grid.reshape(-1, _PIXELS, cx.dimension)])
     style: dict[str, Any] = {"cmap": _style.RAMP, "rasterized": True, "zorder": 0.5}

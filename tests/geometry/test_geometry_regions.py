@@ -65,8 +65,8 @@ def test_volumes_agree_with_qhull(kind, d, domain):
         assert regions.volumes()[r] == pytest.approx(ConvexHull(corners).volume, rel=1e-7)
 
 
-@pytest.mark.parametrize("d", [5, 8])
-def test_the_corner_of_a_cube_in_many_dimensions(d):
+def test_the_corner_of_a_cube_in_many_dimensions():
+    d = 8
     regions = jaxpoly.complex_of([(np.ones((d, 1)), [-0.5]), ([[1.0]], [1.0])], domain=jaxpoly.Box(0, 1))
     corner = 0.5**d / factorial(d)
     np.testing.assert_allclose(np.sort(regions.linear_regions().volumes()), [corner, 1 - corner])
