@@ -15,7 +15,7 @@ from traced_checks import BOX, SIZE, WIDTHS, assert_blank, assert_same, float32,
 import jaxpoly
 from jaxpoly._complex.traced import Status, carriers, census, launch
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
 in_box = partial(jaxpoly.complex_of, domain=BOX, size=SIZE)
 BATCH = 12

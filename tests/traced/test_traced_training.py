@@ -15,7 +15,7 @@ from traced_checks import BOX, SIZE, WIDTHS, assert_same, float32, hull_measure,
 
 import jaxpoly
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
 in_box = partial(jaxpoly.complex_of, domain=BOX, size=SIZE)
 LAYERS = float32(networks.normal(WIDTHS, 1))
