@@ -6,6 +6,8 @@ from types import ModuleType
 from jaxpoly._complex import (
     Batch,
     Complex,
+    LinearRegions,
+    PaddedComplex,
     Subcomplex,
     boundary_of,
     complex_of,
@@ -23,7 +25,9 @@ __all__ = [
     "Complex",
     "InputError",
     "JaxpolyError",
+    "LinearRegions",
     "Network",
+    "PaddedComplex",
     "Subcomplex",
     "TooLargeError",
     "boundary_of",

@@ -29,7 +29,7 @@ from jaxpoly._network import Network
 # Work is counted in vertices. These figures steer the speed, and never the result.
 _WORTH_HALVING = 1500
 _LAUNCH = 4000
-_LARGEST_PIECE = 2**20
+_LARGEST_PIECE = 2**21
 _MOST_WORK = 2**31
 _FLOATS_AT_ONCE = 2**20
 Boxes = Float[np.ndarray, "boxes 2 d"]
@@ -48,14 +48,15 @@ def boundary_skeleton(
     if problem.bounds is None or problem.columns.guess < 8 * _LAUNCH:
         return _on_boundary(extract(problem, Limit(None), show))
     boxes, work = _pieces(_levels(network, problem.bounds, limit))
-    if len(boxes) == 1 and (boxes[0] == problem.bounds).all():
-        return _on_boundary(extract(problem, Limit(None), show))
+    if len(boxes) == 1:
+        piece = extract(replace(problem, bounds=boxes[0]), Limit(None), show)
+        return replace(_in_whole(piece, problem), problem=problem)
 
-    def piece(box: Float[np.ndarray, "2 d"]) -> Skeleton:
+    def extracted(box: Float[np.ndarray, "2 d"]) -> Skeleton:
         return _in_whole(extract(replace(problem, bounds=box), Limit(None), expected=work.max()), problem)
 
     found, count, size = [], 0, 0
-    for skeleton in in_threads(piece, boxes):
+    for skeleton in in_threads(extracted, boxes[np.argsort(-work, kind="stable")]):
         found.append(skeleton)
         count, size = count + len(skeleton.vertices.basis), size + skeleton.bytes
         limit.check_rows(count)
@@ -97,13 +98,16 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
         crossings = rates * (boxes[:, 1] - boxes[:, 0])
         if (work := _work(boxes, rates).sum()) > _MOST_WORK and len(boxes) > 2**12 and limit.vertices is None:
             raise TooLargeError(
-                f"The boundary may lie among {work:.0e} vertices. {_memory.SMALLER} To try anyway, pass max_vertices."
+                f"The boundary may lie among {work:.0e} vertices. {_memory.SMALLER} "
+                "To try anyway, pass max_vertices."
             )
         # Walls multiply with every halving, the more so in many dimensions.
         worthwhile = (np.prod(0.8 * crossings, 1) > _WORTH_HALVING) & (crossings.max(1) > 2 * boxes.shape[2])
         middles = boxes[:, 0] / 2 + boxes[:, 1] / 2
         halved = worthwhile & ((boxes[:, 0] < middles) & (middles < boxes[:, 1])).all(1)
-        if not halved.any():
+        # If hundreds of boxes have not shed half of the volume, one run over them all is quicker, where it fits.
+        share = np.prod((boxes[:, 1] - boxes[:, 0]) / (bounds[1] - bounds[0]), 1).sum()
+        if not halved.any() or (len(boxes) > 256 and share > 1 / 2 and work < _LARGEST_PIECE):
             return levels
         _memory.require(2**11 * len(boxes), f"Halving {len(boxes):,} boxes")
         children, parents = _halves(boxes[halved], crossings[halved]), np.flatnonzero(halved)
