@@ -95,10 +95,10 @@ def orthants(d):
 
 
 def box_faces(lower, upper):
-    """Wall i is x_i = lower_i, and wall d + i is x_i = upper_i."""
+    """Wall 2i is x_i = lower_i, and wall 2i + 1 is x_i = upper_i."""
     pieces = {}
     for face in sorted(product((-1, 0, 1), repeat=len(lower)), key=lambda face: face.count(0)):
-        walls = tuple(int(s != end) for end in (-1, 1) for s in face)
+        walls = tuple(int(s != end) for s in face for end in (-1, 1))
         smaller = [(*face[:i], end, *face[i + 1 :]) for i, s in enumerate(face) if not s for end in (-1, 1)]
         corner = as_integers([*np.where(np.array(face) < 0, lower, upper), 1])
         pieces[face] = Piece(face.count(0), [pieces[f] for f in smaller], walls, point=tuple(corner))
