@@ -71,13 +71,13 @@ def test_x64_gives_float64():
 
 
 def test_size_is_room_for_exactly_that_many_vertices():
-    by_count = {}
+    by_count, box = {}, jaxpoly.Box(-5, 5)
     for seed in range(2000):
-        by_count[len(jaxpoly.complex_of(networks.normal(WIDTHS, seed), domain=BOX).vertices)] = seed
+        by_count[len(jaxpoly.complex_of(networks.normal(WIDTHS, seed), domain=box).vertices)] = seed
         if {SIZE, SIZE + 1} <= by_count.keys():
             break
-    assert in_box(networks.normal(WIDTHS, by_count[SIZE])).mask.all()
-    padded = in_box(networks.normal(WIDTHS, by_count[SIZE + 1]))
+    assert in_box(networks.normal(WIDTHS, by_count[SIZE]), domain=box).mask.all()
+    padded = in_box(networks.normal(WIDTHS, by_count[SIZE + 1]), domain=box)
     assert_blank(padded)
     assert padded.status == Status.OVERFLOW and padded.status.needed == SIZE + 1
     assert f"size={SIZE + 1}" in str(padded.status) and "OVERFLOW" in repr(padded)
@@ -148,7 +148,9 @@ def test_classifiers_under_nested_vmaps():
     """Four logits can tie at one vertex, and matches between the losers make vertices that do not count."""
     box, size = jaxpoly.Box([-3, -2, -3], 3), 400
     members = [float32(networks.normal((3, 4, 4), seed)) for seed in range(6)]
-    members[0][-1][1][:] = -members[0][0][1].clip(0) @ members[0][-1][0] + [0.01, 0.02, 0.04, 0.08]
+    (_, hidden), (kernel, bias) = members[0]
+    hidden[:] = 1
+    bias[:] = -hidden @ kernel + [0.01, 0.02, 0.04, 0.08]  # all four tie near the origin
     grid = jax.tree.map(lambda part: part.reshape(2, 3, *part.shape[1:]), stack(members))
     padded = jax.vmap(jax.vmap(partial(jaxpoly.complex_of, domain=box, size=size)))(grid)
     measures, most_ties = padded.boundary_measure(), 0

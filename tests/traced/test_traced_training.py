@@ -112,10 +112,10 @@ def test_a_penalty_shortens_the_boundary_under_jit_scan_grad_and_vmap():
     train = jax.jit(lambda pair: jax.lax.scan(step, (pair, optimizer.init(pair)), length=200)[1])
     pairs, padded, fits = train(stack([LAYERS, LAYERS]))
     assert padded.ok.all()
-    plain, penalised = (eager_length(member(pairs, (-1, i))) for i in range(2))
-    assert penalised < 0.9 * plain and fits[-1, 1] < 0.5
     for index in [(0, 0), (100, 1), (199, 0)]:
         assert_same(member(padded, index), jaxpoly.complex_of(member(pairs, index), domain=BOX))
+    plain, penalised = (eager_length(member(pairs, (-1, i))) for i in range(2))
+    assert penalised < 0.9 * plain and fits[-1, 1] < 0.5
 
 
 def test_vmap_of_grad_lowers_for_cuda_and_never_calls_the_host():

@@ -68,8 +68,6 @@ def widened(tree: Any) -> Any:
 
 
 def screened(given: Given, *, output: Output) -> Screened:
-    # The barrier keeps XLA from fusing the user's arithmetic into ours, where it could round another way.
-    given = lax.optimization_barrier(given)
     layers = fold(*widened(given), output)
     finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves([widened(given), layers])]
     held = [_is_held(leaf).all() for leaf in jax.tree.leaves(given, is_leaf=_is_bits)]

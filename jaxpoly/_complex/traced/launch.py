@@ -44,7 +44,8 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
     layout = problem.columns.layout
     plan = limits.plan_for(layout, _capacity(problem, size))
-    weights = prepare(problem.layers, problem.bounds, problem.seeds, layout, jnp)
+    layers = lax.optimization_barrier(problem.layers)  # a classifier's matches are constants; see `sealed`
+    weights = prepare(layers, problem.bounds, problem.seeds, layout, jnp)
     packed, given = first_vertices(problem.seeds, (), plan, jnp)
     packed = jnp.stack(Cursor(*packed)._replace(collided=skip.astype(np.int32)))
     return _batchable(layout, plan.capacity, False)(weights, packed, given)

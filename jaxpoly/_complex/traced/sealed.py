@@ -92,8 +92,16 @@ def _types(*types: Any, program: Program) -> list[Any]:
 
 
 def _lower(context: Any, *values: Any, program: Program) -> Any:
+    """The barrier keeps XLA from fusing the user's arithmetic into ours, which could round it another way.
+
+    It also keeps XLA from folding constants, which in jax 0.12.1 can swap the walls of a box.
+    """
+
+    def guarded(*arrays: Any) -> list[Any]:
+        return _run(*jax.lax.optimization_barrier(arrays), program=program)
+
     with device.settings():
-        return mlir.lower_fun(_run)(context, *values, program=program)
+        return mlir.lower_fun(guarded)(context, *values)
 
 
 def _batch(arrays: Sequence[Any], axes: Sequence[int | None], *, program: Program) -> tuple[Any, list[int]]:
