@@ -1,5 +1,6 @@
 """The one kernel, run to its end on the device. With no host to rule on a doubt, a doubt ends the run."""
 
+from dataclasses import replace
 from functools import cache, partial
 from math import comb
 from typing import Any, NamedTuple
@@ -43,7 +44,8 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
     layout = problem.columns.layout
     plan = limits.plan_for(layout, _capacity(problem, size))
-    weights = problem.weights(jnp)
+    layers = lax.optimization_barrier(problem.layers)  # a classifier's matches are constants; see `sealed`
+    weights = replace(problem, layers=layers).weights(jnp)
     packed, given = first_vertices(problem.seeds, (), plan, jnp)
     packed = jnp.stack(Cursor(*packed)._replace(collided=skip.astype(np.int32)))
     return _batchable(layout, plan.capacity, False)(weights, packed, given)
