@@ -19,7 +19,7 @@ _TINY = 2.0**-960  # no difference of two larger numbers is a denormal
 class Bits(NamedTuple):
     """A float64 array, as two words for each number."""
 
-    words: UInt32[Array, "*shape 2"]
+    words: UInt32[Array | np.ndarray, "*shape 2"]
 
     @classmethod
     def of(cls, array: Float[Array, "*shape"]) -> "Bits":
@@ -31,6 +31,9 @@ class Given(NamedTuple):
 
     layers: Sequence[Layer]
     level: Any
+
+    def folded(self, output: Output) -> list[Layer]:
+        return fold(widened(self.layers), widened(self.level), output)
 
 
 class Screened(NamedTuple):
@@ -68,7 +71,7 @@ def widened(tree: Any) -> Any:
 
 
 def screened(given: Given, *, output: Output) -> Screened:
-    layers = fold(*widened(given), output)
+    layers = given.folded(output)
     finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves([widened(given), layers])]
     held = [_is_held(leaf).all() for leaf in jax.tree.leaves(given, is_leaf=_is_bits)]
     return Screened(jax.tree.map(Bits.of, layers), jnp.stack(finite).all(), jnp.stack(held).all())
@@ -76,7 +79,7 @@ def screened(given: Given, *, output: Output) -> Screened:
 
 def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> list[Layer]:
     """Every derivative passes through here, so none reaches the weights of a network that failed."""
-    return jax.tree.map(lambda part: jnp.where(ok, part, 0).astype(dtype), fold(*widened(given), output))
+    return jax.tree.map(lambda part: jnp.where(ok, part, 0).astype(dtype), given.folded(output))
 
 
 def _is_bits(node: Any) -> bool:

@@ -29,7 +29,7 @@ from jaxpoly._kernel import (
 )
 
 _SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
-_NO_BUDGET = np.int32(2**30)
+_NO_BUDGET = 2**30
 
 
 class Outcome(NamedTuple):
@@ -115,7 +115,8 @@ def _run(
         return (~complete & (cursor.needed == 0) & (cursor.collided == 0)).any()
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        store, packed, given = advance(plan, weights, *state, _NO_BUDGET)
+        store, packed, given = state
+        store, packed, given = advance(plan, weights, store, packed, given, jnp.int32(_NO_BUDGET))
         cursor = Cursor(*packed.T)
         cursor = cursor._replace(ruled=cursor.doubts, collided=cursor.collided | (cursor.doubts > 0))
         return store, jnp.stack(cursor, -1), given
