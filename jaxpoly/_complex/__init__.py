@@ -1,4 +1,4 @@
-"""The public results, and the host's side of the kernel: growing its buffers and settling its doubts."""
+"""The entry points and the public results."""
 
 from jaxpoly._complex.api import boundary_of, complex_of, complexes_of
 from jaxpoly._complex.batch import Batch

@@ -12,11 +12,11 @@ from jaxpoly import _memory
 from jaxpoly._complex import hosts
 from jaxpoly._complex.chunks import SUMMARIES, Chunk, Job, jobs, named
 from jaxpoly._complex.complex import Complex
-from jaxpoly._complex.problem import select
-from jaxpoly._complex.progress import Progress
 from jaxpoly._complex.request import Request
-from jaxpoly._complex.threads import in_threads
 from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._extraction.problem import select
+from jaxpoly._extraction.progress import Progress
+from jaxpoly._extraction.threads import in_threads
 from jaxpoly._network import Layer, Network, read_stacks
 
 _KEPT_BYTES = (

@@ -10,9 +10,9 @@ from jaxtyping import Float, Int, Int8, UInt8
 from scipy import sparse
 
 from jaxpoly import _geometry
-from jaxpoly._complex.columns import unpack
 from jaxpoly._complex.signs import read_dimension
-from jaxpoly._complex.skeleton import Skeleton
+from jaxpoly._extraction.columns import unpack
+from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._network import Box, Network
 from jaxpoly._topology import Cells, Coarsening
 

@@ -8,14 +8,14 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._complex import limits
-from jaxpoly._complex.device import Tally
-from jaxpoly._complex.driver import run
-from jaxpoly._complex.problem import needs_axes, read_domain, select
-from jaxpoly._complex.referee import Referee
 from jaxpoly._complex.request import Request
-from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._errors import JaxpolyError
+from jaxpoly._extraction import limits
+from jaxpoly._extraction.device import Tally
+from jaxpoly._extraction.driver import run
+from jaxpoly._extraction.problem import needs_axes, read_domain, select
+from jaxpoly._extraction.referee import Referee
+from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
 from jaxpoly._topology import betti_numbers, components

@@ -5,8 +5,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jaxtyping import Int
 
-from jaxpoly._complex import device
 from jaxpoly._errors import JaxpolyError
+from jaxpoly._extraction import device
 
 
 def agree(fingerprint: int, failure: BaseException | None) -> None:

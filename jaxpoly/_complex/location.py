@@ -4,10 +4,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxpoly._complex.columns import pack
-from jaxpoly._complex.problem import Problem
 from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork
+from jaxpoly._extraction.columns import pack
+from jaxpoly._extraction.problem import Problem
 from jaxpoly._network.arrays import as_numpy
 from jaxpoly._topology import Cells, Index
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry
 from jaxpoly._complex.cellular import Cellular, frozen, packed
-from jaxpoly._complex.problem import is_index
-from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.problem import is_index
+from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import WORD
 from jaxpoly._topology import Index
 

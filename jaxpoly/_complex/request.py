@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxpoly._complex.complex import Complex
-from jaxpoly._complex.limits import Limit
-from jaxpoly._complex.problem import Output, Problem, fold, needs_axes, pose, read_domain, read_level
-from jaxpoly._complex.progress import Progress
-from jaxpoly._complex.pruning import boundary_skeleton
-from jaxpoly._complex.single import extract
-from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._complex.subcomplex import Subcomplex
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.limits import Limit
+from jaxpoly._extraction.problem import Output, Problem, fold, needs_axes, pose, read_domain, read_level
+from jaxpoly._extraction.progress import Progress
+from jaxpoly._extraction.pruning import boundary_skeleton
+from jaxpoly._extraction.single import extract
+from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._network import Box, Layer, Network, read_layers
 from jaxpoly._network.arrays import is_traced
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
-from jaxpoly._complex.columns import Columns, Words, pack, unpack
-from jaxpoly._complex.referee import Referee
 from jaxpoly._exact import signs_of
+from jaxpoly._extraction.columns import Columns, Words, pack, unpack
+from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import Vertices
 
 

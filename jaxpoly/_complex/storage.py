@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpoly._complex.columns import pack, unpack
-from jaxpoly._complex.device import Tally
 from jaxpoly._complex.files import read_path, replacing
-from jaxpoly._complex.problem import pose, read_domain
-from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.columns import pack, unpack
+from jaxpoly._extraction.device import Tally
+from jaxpoly._extraction.problem import pose, read_domain
+from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Box, Frame, Layer, Network
 

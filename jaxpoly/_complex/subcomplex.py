@@ -10,8 +10,8 @@ from jaxpoly import _geometry
 from jaxpoly._complex.cellular import Cellular
 from jaxpoly._complex.files import read_path, replacing
 from jaxpoly._complex.sides import Sides, outcome
-from jaxpoly._complex.skeleton import Skeleton, take
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.skeleton import Skeleton, take
 from jaxpoly._network import Box, Network
 from jaxpoly._topology import Selector, betti_numbers, components
 

@@ -36,7 +36,7 @@ class Plan:
     @property
     def window(self) -> int:
         """The vertices that pass to and from the host in one launch. A box's corners must fit."""
-        return max(self.tile, 2**self.layout.dimension)
+        return max(min(self.capacity // 32, 512), 64, 2**self.layout.dimension)
 
     def most(self, value: Int[Array, ""]) -> Int[Array, ""]:
         """The maximum over a batch. Loops that share their bounds update their buffers in place."""

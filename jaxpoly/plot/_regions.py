@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from jaxpoly._complex import Complex
-from jaxpoly._complex.problem import is_index
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.problem import is_index
 from jaxpoly._network import Box
 from jaxpoly._network.arrays import as_numpy
 from jaxpoly.plot import _shapes, _style, _view

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, UInt32
 
-from jaxpoly._complex.problem import Output, Problem, fold, pose
+from jaxpoly._extraction.problem import Output, Problem, fold, pose
 from jaxpoly._network import Layer
 from jaxpoly._network.arrays import is_traced
 

@@ -13,9 +13,9 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Int
 
 from jaxpoly import _memory
-from jaxpoly._complex import device, limits
-from jaxpoly._complex.problem import Problem
 from jaxpoly._errors import TooLargeError
+from jaxpoly._extraction import device, limits
+from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import (
     MAX_CAPACITY,
     Cursor,

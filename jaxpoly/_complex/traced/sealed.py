@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxpoly._complex import device
+from jaxpoly._extraction import device
 
 Program = Callable[..., Any]  # jitted, from arrays to a tree of arrays
 Flags = tuple[bool, ...]

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, UInt32
 
-from jaxpoly._complex.columns import Columns, unpack
-from jaxpoly._complex.tournament import tournament
+from jaxpoly._extraction.columns import Columns, unpack
+from jaxpoly._extraction.tournament import tournament
 from jaxpoly._kernel import WORD
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import jax
 
-from jaxpoly._complex import device
+from jaxpoly._extraction import device
 
 Item, Result = TypeVar("Item"), TypeVar("Result")
 

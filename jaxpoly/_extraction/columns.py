@@ -11,8 +11,8 @@ from math import comb
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
-from jaxpoly._complex.device import Tally, unpack_signs
-from jaxpoly._complex.tournament import tournament
+from jaxpoly._extraction.device import Tally, unpack_signs
+from jaxpoly._extraction.tournament import tournament
 from jaxpoly._kernel import WORD, Layout
 from jaxpoly._topology import Selector
 

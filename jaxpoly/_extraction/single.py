@@ -12,15 +12,15 @@ from threading import Event
 import jax
 import numpy as np
 
-from jaxpoly._complex import device, limits
-from jaxpoly._complex.device import Tally
-from jaxpoly._complex.driver import Attempt, Judge, run
-from jaxpoly._complex.limits import Limit
-from jaxpoly._complex.problem import Problem
-from jaxpoly._complex.reduction import Reduction, reduce
-from jaxpoly._complex.referee import Referee
-from jaxpoly._complex.skeleton import Skeleton
 from jaxpoly._errors import JaxpolyError
+from jaxpoly._extraction import device, limits
+from jaxpoly._extraction.device import Tally
+from jaxpoly._extraction.driver import Attempt, Judge, run
+from jaxpoly._extraction.limits import Limit
+from jaxpoly._extraction.problem import Problem
+from jaxpoly._extraction.reduction import Reduction, reduce
+from jaxpoly._extraction.referee import Referee
+from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import WORD, Plan, Vertices, Weights
 
 _SALTS = 8  # a run meets a collision with a chance of about 1 in 10^9 for each vertex

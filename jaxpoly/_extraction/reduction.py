@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8
 
-from jaxpoly._complex import limits
-from jaxpoly._complex.columns import Columns, Words
-from jaxpoly._complex.problem import Problem
-from jaxpoly._complex.referee import Referee
 from jaxpoly._exact import preactivations
+from jaxpoly._extraction import limits
+from jaxpoly._extraction.columns import Columns, Words
+from jaxpoly._extraction.problem import Problem
+from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import WORD, Layout, Vertices
 from jaxpoly._network import Layer
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from math import comb, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from jaxpoly import _memory
-from jaxpoly._complex import device
-from jaxpoly._complex.columns import Columns
-from jaxpoly._complex.problem import Problem, is_index
 from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._extraction import device
+from jaxpoly._extraction.columns import Columns
+from jaxpoly._extraction.problem import Problem, is_index
 from jaxpoly._kernel import MAX_CAPACITY, Cursor, Layout, Plan
 
 # Each rung is a compiled program, so there are few.

@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxpoly._complex.columns import pack, unpack
-from jaxpoly._complex.problem import Problem
 from jaxpoly._exact import ExactNetwork, as_integers, as_point, null_vectors, signs_of
+from jaxpoly._extraction.columns import pack, unpack
+from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import COORDINATES, Vertices
 
 

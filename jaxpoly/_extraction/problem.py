@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoly._complex.columns import Columns
-from jaxpoly._complex.tournament import tournament
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.columns import Columns
+from jaxpoly._extraction.tournament import tournament
 from jaxpoly._kernel import MAX_DIMENSION, Weights, choose_seeds, prepare
 from jaxpoly._network import Box, Layer
 

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._complex import device, limits
-from jaxpoly._complex.device import Tally, Workspace
+from jaxpoly._extraction import device, limits
+from jaxpoly._extraction.device import Tally, Workspace
 from jaxpoly._kernel import Cursor, Plan, Selection, Vertices, Weights, first_vertices
 
 

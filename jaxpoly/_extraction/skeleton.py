@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._complex.columns import Columns
-from jaxpoly._complex.device import Tally
-from jaxpoly._complex.problem import Problem
-from jaxpoly._complex.referee import Referee
+from jaxpoly._extraction.columns import Columns
+from jaxpoly._extraction.device import Tally
+from jaxpoly._extraction.problem import Problem
+from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import COORDINATES, Vertices
 from jaxpoly._topology import Coarsening, Lattice, Selector
 

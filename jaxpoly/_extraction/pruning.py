@@ -14,15 +14,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
-from jaxpoly._complex import limits
-from jaxpoly._complex.device import Tally
-from jaxpoly._complex.limits import Limit
-from jaxpoly._complex.problem import Problem
-from jaxpoly._complex.single import extract
-from jaxpoly._complex.skeleton import Skeleton
-from jaxpoly._complex.threads import in_threads
 from jaxpoly._errors import TooLargeError
 from jaxpoly._exact import preactivations
+from jaxpoly._extraction.device import Tally
+from jaxpoly._extraction.limits import Limit
+from jaxpoly._extraction.problem import Problem
+from jaxpoly._extraction.single import extract
+from jaxpoly._extraction.skeleton import Skeleton
+from jaxpoly._extraction.threads import in_threads
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Network
 

@@ -1,0 +1,86 @@
+"""Every member of a batch is what `complex_of` gives for it alone."""
+
+import jax
+import networks
+import numpy as np
+import pytest
+from exactness.compare import as_params
+from same import assert_identical
+
+import jaxpoly
+from jaxpoly._complex import batch as batch_module
+from jaxpoly._extraction import limits
+
+WIDTHS = (2, 8, 8, 1)
+PLAIN = [networks.normal, networks.zero_bias, networks.integer, networks.low_rank, networks.near_parallel]
+
+
+def assert_equals_alone(batch, members, **keywords):
+    assert len(batch) == len(members)
+    tables = (
+        batch.f_vectors,
+        batch.boundary_betti(),
+        batch.boundary_betti(compactified=True),
+        batch.boundary_components(),
+    )
+    for i, (member, params) in enumerate(zip(batch, members, strict=True)):
+        alone = jaxpoly.complex_of(params, **keywords)
+        boundary = alone.decision_boundary()
+        assert_identical(member, alone)
+        assert member.is_generic == alone.is_generic
+        rows = alone.f_vector, boundary.betti(), boundary.betti(compactified=True), boundary.components()
+        for table, row in zip(tables, rows, strict=True):
+            assert tuple(table[i, : len(row)]) == row and not table[i, len(row) :].any()
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"domain": jaxpoly.Box(-1, 2), "level": 0.5, "negative_slope": 0.25}]
+)
+def test_a_stack_with_degenerate_members(keywords):
+    members = [make(WIDTHS, seed) for seed in range(8) for make in PLAIN]
+    stack = jax.tree.map(lambda *arrays: np.stack(arrays), *members)
+    assert_equals_alone(jaxpoly.complexes_of(stack, **keywords), members, **keywords)
+
+
+def test_a_list_of_mixed_architectures():
+    members = [as_params(make(WIDTHS, 1)) for make in (networks.normal, networks.classifier, networks.leaky)]
+    members += [networks.normal((1, 8, 1)), networks.normal(WIDTHS, 2)]
+    batch = jaxpoly.complexes_of(iter(members))
+    assert_equals_alone(batch, members)
+    assert batch[-1].f_vector == batch[4].f_vector and len(batch[1:3]) == 2
+    with pytest.raises(IndexError):
+        batch[5]
+
+
+def test_a_member_that_overflows_goes_again_alone(monkeypatch):
+    plan_for = limits.plan_for
+    monkeypatch.setattr(limits, "batch_plan", lambda columns: plan_for(columns.layout, 128, True))
+    monkeypatch.setattr(limits, "outgrow", lambda plan: None)
+    members = [networks.normal(WIDTHS, seed) for seed in range(8)]
+    members[3] = [(kernel, bias - 100 * (i == 1)) for i, (kernel, bias) in enumerate(members[3])]
+    batch = jaxpoly.complexes_of(members, domain=jaxpoly.Box(-3, 3))
+    assert 1 < len(batch._chunks) <= 8
+    assert_equals_alone(batch, members, domain=jaxpoly.Box(-3, 3))
+
+
+def test_past_its_memory_a_batch_keeps_only_summaries(monkeypatch):
+    monkeypatch.setattr(batch_module, "_KEPT_BYTES", -1)
+    members = [networks.normal(WIDTHS, seed) for seed in range(5)]
+    batch = jaxpoly.complexes_of(members)
+    assert all(chunk.skeleton is None for chunk in batch._chunks)
+    assert_equals_alone(batch, members)
+
+
+def test_a_bad_member_is_named():
+    members = [networks.normal(WIDTHS, seed) for seed in range(4)]
+    counts = jaxpoly.complexes_of(members).f_vectors[:, 0]
+    with pytest.raises(jaxpoly.TooLargeError, match=f"Network {counts.argmax()}: "):
+        jaxpoly.complexes_of(members, max_vertices=counts.max() - 1)
+    with pytest.raises(jaxpoly.InputError, match=r"Network 4: .*784"):
+        jaxpoly.complexes_of([*members, networks.normal((784, 2, 1))])
+    members[2][1][0][0, 0] = np.nan
+    for params in (members, jax.tree.map(lambda *arrays: np.stack(arrays), *members)):
+        with pytest.raises(jaxpoly.InputError, match=r"[Nn]etwork 2"):
+            jaxpoly.complexes_of(params)
+    with pytest.raises(jaxpoly.InputError, match="no networks"):
+        jaxpoly.complexes_of([])

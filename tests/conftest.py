@@ -1,0 +1,35 @@
+import os
+import tempfile
+from contextlib import contextmanager
+
+import jax
+import pytest
+
+
+def pytest_configure(config):
+    """Compiling is most of the suite's time, so its workers and child processes share one cache."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="jaxpoly-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        jax.config.update("jax_compilation_cache_dir", folder.name)
+
+
+@pytest.fixture
+def compilations():
+    """`with compilations() as names:` lists the programs compiled, or read from the cache, in the block."""
+
+    @contextmanager
+    def counting():
+        def listen(event, _, fun_name=None, **__):
+            if event.endswith("backend_compile_duration"):
+                names.append(fun_name)
+
+        names = []
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            yield names
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+
+    return counting

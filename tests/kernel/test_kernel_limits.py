@@ -1,0 +1,114 @@
+"""Buffers grow by themselves, and what cannot fit is refused."""
+
+import math
+import signal
+import subprocess
+import sys
+
+import networks
+import numpy as np
+import pytest
+from same import assert_identical
+
+import jaxpoly
+from jaxpoly import _memory
+from jaxpoly._extraction import limits
+from jaxpoly._kernel import pairing
+
+HUGE = "[(r.normal(size=(m, n)), r.normal(size=n)) for m, n in [(5, 96), (96, 96), (96, 1)]]"
+
+
+def test_a_buffer_that_grows_gives_the_same_complex(monkeypatch):
+    layers = networks.normal((3, 24, 1))
+    expected = jaxpoly.complex_of(layers)
+    monkeypatch.setattr(limits, "_first_capacity", lambda *_: limits.LADDER[0])
+    grown = jaxpoly.complex_of(layers)
+    assert grown.stats.launches > 1 and grown.f_vector[0] > math.comb(24, 3)
+    assert_identical(grown, expected)
+
+
+def test_a_hash_collision_is_seen_and_mended(monkeypatch):
+    keys = pairing._hash_keys
+
+    def weak_at_first(plan, salt):
+        return [part * (salt > 0) + np.uint64(1) * (salt == 0) for part in keys(plan, salt)]
+
+    # No other test has this architecture, so none is left with the patched program.
+    layers = networks.normal((2, 20, 1))
+    monkeypatch.setattr(pairing, "_hash_keys", weak_at_first)
+    cx = jaxpoly.complex_of(layers, level=1e9, domain=jaxpoly.Box(-1e5, 1e5))
+    assert cx.stats.launches > 2 and cx.f_vector[2] == 1 + 20 + math.comb(20, 2)
+
+
+def test_max_vertices_counts_true_vertices():
+    layers = networks.normal((2, 8, 8, 1))
+    cx = jaxpoly.complex_of(layers)
+    for find, found in ((jaxpoly.complex_of, cx), (jaxpoly.boundary_of, cx.decision_boundary())):
+        assert find(layers, max_vertices=found.f_vector[0]).f_vector == found.f_vector
+        with pytest.raises(jaxpoly.TooLargeError, match=r"max_vertices.*Box.*slice"):
+            find(layers, max_vertices=found.f_vector[0] - 1)
+    assert jaxpoly.complex_of(networks.zero_bias((2, 8, 8, 1)), max_vertices=1).f_vector[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"max_vertices": -1}, "max_vertices"),
+        ({"max_vertices": "many"}, "max_vertices"),
+        ({"level": np.nan}, "level"),
+        ({"level": [1, 2]}, "level"),
+        ({"output": 1}, "output"),
+        ({"domain": (-1, 1)}, "Box"),
+        ({"domain": jaxpoly.Box([0, 0, 0], 1)}, "3 axes"),
+        ({"progress": "yes"}, "progress"),
+    ],
+)
+@pytest.mark.parametrize(
+    "find", [jaxpoly.complex_of, jaxpoly.boundary_of, lambda p, **k: jaxpoly.complexes_of([p], **k)]
+)
+def test_bad_keywords(find, keywords, message):
+    with pytest.raises(jaxpoly.InputError, match=message):
+        find(networks.normal((2, 8, 8, 1)), **keywords)
+
+
+def test_many_inputs_are_refused_with_the_remedy():
+    with pytest.raises(jaxpoly.InputError, match=r"784 inputs.*slice_through"):
+        jaxpoly.complex_of(networks.normal((784, 8, 1)))
+
+
+def test_cells_that_would_not_fit_are_refused(monkeypatch):
+    cx = jaxpoly.complex_of(networks.normal((2, 8, 8, 1)))
+    monkeypatch.setattr(_memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(_memory, "available", lambda: 100)
+    with pytest.raises(jaxpoly.TooLargeError, match="GB"):
+        cx.cells(1)
+    monkeypatch.undo()
+    assert len(cx.cells(1)) > 0
+
+
+def test_progress_goes_to_stderr(capsys):
+    jaxpoly.complex_of(networks.normal((2, 8, 8, 1)), progress=True)
+    out, err = capsys.readouterr()
+    assert out == "" and "vertices" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory limit")
+def test_too_large_under_a_memory_cap_then_ctrl_c():
+    script = f"""
+import resource, numpy as np, jaxpoly
+resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30, resource.RLIM_INFINITY))
+r = np.random.default_rng(0)
+try:
+    jaxpoly.complex_of({HUGE})
+except jaxpoly.TooLargeError as error:
+    print(error, flush=True)
+resource.setrlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)
+jaxpoly.complex_of({HUGE}, max_vertices=10**9, progress=True)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=-1, stderr=-1, text=True) as child:
+        refusal = child.stdout.readline()
+        child.stderr.read(1)  # the progress bar
+        child.send_signal(signal.SIGINT)
+        errors = child.stderr.read()
+    assert "Box" in refusal and "slice" in refusal
+    assert "KeyboardInterrupt" in errors
