@@ -7,7 +7,6 @@ from jaxpoly._complex import (
     Batch,
     Complex,
     LinearRegions,
-    PaddedComplex,
     Subcomplex,
     boundary_of,
     complex_of,
@@ -18,6 +17,7 @@ from jaxpoly._complex import (
 )
 from jaxpoly._errors import InputError, JaxpolyError, TooLargeError
 from jaxpoly._network import Box, Network, slice_through
+from jaxpoly._traced import PaddedComplex, Status
 
 __all__ = [
     "Batch",
@@ -28,6 +28,7 @@ __all__ = [
     "LinearRegions",
     "Network",
     "PaddedComplex",
+    "Status",
     "Subcomplex",
     "TooLargeError",
     "boundary_of",

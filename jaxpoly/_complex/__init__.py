@@ -6,13 +6,11 @@ from jaxpoly._complex.complex import Complex, load
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.signs import is_face, sign_product
 from jaxpoly._complex.subcomplex import Subcomplex
-from jaxpoly._complex.traced import PaddedComplex
 
 __all__ = [
     "Batch",
     "Complex",
     "LinearRegions",
-    "PaddedComplex",
     "Subcomplex",
     "boundary_of",
     "complex_of",

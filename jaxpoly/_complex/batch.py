@@ -144,7 +144,7 @@ class Batch(Sequence[Complex]):
     def _fingerprint(self) -> int:
         checksum = zlib.crc32(repr(self._request).encode())
         for part in jax.tree.leaves(self._stacks):
-            checksum = zlib.crc32(np.ascontiguousarray(part), checksum)
+            checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
         return checksum
 
 

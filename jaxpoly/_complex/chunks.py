@@ -61,7 +61,7 @@ class Job:
         """Members that overflow the shared buffers go again, alone."""
         together = self._together() if self.width else []
         alone = np.flatnonzero(~np.isin(self.members, [chunk.members for chunk in together]))
-        return together + [self._alone(member) for member in alone]
+        return together + [self._alone(member) for member in alone.tolist()]
 
     def _together(self) -> list[Chunk]:
         problem = self.request.pose(select(self.layers, np.resize(self.rows, self.width)))

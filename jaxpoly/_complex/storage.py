@@ -118,7 +118,7 @@ def _read_version_1(file: Mapping[str, np.ndarray]) -> tuple[Network, Box | None
     return (
         network,
         domain,
-        Skeleton.of(problem, vertices, [count], np.array([int(file["exact_signs"])]), Tally()),
+        Skeleton.of(problem, vertices, np.array([count]), np.array([int(file["exact_signs"])]), Tally()),
     )
 
 

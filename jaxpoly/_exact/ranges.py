@@ -12,7 +12,7 @@ _UNDERFLOW = 2.0**-1000
 
 
 class Zonotope(NamedTuple):
-    """The values `centre + t @ generators ± slack`, for some t with entries in [-1, 1] that all units share."""
+    """The values `centre + t @ generators ± slack`, for one t with entries in [-1, 1]."""
 
     centre: Float[np.ndarray, "boxes units"]
     generators: Float[np.ndarray, "boxes symbols units"]

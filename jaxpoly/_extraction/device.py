@@ -163,9 +163,9 @@ class _Program:
 
     def __init__(self, plan: Plan, batch: tuple[int, ...], where: tuple[Any, ...]) -> None:
         step: Any = partial(advance, plan)
-        self.sharding: Any = jax.sharding.SingleDeviceSharding(where[0])
+        mesh, share = Mesh(np.array(where), ("devices",)), PartitionSpec("devices")
+        self.sharding: Any = NamedSharding(mesh, PartitionSpec())
         if len(where) > 1:
-            mesh, share = Mesh(np.array(where), ("devices",)), PartitionSpec("devices")
             specs = (share, share, share, share, PartitionSpec())
             step = jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=share, check_vma=False)
             self.sharding = NamedSharding(mesh, share)
@@ -177,7 +177,7 @@ class _Program:
         with self._lock:
             return self._create()
 
-    def advance(self, *arguments: Any) -> tuple[Store, jax.Array, Selection]:
+    def advance(self, *arguments: Any) -> tuple[Store, Any, Selection]:
         with self._lock:
             return self._advance(*arguments)
 

@@ -29,7 +29,7 @@ _capacities: dict[tuple[Layout, bool], int] = {}  # what each architecture has n
 
 
 def plan_for(layout: Layout, capacity: int, batched: bool = False) -> Plan:
-    """A GPU wants few launches. A CPU wants tiles that stay in its cache, with rows that do not alias there."""
+    """A GPU wants few launches. A CPU wants tiles that stay in its cache, and do not alias there."""
     widest = max(layout.widths)
     if not device.on_cpu():
         tile = max(min(2**16, capacity // 8, _floor_power(2**24 // widest)), 64)

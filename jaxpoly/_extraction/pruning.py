@@ -29,6 +29,7 @@ from jaxpoly._network import Network
 _WORTH_HALVING = 1500
 _LAUNCH = 4000
 _LARGEST_PIECE = 2**21
+_MOST_HALVINGS = 9  # of one axis. Where many neurons meet in a point, halving never ends.
 _MOST_WORK = 2**31
 _FLOATS_AT_ONCE = 2**20
 Boxes = Float[np.ndarray, "boxes 2 d"]
@@ -65,7 +66,7 @@ def boundary_skeleton(
     parts = [_no_vertices(problem), *(skeleton.vertices for skeleton in found)]
     vertices = Vertices(*map(np.concatenate, zip(*parts, strict=True)))
     return Skeleton.of(
-        problem, vertices, [count], sum((s.exact_signs for s in found), np.zeros(1, int)), tally
+        problem, vertices, np.array([count]), sum((s.exact_signs for s in found), np.zeros(1, int)), tally
     )
 
 
@@ -76,8 +77,8 @@ def _on_boundary(skeleton: Skeleton) -> Skeleton:
 def _in_whole(piece: Skeleton, problem: Problem) -> Skeleton:
     """A piece's boundary vertices, without the walls that the whole box lacks."""
     piece = _on_boundary(piece)
-    inner = np.flatnonzero(np.not_equal(piece.problem.bounds, problem.bounds).T)
-    piece = piece.only(~np.isin(piece.vertices.basis, inner).any(1))
+    inner = np.flatnonzero(np.transpose(piece.problem.bounds != problem.bounds))
+    piece = piece.only(np.asarray(~np.isin(piece.vertices.basis, inner).any(1)))
     piece.vertices.zero[:, 0] &= ~problem.columns.mask(inner)[0]
     return piece
 
@@ -92,7 +93,7 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
     levels = [_Level(bounds[None], np.zeros(1, int), _rates(network, bounds[None]))]
     units = [layer.units for layer in network.layers]
     block = max(_FLOATS_AT_ONCE // (sum(units) * max(units)), 1)
-    while True:
+    for _ in range(_MOST_HALVINGS * -(-len(bounds[0]) // 3)):
         boxes, _, rates = levels[-1]
         crossings = rates * (boxes[:, 1] - boxes[:, 0])
         if (work := _work(boxes, rates).sum()) > _MOST_WORK and len(boxes) > 2**12 and limit.vertices is None:
@@ -104,7 +105,7 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
         worthwhile = (np.prod(0.8 * crossings, 1) > _WORTH_HALVING) & (crossings.max(1) > 2 * boxes.shape[2])
         middles = boxes[:, 0] / 2 + boxes[:, 1] / 2
         halved = worthwhile & ((boxes[:, 0] < middles) & (middles < boxes[:, 1])).all(1)
-        # If hundreds of boxes have not shed half of the volume, one run over them all is quicker, where it fits.
+        # If hundreds of boxes have not shed half the volume, one run is quicker, where it fits.
         share = np.prod((boxes[:, 1] - boxes[:, 0]) / (bounds[1] - bounds[0]), 1).sum()
         if not halved.any() or (len(boxes) > 256 and share > 1 / 2 and work < _LARGEST_PIECE):
             return levels
@@ -121,6 +122,7 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
                 np.concatenate([rates[~halved], _rates(network, children)]),
             )
         )
+    return levels
 
 
 def _halves(boxes: Boxes, crossings: Float[np.ndarray, "boxes d"]) -> Boxes:

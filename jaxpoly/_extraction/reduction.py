@@ -173,4 +173,5 @@ def _moved(
             moved[start : start + _BLOCK] = block.T
         return moved
 
-    return Vertices(*map(move, vertices[:2], fixed), places[vertices.basis], *vertices[3:])
+    positive, zero = map(move, (vertices.positive, vertices.zero), fixed)
+    return vertices._replace(positive=positive, zero=zero, basis=places[vertices.basis])

@@ -127,7 +127,7 @@ def _joined(
     for attempt in attempts:
         attempt.workspace.release()
     skeleton = Skeleton.of(
-        problem, vertices, [count], sum(attempt.exact_signs for attempt in attempts), tally
+        problem, vertices, np.array([count]), np.sum([attempt.exact_signs for attempt in attempts], 0), tally
     )
     if reduction is None:
         return skeleton

@@ -1,6 +1,5 @@
 """What the kernel found, on the host. Every other result is worked out from it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,13 +31,13 @@ class Skeleton:
         cls,
         problem: Problem,
         vertices: Vertices,
-        counts: Sequence[int],
+        counts: Int[np.ndarray, " members"],
         exact_signs: Int[np.ndarray, " members"],
         tally: Tally,
     ) -> "Skeleton":
         """Takes the vertices for its own, and drops the kernel's notes on zero coordinates."""
         vertices.zero[:, 0] &= np.uint32(2**COORDINATES - 1)
-        return cls(problem, vertices, np.array(counts), exact_signs, tally)
+        return cls(problem, vertices, counts, exact_signs, tally)
 
     @property
     def columns(self) -> Columns:

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int, UInt32, UInt64
 from jaxpoly._kernel import bits
 from jaxpoly._kernel.lanes import fold, running
 from jaxpoly._kernel.layout import WORD
-from jaxpoly._kernel.state import INDEX_BITS, Plan, Store, put, read, take, write
+from jaxpoly._kernel.state import INDEX_BITS, AnyArray, Plan, Store, put, read, take, write
 
 # A half-segment is (row << 5 | position in the basis << 1 | side), and a table entry is
 # (attempt << 60 | fingerprint << 26 | row). The largest entry wins a slot, whatever the order of
@@ -208,7 +208,7 @@ def _hash_keys(
     return word_keys, zero_keys.reshape(-1), releases.reshape(-1)
 
 
-def _mix(value: UInt64[Array, "*shape"]) -> UInt64[Array, "*shape"]:
+def _mix(value: UInt64[AnyArray, "*shape"]) -> UInt64[Array, "*shape"]:
     """Scrambles bits, with the constants of Steele, Lea and Flood's SplitMix64."""
     value = value + np.uint64(0x9E3779B97F4A7C15)
     value = (value ^ value >> 30) * np.uint64(0xBF58476D1CE4E5B9)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,9 @@ INDEX_BITS = 26
 MAX_CAPACITY = 2**INDEX_BITS
 BATCH_AXIS = "networks"
 
-Carry, Fetched = TypeVar("Carry"), TypeVar("Fetched")
+Carry = TypeVar("Carry")
+Fetched = TypeVar("Fetched")
+AnyArray = Any  # of JAX on the device, and of NumPy on the host
 
 
 @dataclass(frozen=True)
@@ -81,17 +83,17 @@ class Plan:
 class Vertices(NamedTuple):
     """Vertices of the perturbed complex, each with its true signs as well. See `propose`."""
 
-    positive: UInt32[Array, "vertices words"]  # the perturbed sign is +
-    zero: UInt32[Array, "vertices words"]  # the true sign is 0; elsewhere the two signs agree
-    basis: Int[Array, "vertices d"]  # the d bits whose perturbed sign is 0, oldest first
-    point: Float[Array, "vertices d"]  # the coordinates, or at infinity the unit direction
-    error: Float[Array, " vertices"]  # a bound on the distance to the true point
+    positive: UInt32[AnyArray, "vertices words"]  # the perturbed sign is +
+    zero: UInt32[AnyArray, "vertices words"]  # the true sign is 0; elsewhere the two signs agree
+    basis: Int[AnyArray, "vertices d"]  # the d bits whose perturbed sign is 0, oldest first
+    point: Float[AnyArray, "vertices d"]  # the coordinates, or at infinity the unit direction
+    error: Float[AnyArray, " vertices"]  # a bound on the distance to the true point
 
 
 class Selection(NamedTuple):
     """Some vertices and their rows in the store. Unused entries have the last row."""
 
-    rows: Int[Array, " window"]
+    rows: Int[AnyArray, " window"]
     vertices: Vertices
 
 
@@ -131,7 +133,7 @@ def store_shapes(plan: Plan) -> Store:
     vertices = (words, words, shaped((rows, d), np.int32), shaped((rows, d), float), shaped((rows,), float))
     return Store(
         *(
-            Vertices(*vertices),  # type: ignore[arg-type]
+            Vertices(*vertices),
             shaped((rows,), np.bool_),
             shaped((rows,), np.int32),
             shaped((rows,), np.uint64),
@@ -156,7 +158,7 @@ def write(buffer: Array, start: Int[Array, ""], values: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(buffer, values, start, 0, allow_negative_indices=False)
 
 
-def take(buffer: Array, *index: Array) -> Array:
+def take(buffer: Array, *index: AnyArray) -> Array:
     """`buffer[index]`. Idle lanes may hold any index, so it is clipped."""
     return buffer.at[index].get(mode="clip", wrap_negative_indices=False)
 

@@ -97,7 +97,8 @@ class _Chains:
         if not self.maps[k].size:
             return
         order = slice(None, None, -1 if transposed else 1)
-        (nodes, links), (node_level, link_level) = self.maps[k][order], (k - 1, k)[order]
+        nodes, links = self.maps[k][order]
+        node_level, link_level = [k - 1, k][order]
         node_count, link_count = len(self.members[node_level]), len(self.members[link_level])
         weights = np.bincount(links, minlength=link_count)
         light = np.flatnonzero((weights == 1) | (weights == 2))
@@ -141,7 +142,7 @@ class _Chains:
         return sum(entries.shape[1] for entries in self.maps)
 
     def _side(self, k: int) -> int:
-        return max(np.count_nonzero(np.bincount(side)) for side in self.maps[k])
+        return max(int(np.count_nonzero(np.bincount(side))) for side in self.maps[k])
 
 
 def _odd(rows: Int[np.ndarray, " n"], columns: Int[np.ndarray, " n"]) -> Entries:

@@ -41,7 +41,7 @@ def test_a_hash_collision_is_seen_and_mended(monkeypatch):
 
 
 def test_max_vertices_counts_true_vertices():
-    layers = networks.normal((2, 8, 8, 1))
+    layers = networks.normal((2, 8, 8, 1), seed=1)
     cx = jaxpoly.complex_of(layers)
     for find, found in ((jaxpoly.complex_of, cx), (jaxpoly.boundary_of, cx.decision_boundary())):
         assert find(layers, max_vertices=found.f_vector[0]).f_vector == found.f_vector

@@ -90,6 +90,7 @@ def test_pruning_keeps_a_speck_and_drops_the_rest(pieces):
         (np.ones((8, 1)), [-1e-9]),
     ]
     speck = jaxpoly.boundary_of(layers, domain=BOX)
-    assert speck.betti() == (1, 1, 0) and speck.f_vector == (8, 8, 0)
+    assert speck.betti() == (1, 1, 0)
+    assert_same_in_any_order(speck, jaxpoly.complex_of(layers, domain=BOX).decision_boundary())
     assert sum(np.prod(box[1] - box[0]) for box in pieces) < 0.5
     assert jaxpoly.boundary_of(layers, domain=BOX, level=-1).f_vector == (0, 0, 0)

@@ -13,7 +13,7 @@ import pytest
 from traced_checks import BOX, SIZE, WIDTHS, assert_blank, assert_same, float32, hull_measure, member, stack
 
 import jaxpoly
-from jaxpoly._complex.traced import Status, carriers, census, launch
+from jaxpoly._traced import Status, carriers, census, launch
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 

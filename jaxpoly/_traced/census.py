@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt32
 
-from jaxpoly._complex.traced.stars import stars_of
 from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import Vertices
+from jaxpoly._traced.stars import stars_of
 
 _ROUNDING = 2.0**-47  # far above the relative error of a height's two sums, of at most 11 terms each
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio

@@ -10,16 +10,16 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, Int8
 
-from jaxpoly._complex.traced import implicit, measure
-from jaxpoly._complex.traced.carriers import Bits, Given, Model, carried, rounded, screened
-from jaxpoly._complex.traced.sealed import sealed
-from jaxpoly._complex.traced.search import Rows, search
-from jaxpoly._complex.traced.status import Status
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.problem import Output, fold, is_index, read_domain, read_level
 from jaxpoly._network import Box, Layer, read_layers
 from jaxpoly._network.arrays import is_traced
+from jaxpoly._traced import implicit, measure
+from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
+from jaxpoly._traced.sealed import sealed
+from jaxpoly._traced.search import Rows, search
+from jaxpoly._traced.status import Status
 
 
 @jax.tree_util.register_dataclass

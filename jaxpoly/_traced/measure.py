@@ -14,11 +14,11 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._complex.traced.carriers import Model
-from jaxpoly._complex.traced.implicit import by_tile, corners_of
-from jaxpoly._complex.traced.search import Rows
-from jaxpoly._complex.traced.stars import is_match, stars_of
 from jaxpoly._extraction.problem import Problem
+from jaxpoly._traced.carriers import Model
+from jaxpoly._traced.implicit import by_tile, corners_of
+from jaxpoly._traced.search import Rows
+from jaxpoly._traced.stars import is_match, stars_of
 
 MAX_MEASURED_DIMENSION = 6  # a vertex has about 3^d cells
 

@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxpoly._complex.traced.carriers import Bits, Model, widened
-from jaxpoly._complex.traced.search import Rows
 from jaxpoly._extraction.columns import unpack
 from jaxpoly._extraction.problem import Problem
+from jaxpoly._traced.carriers import Bits, Model, widened
+from jaxpoly._traced.search import Rows
 
 _TILE = 256
 

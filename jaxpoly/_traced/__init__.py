@@ -1,6 +1,6 @@
 """`complex_of(size=...)`: the kernel inside the user's `jit`, `vmap`, `scan` and `grad`, with no host."""
 
-from jaxpoly._complex.traced.padded import PaddedComplex, padded_complex
-from jaxpoly._complex.traced.status import Status
+from jaxpoly._traced.padded import PaddedComplex, padded_complex
+from jaxpoly._traced.status import Status
 
 __all__ = ["PaddedComplex", "Status", "padded_complex"]

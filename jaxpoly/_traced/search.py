@@ -9,15 +9,15 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Int8, UInt32
 
-from jaxpoly._complex.traced import census
-from jaxpoly._complex.traced.carriers import Bits, Screened, widened
-from jaxpoly._complex.traced.launch import Outcome, launch
-from jaxpoly._complex.traced.stars import is_match, top_logits
-from jaxpoly._complex.traced.status import Code, Status
 from jaxpoly._extraction.columns import Columns
 from jaxpoly._extraction.problem import Problem, pose
 from jaxpoly._kernel import WORD, Vertices, choose_seeds, sign_matrix
 from jaxpoly._network import Layer
+from jaxpoly._traced import census
+from jaxpoly._traced.carriers import Bits, Screened, widened
+from jaxpoly._traced.launch import Outcome, launch
+from jaxpoly._traced.stars import is_match, top_logits
+from jaxpoly._traced.status import Code, Status
 
 # The most that a vertex's error bound may be: relative, beyond norm 1. True errors are far below the bound.
 _ACCURACY = 1e-3
