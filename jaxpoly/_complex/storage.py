@@ -83,7 +83,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Network, Box | None, Skeleton]:
                     raise _foreign(path)
                 if (version := int(file["version"])) > VERSION:
                     raise InputError(
-                        f"{path} has format version {version}, but this jaxpoly reads up to {VERSION}. Upgrade jaxpoly."
+                        f"{path} has format version {version}, but this jaxpoly reads up to {VERSION}. "
+                        "Upgrade jaxpoly."
                     )
                 return _read_version_1(file)
     except InputError:
@@ -128,5 +129,6 @@ def _blocks(rows: np.ndarray) -> list[np.ndarray]:
 
 def _foreign(path: Path) -> InputError:
     return InputError(
-        f"{path} is not a complex saved by jaxpoly. For a model's weights, use complex_of or `jaxpoly analyze`."
+        f"{path} is not a complex saved by jaxpoly. "
+        "For a model's weights, use complex_of or `jaxpoly analyze`."
     )

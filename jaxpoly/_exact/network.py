@@ -147,7 +147,7 @@ class ExactNetwork:
 def _aligned(
     odd: Int[np.ndarray, "*shape"], exponents: Int[np.ndarray, "*shape"]
 ) -> tuple[tuple[Int[np.ndarray, "*shape"], Int[np.ndarray, "*shape"]], int, Int[np.ndarray, "*shape"]]:
-    """The integers (odd, shift) left when the lowest exponent is taken out, that exponent, and their sizes."""
+    """The integers (odd, shift) left once the lowest exponent is out, that exponent, and their sizes."""
     lowest = int(exponents[odd != 0].min()) if odd.any() else 0
     shifts = np.where(odd != 0, exponents - lowest, 0)
     return (odd, shifts), lowest, shifts + np.frexp(odd.astype(float))[1]

@@ -137,7 +137,7 @@ class Workspace:
             time.sleep(0.002)
         packed = self.fetch(moved).copy()
         last = Cursor(*packed.T)
-        self._clean = not (last.needed | last.collided | last.count - last.located).any()
+        self._clean = not (last.needed | last.collided | last.used - last.located).any()
         return packed, doubts
 
     def fetch(self, arrays: Any) -> Any:

@@ -58,10 +58,10 @@ def run(
             if (pending := np.minimum(cursor.doubts - cursor.ruled, plan.window)).any():
                 given = judges.rule(jax.tree.map(np.array, workspace.fetch(given)), pending.reshape(-1))
                 cursor.ruled[...] += pending
-            elif ((cursor.layer == len(plan.layout.widths)) & (cursor.located == cursor.count)).all():
+            elif ((cursor.layer == len(plan.layout.widths)) & (cursor.located == cursor.used)).all():
                 found, counts = (
                     workspace.fetch(workspace.store.vertices),
-                    np.where(failed, 0, cursor.count).ravel(),
+                    np.where(failed, 0, cursor.used).ravel(),
                 )
                 break
     members = [_rows(found, plan.batched, *member) for member in enumerate(counts)]

@@ -11,6 +11,7 @@ from jaxpoly import _memory
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._extraction import device
 from jaxpoly._extraction.columns import Columns
+from jaxpoly._extraction.estimates import few_vertices
 from jaxpoly._extraction.problem import Problem, is_index
 from jaxpoly._kernel import MAX_CAPACITY, Cursor, Layout, Plan
 
@@ -22,6 +23,7 @@ LADDER = (
 )
 _LARGEST_GUESS_BYTES = 3 * 2**27  # for each stream
 _SURELY_FITS_BYTES = 2**27
+_SURELY_FITS_VERTICES = 2**22
 _LARGEST_BATCHED = 2**18
 _TWO_STREAMS = 2**15  # vertices, as guessed
 _NARROW = 64  # units in a layer
@@ -113,7 +115,11 @@ class Limit:
         if rows > self._rows():
             raise self._passed(f"The complex needs room for over {rows:,} vertices")
 
-    def start(self, columns: Columns, streams: int, expected: float | None) -> Plan:
+    def start(self, problem: Problem, streams: int, expected: float | None) -> Plan:
+        """Refuses a hopeless network before anything is compiled."""
+        columns = problem.columns
+        if self.vertices is None and columns.guess > _SURELY_FITS_VERTICES:
+            self._check_course(few_vertices(problem), streams * _affordable(columns, streams))
         rows = columns.guess / streams if expected is None else 2 * expected
         plan = plan_for(
             columns.layout, min(_first_capacity(columns.layout, rows, False), _rung(self._rows()))
@@ -134,13 +140,16 @@ class Limit:
             raise TooLargeError(
                 f"The complex needs room for about {streams * needed:,} vertices or more, {fits}"
             )
-        if self.vertices is None and expected > 3 * largest.room:
-            raise TooLargeError(
-                f"The complex is on course for {streams * expected:.0e} vertices, {fits} "
-                "To try anyway, pass max_vertices."
-            )
+        self._check_course(streams * expected, streams * largest.room)
         wanted = min(max(1.1 * needed, min(expected, 16 * needed)), 1.1 * self._rows())
         return plan_for(plan.layout, min(_rung(max(wanted, plan.capacity + 1)), largest.capacity))
+
+    def _check_course(self, expected: float, room: int) -> None:
+        if self.vertices is None and expected > 3 * room:
+            raise TooLargeError(
+                f"The complex is on course for {expected:.0e} vertices or more, but memory holds {room:,} for "
+                f"this network. {_memory.SMALLER} To try anyway, pass max_vertices."
+            )
 
     def _rows(self) -> float:
         """Vertices at infinity and those that coincide take rows too, so this leaves slack."""
@@ -183,9 +192,9 @@ def _affordable(columns: Columns, streams: int) -> int:
 def _extrapolate(columns: Columns, cursor: Cursor) -> float:
     """The vertices in all, if the later rounds and layers go as they would for hyperplanes."""
     d, layer, done = columns.dimension, int(cursor.layer), int(cursor.round) + 1
-    made = int(cursor.needed - cursor.count)
+    made = int(cursor.needed - cursor.used)
     # Each round's growth is that of the last, as the binomial coefficients change from one to the next.
-    growth = made / max(int(cursor.count - cursor.sources), 1) * done / (d - done + 1)
+    growth = made / max(int(cursor.used - cursor.sources), 1) * done / (d - done + 1)
     later = [0.8 * growth * (d - k) / (k + 1) for k in range(done, min(d, columns.neurons[layer]))]
     through_layer = int(cursor.needed) + made * sum(prod(later[: k + 1]) for k in range(len(later)))
     return through_layer * (sum(columns.neurons) / sum(columns.neurons[: layer + 1])) ** d

@@ -74,7 +74,8 @@ def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
         is_valid = all(is_index(j, count) for j in chosen) and len({int(j) for j in chosen}) == len(chosen)
         if not is_valid or len(chosen) not in (1, 2):
             raise InputError(
-                f"output must be a logit from 0 to {count - 1}, or a pair of different ones, but got {output!r}."
+                f"output must be a logit from 0 to {count - 1}, or a pair of different ones, "
+                f"but got {output!r}."
             )
         with np.errstate(over="ignore"):
             kernel, bias = (_difference(part, *map(int, chosen)) for part in (kernel, bias))

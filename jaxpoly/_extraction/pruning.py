@@ -17,6 +17,7 @@ from jaxpoly import _memory
 from jaxpoly._errors import TooLargeError
 from jaxpoly._exact import preactivations
 from jaxpoly._extraction.device import Tally
+from jaxpoly._extraction.estimates import FLOATS_AT_ONCE, Boxes, crossings, typical_vertices
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.problem import Problem
 from jaxpoly._extraction.single import extract
@@ -31,8 +32,6 @@ _LAUNCH = 4000
 _LARGEST_PIECE = 2**21
 _MOST_HALVINGS = 9  # of one axis. Where many neurons meet in a point, halving never ends.
 _MOST_WORK = 2**31
-_FLOATS_AT_ONCE = 2**20
-Boxes = Float[np.ndarray, "boxes 2 d"]
 
 
 class _Level(NamedTuple):
@@ -92,17 +91,23 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
     """Ever smaller boxes that may meet the boundary. One that is not worth halving is its own child."""
     levels = [_Level(bounds[None], np.zeros(1, int), _rates(network, bounds[None]))]
     units = [layer.units for layer in network.layers]
-    block = max(_FLOATS_AT_ONCE // (sum(units) * max(units)), 1)
+    block = max(FLOATS_AT_ONCE // (sum(units) * max(units)), 1)
     for _ in range(_MOST_HALVINGS * -(-len(bounds[0]) // 3)):
         boxes, _, rates = levels[-1]
-        crossings = rates * (boxes[:, 1] - boxes[:, 0])
-        if (work := _work(boxes, rates).sum()) > _MOST_WORK and len(boxes) > 2**12 and limit.vertices is None:
+        crossed = rates * (boxes[:, 1] - boxes[:, 0])
+        work = typical_vertices(crossed).sum()
+        # Halving may yet shed most of the work, but less and less of it as the boxes multiply.
+        if (
+            len(levels) > 1
+            and work > _MOST_WORK * max(2**12 / max(len(boxes), 1), 1)
+            and limit.vertices is None
+        ):
             raise TooLargeError(
                 f"The boundary may lie among {work:.0e} vertices. {_memory.SMALLER} "
                 "To try anyway, pass max_vertices."
             )
         # Walls multiply with every halving, the more so in many dimensions.
-        worthwhile = (np.prod(0.8 * crossings, 1) > _WORTH_HALVING) & (crossings.max(1) > 2 * boxes.shape[2])
+        worthwhile = (np.prod(0.8 * crossed, 1) > _WORTH_HALVING) & (crossed.max(1) > 2 * boxes.shape[2])
         middles = boxes[:, 0] / 2 + boxes[:, 1] / 2
         halved = worthwhile & ((boxes[:, 0] < middles) & (middles < boxes[:, 1])).all(1)
         # If hundreds of boxes have not shed half the volume, one run is quicker, where it fits.
@@ -110,7 +115,7 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
         if not halved.any() or (len(boxes) > 256 and share > 1 / 2 and work < _LARGEST_PIECE):
             return levels
         _memory.require(2**11 * len(boxes), f"Halving {len(boxes):,} boxes")
-        children, parents = _halves(boxes[halved], crossings[halved]), np.flatnonzero(halved)
+        children, parents = _halves(boxes[halved], crossed[halved]), np.flatnonzero(halved)
         parents = np.repeat(parents, len(children) // len(parents))
         blocks = np.split(children, range(block, len(children), block))
         kept = np.concatenate(list(in_threads(lambda some: _may_meet(network, some), blocks)))
@@ -125,9 +130,9 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
     return levels
 
 
-def _halves(boxes: Boxes, crossings: Float[np.ndarray, "boxes d"]) -> Boxes:
+def _halves(boxes: Boxes, crossed: Float[np.ndarray, "boxes d"]) -> Boxes:
     """Each box halved along its three most crossed axes."""
-    axes = np.argsort(-crossings, 1, kind="stable")[:, :3]
+    axes = np.argsort(-crossed, 1, kind="stable")[:, :3]
     ends = np.array(list(product((0, 1), repeat=axes.shape[1])))
     children, rows = np.repeat(boxes[:, None], len(ends), 1), np.arange(len(boxes))[:, None, None]
     middles = np.take_along_axis(boxes[:, 0] / 2 + boxes[:, 1] / 2, axes, 1)
@@ -153,22 +158,11 @@ def _may_meet(network: Network, boxes: Boxes) -> Bool[np.ndarray, " boxes"]:
 
 @np.errstate(all="ignore")
 def _rates(network: Network, boxes: Boxes) -> Float[np.ndarray, "boxes d"]:
-    """Sampled at the middles of opposite walls."""
-    d, blocks = boxes.shape[2], []
-    for some in np.array_split(boxes, len(boxes) * sum(network.widths) // _FLOATS_AT_ONCE * 2 * d + 1):
-        x = np.where(np.eye(d, dtype=bool), some[:, :, None], (some[:, :1] / 2 + some[:, 1:] / 2)[:, :, None])
-        changes = np.zeros((len(some), d))
-        for layer in network.layers[:-1]:
-            z = np.tensordot(x, layer.kernel, 1) + layer.bias
-            changes += ((z[:, 0] > 0) != (z[:, 1] > 0))[..., : layer.neurons].sum(-1)
-            x = layer.activate(z)
-        blocks.append(changes / (some[:, 1] - some[:, 0]))
-    return np.nan_to_num(np.concatenate(blocks), posinf=0)
+    return np.nan_to_num(crossings(network.layers, boxes) / (boxes[:, 1] - boxes[:, 0]), posinf=0)
 
 
 def _work(boxes: Boxes, rates: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray, " boxes"]:
-    """About how many vertices random planes at these rates make, those on the walls included."""
-    return np.prod(0.8 * rates * (boxes[:, 1] - boxes[:, 0]) + 2, 1)
+    return typical_vertices(rates * (boxes[:, 1] - boxes[:, 0]))
 
 
 def _pieces(levels: list[_Level]) -> tuple[Boxes, Float[np.ndarray, " boxes"]]:

@@ -37,7 +37,7 @@ def extract(
     working = problem if reduction is None else reduction.problem
     streams = limits.streams(working.columns) if expected is None else 1
     weights = _fenced(working, streams)
-    plan, salt, tally = limit.start(working.columns, streams, expected), 0, Tally()
+    plan, salt, tally = limit.start(working, streams, expected), 0, Tally()
 
     def judge_of(_: int) -> Judge:
         return Referee(problem) if reduction is None else reduction.judge()

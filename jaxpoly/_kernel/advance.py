@@ -43,7 +43,7 @@ def _advance(
 
     def unfinished(state: tuple[Store, Cursor]) -> Array:
         cursor = state[1]
-        complete = (cursor.layer == len(plan.layout.widths)) & all_of(cursor.located == cursor.count)
+        complete = (cursor.layer == len(plan.layout.widths)) & all_of(cursor.located == cursor.used)
         return (
             ~complete
             & ~stuck(plan, cursor)
@@ -52,8 +52,8 @@ def _advance(
 
     def step(state: tuple[Store, Cursor]) -> tuple[Store, Cursor]:
         store, cursor = state
-        store, cursor = propose(plan, weights, store, cursor, ready=all_of(cursor.located == cursor.count))
-        return _solve_and_filter(plan, weights, store, cursor, jnp.minimum(cursor.count, limit))
+        store, cursor = propose(plan, weights, store, cursor, ready=all_of(cursor.located == cursor.used))
+        return _solve_and_filter(plan, weights, store, cursor, jnp.minimum(cursor.used, limit))
 
     vertices = jax.tree.map(
         lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, given.vertices

@@ -41,7 +41,7 @@ class _Search(NamedTuple):
     segments: UInt64[Array, " capacity"]
     slots: Int[Array, ""]  # how much of the table has been cleared
     unpaired: Int[Array, ""]
-    count: Int[Array, ""]  # rows in use, with those promised to new vertices
+    used: Int[Array, ""]  # rows in use, with those promised to new vertices
     balance: Int[Array, ""]  # halves that hold a slot, minus halves that found their partner there
 
 
@@ -72,7 +72,7 @@ def pair(
     first = _Search(store.halves, store.half_keys, store.segments, total, total, count, 0 * count)
     _, table, last = lax.while_loop(unfinished, attempt, (jnp.uint64(0), store.table, first))
     store = store._replace(table=table, halves=last.halves, half_keys=last.half_keys, segments=last.segments)
-    return store, last.count, (last.balance != 0) | (last.unpaired != 0)
+    return store, last.used, (last.balance != 0) | (last.unpaired != 0)
 
 
 def _attempt(
@@ -127,9 +127,9 @@ def _record(ahead: UInt32[Array, "capacity layer_words"], search: _Search, tile:
     return search._replace(
         halves=put(search.halves, search.unpaired + losers - 1, tile.halves, lost),
         half_keys=put(search.half_keys, search.unpaired + losers - 1, tile.keys, lost),
-        segments=put(search.segments, search.count + cut - cuts, ends, cuts > 0),
+        segments=put(search.segments, search.used + cut - cuts, ends, cuts > 0),
         unpaired=search.unpaired + losers[-1],
-        count=jnp.minimum(search.count + cut[-1], 2**30),
+        used=jnp.minimum(search.used + cut[-1], 2**30),
         balance=search.balance + (holds.astype(np.int32) - finds).sum(dtype=np.int32),
     )
 
@@ -170,8 +170,8 @@ def _release(
     lanes, count = np.arange(plan.pair_tile, dtype=np.int32), this.stop - this.start
     ways = 2 * (plan.layout.dimension - this.new_zeros)
 
-    def list_way(way: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        def step(at: Array, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def list_way(way: Array, buffers: tuple[Array, ...]) -> tuple[Array, ...]:
+        def step(at: Array, buffers: tuple[Array, ...]) -> tuple[Array, ...]:
             released = lax.dynamic_slice(store.vertices.basis, (at, way // 2), (len(lanes), 1))[:, 0]
             key, side = read(store.keys, at, len(lanes)), way % 2
             # A wall has only one side, and so has the fence.

@@ -30,8 +30,8 @@ def propose(
     layer = jnp.minimum(cursor.layer, len(layout.widths) - 1)
     working = ready & (cursor.needed == 0) & (cursor.collided == 0) & (cursor.round < weights.rounds[layer])
     this = Round(
-        start=jnp.where(working, cursor.sources, cursor.count),
-        stop=cursor.count,
+        start=jnp.where(working, cursor.sources, cursor.used),
+        stop=cursor.used,
         new_zeros=cursor.round,
         old=jnp.where(layout.layer_of_word < layer, bits.ALL, ~weights.neurons),
         new=jnp.where(layout.layer_of_word == layer, weights.neurons, bits.NONE),
@@ -39,20 +39,20 @@ def propose(
         fence=jnp.where(layer > 0, weights.fence, -1),
         salt=cursor.salt,
     )
-    store, count, collided = pair(plan, store, this, cursor.count)
+    store, count, collided = pair(plan, store, this, cursor.used)
     overflowed = ~collided & (count > plan.room)
     needed = jnp.where(overflowed, count, cursor.needed)
-    count = jnp.where(overflowed | collided, cursor.count, count)
+    count = jnp.where(overflowed | collided, cursor.used, count)
     store = _append(plan, store, this, count)
 
-    goes_on = (count > cursor.count) & (cursor.round + 1 < weights.rounds[layer])
+    goes_on = (count > cursor.used) & (cursor.round + 1 < weights.rounds[layer])
     last_round = plan.most(goes_on.astype(np.int32)) == 0
     failed = cursor._replace(needed=needed, collided=cursor.collided | collided)
     moved = failed._replace(
         layer=cursor.layer + last_round,
         round=jnp.where(last_round, 0, cursor.round + 1),
-        sources=jnp.where(last_round, 0, cursor.count),
-        count=count,
+        sources=jnp.where(last_round, 0, cursor.used),
+        used=count,
     )
     moves = ready & ~stuck(plan, failed)
     return store, Cursor(*(jnp.where(moves, new, old) for new, old in zip(moved, failed, strict=True)))

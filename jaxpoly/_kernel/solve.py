@@ -72,10 +72,10 @@ _solve_one = custom_vmap(_null_vector)
 
 
 @_solve_one.def_vmap
-def _solve_many(_: int, batched: list[bool], *system: Array) -> tuple[Solution, Solution]:
+def _solve_many(_: int, __: list[bool], *system: Array) -> tuple[Solution, Solution]:
     """Left to itself, `vmap` would put the systems on the first axis, which is several times slower."""
     solution = _null_vector(*(jnp.moveaxis(part, 0, -1) for part in system))
-    return Solution(*(jnp.moveaxis(part, -1, 0) for part in solution)), Solution(True, True, True, True)
+    return Solution(*(jnp.moveaxis(part, -1, 0) for part in solution)), jax.tree.map(lambda _: True, solution)
 
 
 def coordinates(

@@ -60,9 +60,9 @@ def first_vertices(
     zero = _union(words, signs == 0, xp)
     vertices = Vertices(positive, zero, basis, xp.zeros(basis.shape), xp.zeros(basis.shape[:-1]))
     rows = np.where(np.arange(plan.window) < count, np.arange(plan.window), plan.capacity - 1)
-    cursor = [{"count": count, "salt": salt}.get(field, 0) for field in Cursor._fields]
+    cursor = [{"used": count, "salt": salt}.get(field, 0) for field in Cursor._fields]
     return (
-        xp.full((*batch, len(cursor)), np.int32(cursor)),
+        xp.full((*batch, len(cursor)), np.array(cursor, np.int32)),
         Selection(xp.full((*batch, plan.window), rows.astype(np.int32)), vertices),
     )
 

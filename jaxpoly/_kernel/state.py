@@ -117,7 +117,7 @@ class Cursor(NamedTuple):
     round: Array  # ... and follows this many rounds of it
     sources: Array  # the first row of the last round's vertices
     located: Array  # the rows before this one have their points and signs
-    count: Array  # the rows in use
+    used: Array  # the rows in use
     doubts: Array  # entries in Store.doubts
     ruled: Array  # of which the host has settled this many
     needed: Array  # 0, or the rows that were needed when the store overflowed
@@ -128,21 +128,19 @@ class Cursor(NamedTuple):
 def store_shapes(plan: Plan) -> Store:
     layout, rows = plan.layout, plan.capacity
     d, slots = layout.dimension, 2 * layout.dimension * rows + 2 * plan.pair_tile
-    shaped = jax.ShapeDtypeStruct
+    shaped: Any = jax.ShapeDtypeStruct
     words = shaped((rows, layout.words), np.uint32)
     vertices = (words, words, shaped((rows, d), np.int32), shaped((rows, d), float), shaped((rows,), float))
     return Store(
-        *(
-            Vertices(*vertices),
-            shaped((rows,), np.bool_),
-            shaped((rows,), np.int32),
-            shaped((rows,), np.uint64),
-            shaped((rows, layout.layer_words), np.uint32),
-            shaped((slots,), np.uint64),
-            shaped((slots,), np.uint32),
-            shaped((slots,), np.uint64),
-            shaped((rows,), np.uint64),
-        )
+        Vertices(*vertices),
+        shaped((rows,), np.bool_),
+        shaped((rows,), np.int32),
+        shaped((rows,), np.uint64),
+        shaped((rows, layout.layer_words), np.uint32),
+        shaped((slots,), np.uint64),
+        shaped((slots,), np.uint32),
+        shaped((slots,), np.uint64),
+        shaped((rows,), np.uint64),
     )
 
 

@@ -103,10 +103,12 @@ def prepare(
         scale=xp.ldexp(1.0, scale),
         chart=xp.where(is_seed[..., None, :], first.kernel / xp.maximum(first.size, 0.5)[..., None, :], 0),
         neurons=np.concatenate(later) & ~seed_words,
-        signed=xp.full((*batch, layout.words), np.concatenate([np.uint32([4**d - 1]), *later[1:]])),
+        signed=xp.full((*batch, layout.words), np.concatenate([np.array([4**d - 1], np.uint32), *later[1:]])),
         fence=xp.full((*batch, 2), np.int32(-1)),
         reads=xp.concatenate([_pad(wall_support, 0, WORD - 2 * d, xp), reads], -1) << np.uint32(COORDINATES),
-        rounds=xp.full((*batch, len(layers)), np.int32([min(d, layer.neurons) for layer in layers])),
+        rounds=xp.full(
+            (*batch, len(layers)), np.array([min(d, layer.neurons) for layer in layers], np.int32)
+        ),
         stretch=xp.stack(stretch[:-1], -1),
         roundoff=xp.full(batch, roundoff),
         drift=1.01 * drift,

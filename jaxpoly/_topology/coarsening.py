@@ -22,7 +22,7 @@ class Coarsening:
         return self.fine[k] if self._relabel is None else self._merged(k)[0]
 
     def places(self, k: int) -> Int[np.ndarray, " fine_cells"]:
-        """The k-cell that each fine k-cell is a part of, or -1 if it lies inside a cell of more dimensions."""
+        """The k-cell that each fine k-cell is part of, or -1 if it is inside a cell of more dimensions."""
         return np.arange(len(self.fine[k])) if self._relabel is None else self._merged(k)[1]
 
     @cached_property

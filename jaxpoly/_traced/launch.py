@@ -111,7 +111,7 @@ def _run(
 
     def unfinished(state: tuple[Any, ...]) -> Array:
         cursor = Cursor(*state[1].T)
-        complete = (cursor.layer == len(layout.widths)) & (cursor.located == cursor.count)
+        complete = (cursor.layer == len(layout.widths)) & (cursor.located == cursor.used)
         return (~complete & (cursor.needed == 0) & (cursor.collided == 0)).any()
 
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
