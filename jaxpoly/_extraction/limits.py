@@ -147,8 +147,8 @@ class Limit:
     def _check_course(self, expected: float, room: int) -> None:
         if self.vertices is None and expected > 3 * room:
             raise TooLargeError(
-                f"The complex is on course for {expected:.0e} vertices or more, but memory holds {room:,} for "
-                f"this network. {_memory.SMALLER} To try anyway, pass max_vertices."
+                f"The complex is on course for {expected:.0e} vertices or more, but memory holds {room:,} "
+                f"for this network. {_memory.SMALLER} To try anyway, pass max_vertices."
             )
 
     def _rows(self) -> float:
