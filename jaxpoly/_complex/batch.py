@@ -2,15 +2,16 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, overload
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxpoly import _memory
 from jaxpoly._complex import hosts
-from jaxpoly._complex.chunks import SUMMARIES, Chunk, Job, jobs, named
+from jaxpoly._complex.chunks import ON_BOUNDARY, Chunk, Job, jobs, named
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.request import Request
 from jaxpoly._errors import InputError, JaxpolyError
@@ -19,9 +20,9 @@ from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._network import Layer, Network, read_stacks
 
-_KEPT_BYTES = (
-    2**30
-)  # of vertices. Networks past that are summarised at once, and extracted again if asked for.
+# Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
+# networks again for anything else.
+_KEPT_BYTES = 2**30
 
 
 class Batch(Sequence[Complex]):
@@ -40,7 +41,7 @@ class Batch(Sequence[Complex]):
             return
         try:
             self._extract(params, negative_slope)
-            tables = {name: self._summary(name) for name in SUMMARIES}
+            tables = {name: self._summary(name) for name in ("f_vectors", *ON_BOUNDARY)}
         except Exception as failure:
             hosts.agree(0, failure)
         hosts.agree(self._fingerprint(), None)
@@ -99,17 +100,13 @@ class Batch(Sequence[Complex]):
 
         def work(job: Job) -> list[Chunk]:
             chunks = job.chunks()
-            if room < 0:
-                for chunk in chunks:
-                    chunk.summarise(SUMMARIES)
-                    chunk.skeleton = None
-            return chunks
+            if room >= 0:
+                return chunks
+            return [Chunk(c.members, None, {name: c.summary(name) for name in ON_BOUNDARY}) for c in chunks]
 
         self._chunks: list[Chunk] = []
-        with Progress(self._progress, "networks", -(-count // jax.process_count())) as bar:
-            for chunks in in_threads(
-                work, (job for stack in self._stacks for job in jobs(self._request, *stack))
-            ):
+        with Progress(self._progress, "networks", self._share) as bar:
+            for chunks in in_threads(work, self._jobs(np.ones(count, bool))):
                 self._chunks += chunks
                 room -= sum(chunk.skeleton.bytes for chunk in chunks if chunk.skeleton is not None)
                 bar.advance(sum(len(chunk.members) for chunk in chunks))
@@ -125,21 +122,32 @@ class Batch(Sequence[Complex]):
             raise
 
     def _summary(self, name: str) -> Int[np.ndarray, "B columns"]:
-        def summarised(chunk: Chunk) -> int:
-            chunk.summarise([name])
-            return len(chunk.members)
+        def summarised(work: Chunk | Job) -> list[Chunk]:
+            chunks = [work] if isinstance(work, Chunk) else work.chunks()
+            return [Chunk(chunk.members, None, {name: chunk.summary(name)}) for chunk in chunks]
 
         if name not in self._tables:
-            waiting = [chunk for chunk in self._chunks if name not in chunk.summaries]
-            with Progress(self._progress, "networks", sum(len(chunk.members) for chunk in waiting)) as bar:
-                for count in in_threads(summarised, waiting):
-                    bar.advance(count)
             dimension = max(layers[0].kernel.shape[1] for _, layers in self._stacks)
             table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
-            for chunk in self._chunks:
-                table[chunk.members, : chunk.summaries[name].shape[1]] = chunk.summaries[name]
+            ready = [chunk for chunk in self._chunks if chunk.skeleton is not None or name in chunk.summaries]
+            dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
+            with Progress(self._progress, "networks", self._share) as bar:
+                for chunks in in_threads(summarised, chain(ready, self._jobs(dropped))):
+                    for chunk in chunks:
+                        table[chunk.members, : chunk.summary(name).shape[1]] = chunk.summary(name)
+                        bar.advance(len(chunk.members))
             self._tables[name] = table
         return self._tables[name].copy()
+
+    def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
+        """This host's share of the wanted networks."""
+        wanted = wanted & (np.arange(len(self)) % jax.process_count() == jax.process_index())
+        for members, layers in self._stacks:
+            yield from jobs(self._request, members, layers, np.flatnonzero(wanted[members]))
+
+    @property
+    def _share(self) -> int:
+        return len(range(jax.process_index(), len(self), jax.process_count()))
 
     def _fingerprint(self) -> int:
         checksum = zlib.crc32(repr(self._request).encode())

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import jax
 import numpy as np
 from jaxtyping import Int
 
@@ -20,7 +19,7 @@ from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
 from jaxpoly._topology import betti_numbers, components
 
-SUMMARIES = ("f_vectors", "betti", "compactified", "components")
+ON_BOUNDARY = ("betti", "compactified", "components")
 
 
 @dataclass
@@ -31,20 +30,24 @@ class Chunk:
     skeleton: Skeleton | None
     summaries: dict[str, Int[np.ndarray, "members columns"]] = field(default_factory=dict)
 
-    def summarise(self, names: Sequence[str]) -> None:
-        if not (names := [name for name in names if name not in self.summaries]):
-            return
-        assert self.skeleton is not None
-        count, columns = len(self.members), self.skeleton.columns
-        if "f_vectors" in names:
-            cells = self.skeleton.cells()
-            counts = [np.bincount(cells[k].member, minlength=count) for k in range(columns.dimension + 1)]
-            self.summaries["f_vectors"] = np.stack(counts, 1)
-        if names != ["f_vectors"]:
-            boundary = self.skeleton.cells(columns.boundary()).fine
-            self.summaries["components"] = components(boundary, count)
-            for name in {"betti", "compactified"} & set(names):
-                self.summaries[name] = betti_numbers(boundary, count, name == "compactified")
+    def summary(self, name: str) -> Int[np.ndarray, "members columns"]:
+        """Takes "f_vectors" or one of ON_BOUNDARY, which are worked out together from the same cells."""
+        if name not in self.summaries:
+            assert self.skeleton is not None
+            count, columns = len(self.members), self.skeleton.columns
+            if name in ON_BOUNDARY:
+                boundary = self.skeleton.cells(columns.boundary()).fine
+                found = components(boundary, count)
+                betti = betti_numbers(boundary, count, compactified=True)
+                # The point at infinity stands apart from a bounded set.
+                is_bounded, point = not found[:, 1].any(), np.eye(betti.shape[1], dtype=int)[0]
+                plain = betti - point if is_bounded else betti_numbers(boundary, count, compactified=False)
+                self.summaries |= {"components": found, "compactified": betti, "betti": plain}
+            else:
+                cells = self.skeleton.cells()
+                counts = [np.bincount(cells[k].member, minlength=count) for k in range(columns.dimension + 1)]
+                self.summaries[name] = np.stack(counts, 1)
+        return self.summaries[name]
 
 
 @dataclass(frozen=True)
@@ -84,9 +87,13 @@ class Job:
             return Chunk(self.members[[member]], self.request.extract(select(self.layers, self.rows[member])))
 
 
-def jobs(request: Request, members: Int[np.ndarray, " members"], layers: Sequence[Layer]) -> Iterator[Job]:
-    """This host's share of a stack."""
-    share = np.flatnonzero(members % jax.process_count() == jax.process_index())
+def jobs(
+    request: Request,
+    members: Int[np.ndarray, " stack"],
+    layers: Sequence[Layer],
+    share: Int[np.ndarray, " rows"],
+) -> Iterator[Job]:
+    """Splits up some rows of a stack."""
     axes = needs_axes(layers, read_domain(request.domain, layers))[share]
     for rows in filter(len, (share[~axes], share[axes])):
         width = limits.batch_width(request.pose(select(layers, rows[0])), len(rows))
