@@ -170,7 +170,8 @@ class _Program:
             step = jax.shard_map(step, mesh=mesh, in_specs=specs, out_specs=share, check_vma=False)
             self.sharding = NamedSharding(mesh, share)
         self._create = jax.jit(partial(empty_store, plan, batch), out_shardings=self.sharding)
-        self._advance = jax.jit(step, donate_argnums=1, compiler_options=_options(plan, where[0]))
+        options = _options(plan.capacity * prod(batch) // len(where), where[0])
+        self._advance = jax.jit(step, donate_argnums=1, compiler_options=options)
         self._lock = Lock()  # so that threads do not each compile it
 
     def create(self) -> Store:
@@ -185,13 +186,15 @@ class _Program:
 _program = cache(_Program)
 
 
-def _options(plan: Plan, where: Any) -> dict[str, Any]:
-    """Tiles are too small to share among cores, and XLA's older emitters compile twice as fast."""
+def _options(rows: int, where: Any) -> dict[str, Any]:
+    """For XLA's CPU compiler. Tiles are too small to share among cores, and small runs mostly compile."""
     if where.platform != "cpu":
         return {}
     options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-    if not plan.batched and plan.capacity <= 2**14 and jax.__version_info__ < (0, 11):
-        options["xla_cpu_use_fusion_emitters"] = False
+    if rows <= 2**14:
+        options["xla_backend_optimization_level"] = 1
+        if jax.__version_info__ < (0, 11):  # its older emitters compile twice as fast
+            options["xla_cpu_use_fusion_emitters"] = False
     return options
 
 

@@ -22,6 +22,7 @@ class Progress:
         self._done = 0
 
     def __enter__(self) -> "Progress":
+        self.show(0)
         return self
 
     def __exit__(self, *_: object) -> None:

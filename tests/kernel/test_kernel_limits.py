@@ -4,6 +4,7 @@ import math
 import signal
 import subprocess
 import sys
+import time
 
 import networks
 import numpy as np
@@ -108,6 +109,7 @@ jaxpoly.complex_of({HUGE}, max_vertices=10**9, progress=True)
     with subprocess.Popen([sys.executable, "-c", script], stdout=-1, stderr=-1, text=True) as child:
         refusal = child.stdout.readline()
         child.stderr.read(1)  # the progress bar
+        time.sleep(1)
         child.send_signal(signal.SIGINT)
         errors = child.stderr.read()
     assert "Box" in refusal and "slice" in refusal
