@@ -54,6 +54,7 @@ def settings() -> Iterator[None]:
     with ExitStack() as stack:
         for setting in (
             jax.enable_x64(True),
+            jax.default_matmul_precision("highest"),
             jax.debug_nans(False),
             jax.debug_infs(False),
             jax.numpy_rank_promotion("allow"),

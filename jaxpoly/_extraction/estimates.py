@@ -1,4 +1,4 @@
-"""Guessing a complex's size from how many neurons change sign along a few lines. No result rests on it."""
+"""Guessing how many vertices there are, and where, from a few forward passes. No result rests on it."""
 
 from collections.abc import Sequence
 from math import comb
@@ -37,9 +37,30 @@ def typical_vertices(crossed: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray,
 @np.errstate(all="ignore")
 def few_vertices(problem: Problem) -> int:
     """An estimate that errs low, unless many neurons are parallel."""
-    first, bounds, axes = problem.layers[0], problem.bounds, problem.columns.axes
-    if bounds is None:
-        bounds = np.ldexp([[-1.0], [1.0]], frame(first, None, np) + 10)
+    first, bounds, axes = problem.layers[0], _box(problem, 10), problem.columns.axes
     normals = first.kernel[:, axes : first.neurons]
     rank = np.linalg.matrix_rank(np.nan_to_num(normals / np.abs(normals).max(0))) if normals.size else 0
     return comb(int(crossings(problem.layers, bounds[None]).min()), rank)
+
+
+@np.errstate(all="ignore")
+def halving_neuron(problem: Problem) -> int:
+    """The first-layer neuron that has most nearly half of the vertices on each side."""
+    (low, high), d = _box(problem, 2), problem.columns.dimension
+    shares = np.random.default_rng(0).uniform(-0.1, 1.1, (256, d)).clip(0, 1)  # the walls hold many
+    x, values = low * (1 - shares) + high * shares, []
+    for layer in problem.layers:
+        z = x @ layer.kernel + layer.bias
+        values.append(z[:, : layer.neurons])
+        x = layer.activate(z)
+    # Vertices are dense where many neurons are near zero.
+    nearby = sum(np.nansum(1 / (1 + 3 * (z / z.std(0)) ** 2) ** 2, 1) for z in values)
+    balance = np.abs(nearby ** (d / 2) @ np.sign(values[0]))
+    return int(np.nan_to_num(np.where(values[0].any(0), balance, np.inf), nan=np.inf).argmin())
+
+
+def _box(problem: Problem, doublings: int) -> Float[np.ndarray, "2 d"]:
+    """On R^d, one that reaches some way past the first layer's planes."""
+    if problem.bounds is not None:
+        return problem.bounds
+    return np.ldexp([[-1.0], [1.0]], frame(problem.layers[0], None, np) + doublings)

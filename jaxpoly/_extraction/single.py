@@ -16,6 +16,7 @@ from jaxpoly._errors import JaxpolyError
 from jaxpoly._extraction import device, limits
 from jaxpoly._extraction.device import Tally
 from jaxpoly._extraction.driver import Attempt, Judge, run
+from jaxpoly._extraction.estimates import halving_neuron
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.problem import Problem
 from jaxpoly._extraction.reduction import Reduction, reduce
@@ -59,17 +60,11 @@ def extract(
 
 
 def _fenced(problem: Problem, streams: int) -> list[Weights]:
-    """Each stream's weights. The fence is the neuron that passes nearest the middle of the domain."""
-    weights, first = problem.weights(), problem.layers[0]
+    """Each stream's weights."""
+    weights = problem.weights()
     if streams == 1:
         return [weights]
-    low, high = np.outer((-1, 1), np.ones(len(first.kernel))) if problem.bounds is None else problem.bounds
-    with np.errstate(all="ignore"):
-        offsets = ((low / 2 + high / 2) @ first.kernel + first.bias) / (
-            (high / 2 - low / 2) @ np.abs(first.kernel)
-        )
-    neuron = np.nan_to_num(np.abs(offsets), nan=np.inf)[problem.columns.axes : first.neurons].argmin()
-    bit = problem.columns.bits[problem.columns.axes + neuron]
+    bit = problem.columns.bits[halving_neuron(problem)]
     return [weights._replace(fence=np.array([bit, side], np.int32)) for side in (0, 1)]
 
 

@@ -12,7 +12,7 @@ from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import COORDINATES, Vertices
 from jaxpoly._topology import Coarsening, Lattice, Selector
 
-_ACCURACY = 5e-10  # of a point: relative, beyond norm 1
+_ACCURACY = 9.9e-10  # of a point: relative, beyond norm 1
 _REFINED_AT_ONCE = 2**12
 
 
@@ -57,8 +57,9 @@ class Skeleton:
         """The coordinates of these vertices of a single network. One at infinity gives a direction."""
         points, errors = self.vertices.point.take(rows, 0), self.vertices.error.take(rows)
         rough = np.flatnonzero(~(errors <= _ACCURACY))
-        with np.errstate(invalid="ignore"):
-            rough = rough[~(errors[rough] / np.abs(points[rough]).max(1, initial=1) <= _ACCURACY)]
+        with np.errstate(all="ignore"):
+            norms = np.maximum(np.hypot.reduce(points[rough], 1, initial=0), 1)
+            rough = rough[~((errors[rough] / norms <= _ACCURACY) & np.isfinite(norms))]
         referee = Referee(self.problem)
         for start in range(0, len(rough), _REFINED_AT_ONCE):
             part = rough[start : start + _REFINED_AT_ONCE]

@@ -22,7 +22,7 @@ def fold(
 
 
 def total(rows: Float[Array, "rows tile"]) -> Float[Array, " tile"]:
-    if len(rows) <= 2 * _UNROLLED:
+    if len(rows) <= 2 * _UNROLLED or len(rows) % _UNROLLED:
         return fold(lax.add, rows)
     return fold(lax.add, rows.reshape(_UNROLLED, -1, rows.shape[1])).sum(0)
 

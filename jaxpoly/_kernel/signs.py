@@ -133,6 +133,7 @@ def error_radius(
         (solution.amplification < 2.0**30)
         & (solution.amplification * feedback < 1 / 16)
         & (radius < 2.0**-10)
-        & (solution.height > 2 * size * radius)  # the point is X, not -X
+        # The point is X, not -X, where other neurons are active and the lengths could be any size.
+        & (solution.height > 2 * size * (radius + solution.amplification * feedback))
     )
     return jnp.where(trusted, radius, np.inf)

@@ -12,7 +12,7 @@ from jaxtyping import Float, UInt32
 from jaxpoly._kernel import bits
 from jaxpoly._kernel.lanes import fold
 from jaxpoly._kernel.layout import COORDINATES, Layout
-from jaxpoly._kernel.weights import Weights
+from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Weights
 
 
 class Solution(NamedTuple):
@@ -93,9 +93,11 @@ def coordinates(
     infinite = (zero & 1 == 1) & jnp.isinf(low[0])
     scale = jnp.where(infinite, 1.0, weights.scale[:, None])
     divisor = jnp.where(infinite, 1.0, point[-1])
-    x = jnp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] / divisor * scale)
+    largest = jnp.where(infinite, 1.0, weights.scale.max())
+    ratios = point[:-1] / divisor
+    x = jnp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, ratios * scale)
     x = jnp.where((zero >> 2 * axes & 1 == 1) & ~infinite, low, jnp.clip(x, low, high))
     x = jnp.where(zero >> 2 * axes + 1 & 1 == 1, high, x)
-    largest = jnp.where(infinite, 1.0, weights.scale.max())
-    error = 2 * radius * (largest + sum(jnp.abs(row) for row in x)) / divisor
+    reach = largest * jnp.sqrt(1 + fold(lax.add, (ratios * (scale / largest)) ** 2))
+    error = 1.01 * (radius + 2 * UNIT_ROUNDOFF) * reach / (divisor - radius)
     return x, jnp.where(divisor > 2 * radius, error, np.inf)

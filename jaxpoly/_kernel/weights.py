@@ -18,6 +18,7 @@ from jaxpoly._network import Layer
 Array = Any  # of NumPy or of JAX
 
 UNIT_ROUNDOFF = 2.0**-53
+_TINY = 2.0**-1022
 _NO_EXPONENT = -(2**24)
 
 
@@ -152,6 +153,8 @@ def _rescaled(
     columns = grown(present).swapaxes(-1, -2)
     support = xp.concatenate([pack_flags(columns[..., :-1], xp), columns[..., -1:].astype(np.uint32)], -1)
     slopes = xp.concatenate([layer.slopes, xp.ones((*matrix.shape[:-2], width - layer.neurons))], -1)
+    # A device would read a denormal slope as 0. This moves it by far less than a layer rounds.
+    slopes = xp.where(xp.abs(slopes) < _TINY, xp.sign(slopes) * _TINY, slopes)
     return Run(
         kernel, kernel[..., :-1, :].swapaxes(-1, -2), slopes, xp.sqrt((magnitude**2).sum(-2)), support
     ), outgoing

@@ -1,5 +1,7 @@
 """Cells, incidence, vertices and topology equal those of the exact reference."""
 
+from fractions import Fraction
+
 import networks
 import numpy as np
 import pytest
@@ -36,3 +38,26 @@ def test_level_of_a_chosen_output(output, mix):
     mix = np.array(mix)[:, None]
     folded = [*hidden, (kernel @ mix, bias @ mix - 1.5)]
     assert_exact(complex_of(layers, output=output, level=1.5), Reference(folded))
+
+
+@pytest.mark.parametrize("box", [None, (-2.0, 2.0)])
+def test_a_denormal_slope_is_not_zero(box):
+    layers = networks.normal((2, 3, 3, 1), seed=1)
+    check([(k, b, np.full(len(b) if len(b) > 1 else 0, 1e-310)) for k, b in layers], box)
+
+
+def test_seventy_layers():
+    check([(np.abs(kernel), bias) for kernel, bias in networks.normal((1, *[2] * 70, 1))])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_solution_is_not_taken_for_its_antipode(seed):
+    """A logit's slope all but cancels, so that floats put its crossing at the wrong end of the line."""
+    rng = np.random.default_rng(seed)
+    a, w = rng.uniform(0.5, 1, 8), rng.uniform(0.5, 1, 8) * [1, 1, 1, -1, -1, -1, 1, 1]
+    for n, target in ((6, 0), (7, 1e-19)):
+        w[n] = (target - float(sum(Fraction(x) * Fraction(y) for x, y in zip(a[:n], w, strict=False)))) / a[n]
+    middle, last = np.zeros((8, 8)), np.zeros((8, 3))
+    middle[1], last[:, 0], last[0, 2] = a, w, 1
+    first = np.array([[0.9] + [0.5] * 7]), np.array([1e20, 0, 1, 1, 1, 1, 1, 1])
+    check([first, (middle, np.zeros(8)), (last, np.array([-1e-8, 0, -100]))])

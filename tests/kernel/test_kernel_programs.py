@@ -91,7 +91,7 @@ def test_the_tiles_of_a_gpu_give_the_same_complex(monkeypatch):
         partial(jax.transfer_guard, "disallow"),
         partial(jax.numpy_rank_promotion, "raise"),
         partial(jax.numpy_dtype_promotion, "strict"),
-        partial(jax.default_matmul_precision, "bfloat16"),
+        partial(jax.default_matmul_precision, "F32_F32_F32"),
     ],
 )
 def test_the_users_settings_change_nothing(setting):
