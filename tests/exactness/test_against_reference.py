@@ -8,6 +8,8 @@ import pytest
 from exactness.compare import assert_exact, check, complex_of, draw, draw_box
 from reference import Reference, vertices_by_lemma_23
 
+from jaxpoly import JaxpolyError
+
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
@@ -40,10 +42,11 @@ def test_level_of_a_chosen_output(output, mix):
     assert_exact(complex_of(layers, output=output, level=1.5), Reference(folded))
 
 
-@pytest.mark.parametrize("box", [None, (-2.0, 2.0)])
-def test_a_denormal_slope_is_not_zero(box):
+def test_a_denormal_slope_is_not_zero():
     layers = networks.normal((2, 3, 3, 1), seed=1)
-    check([(k, b, np.full(len(b) if len(b) > 1 else 0, 1e-310)) for k, b in layers], box)
+    check([(k, b, np.full(len(b) if len(b) > 1 else 0, 1e-310)) for k, b in layers], (-2.0, 2.0))
+    with pytest.raises(JaxpolyError, match="beyond 1e308"):
+        complex_of(layers, negative_slope=1e-310)
 
 
 def test_seventy_layers():
