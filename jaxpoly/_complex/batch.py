@@ -131,8 +131,9 @@ class Batch(Sequence[Complex]):
             table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
             ready = [chunk for chunk in self._chunks if chunk.skeleton is not None or name in chunk.summaries]
             dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
+            waiting: Iterator[Chunk | Job] = chain(ready, self._jobs(dropped))
             with Progress(self._progress, "networks", self._share) as bar:
-                for chunks in in_threads(summarised, chain(ready, self._jobs(dropped))):
+                for chunks in in_threads(summarised, waiting):
                     for chunk in chunks:
                         table[chunk.members, : chunk.summary(name).shape[1]] = chunk.summary(name)
                         bar.advance(len(chunk.members))

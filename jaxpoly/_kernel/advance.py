@@ -1,12 +1,13 @@
 """The kernel's loop: propose, solve, filter."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Int
+from jaxtyping import Int, UInt32
 
 from jaxpoly._kernel.assemble import assemble, equations
 from jaxpoly._kernel.lanes import running
@@ -55,58 +56,77 @@ def _advance(
         store, cursor = propose(plan, weights, store, cursor, ready=all_of(cursor.located == cursor.used))
         return _solve_and_filter(plan, weights, store, cursor, jnp.minimum(cursor.used, limit))
 
+    given = given._replace(
+        vertices=given.vertices._replace(positive=given.vertices.positive & weights.signed)
+    )
+    copied = store.copied.at[given.rows].set(False)
     vertices = jax.tree.map(
         lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, given.vertices
     )
-    store, cursor = lax.while_loop(unfinished, step, (store._replace(vertices=vertices), cursor))
+    store, cursor = lax.while_loop(
+        unfinished, step, (store._replace(vertices=vertices, copied=copied), cursor)
+    )
 
     queue = cursor.ruled + np.arange(plan.window, dtype=np.int32)
     rows = jnp.where(queue < cursor.doubts, take(store.doubts, queue), plan.capacity - 1)
     return store, jnp.stack(cursor), Selection(rows, Vertices(*(take(part, rows) for part in store.vertices)))
 
 
+class _Tile(NamedTuple):
+    """The next candidates that are not copies. Idle lanes have the last row."""
+
+    start: Int[Array, ""]  # they are all those from this row ...
+    stop: Int[Array, ""]  # ... up to this one
+    rows: Int[Array, " tile"]
+    positive: UInt32[Array, "words tile"]
+    zero: UInt32[Array, "words tile"]
+    basis: Int[Array, "d tile"]
+
+
 def _solve_and_filter(
     plan: Plan, weights: Weights, store: Store, cursor: Cursor, stop: Int[Array, ""]
 ) -> tuple[Store, Cursor]:
     """Gives the candidates before row `stop` their points and their signs, a tile at a time."""
-    layout, lanes = plan.layout, np.arange(plan.tile, dtype=np.int32)
     # The cursor moves on to the next layer as soon as the last round of this one is proposed.
-    layer = jnp.maximum(cursor.layer - (cursor.round == 0), 0)
-    listed = equations(weights)
-    proposed = (cursor.layer > 0) | (cursor.round > 0)
+    layer, listed = jnp.maximum(cursor.layer - (cursor.round == 0), 0), equations(weights)
 
-    def fetch(at: Array, carry: tuple[Store, Array]) -> list[Array]:
-        return [read(part, at, plan.tile).T for part in carry[0].vertices[:3]]
+    # Each tile is gathered at the end of the step before, for the reason that `Plan.rewriting` gives.
+    def step(state: tuple[_Tile, Store, Array]) -> tuple[_Tile, Store, Array]:
+        tile, store, doubts = state
+        busy = tile.rows < plan.capacity - 1
 
-    def step(at: Array, candidates: list[Array], carry: tuple[Store, Array]) -> tuple[Store, Array]:
-        (positive, zero, basis), (store, doubts) = candidates, carry
+        rows, exposure = assemble(plan, weights, listed, tile.positive, jnp.where(busy, tile.basis, 0))
+        solution = solve(rows, guesses(plan.layout, weights, tile.positive))
 
-        rows, exposure = assemble(plan, weights, listed, positive, jnp.where(at + lanes < stop, basis, 0))
-        solution = solve(rows, guesses(layout, weights, positive))
-
-        structural = zero.at[0].set(zero[0] | zero_coordinates(layout, weights, basis))
-        signs = evaluate(plan, weights, solution.point, positive, structural, layer)
+        structural = tile.zero.at[0].set(tile.zero[0] | zero_coordinates(plan.layout, weights, tile.basis))
+        signs = evaluate(plan, weights, solution.point, tile.positive, structural, layer)
         radius = error_radius(weights, solution, exposure, signs.norms)
-        lacking = (at + lanes < stop) & ~(proposed & read(store.copied, at, plan.tile))
-        passes = lacking & (signs.margin > 1.01 * (radius + weights.drift))
+        passes = signs.margin > 1.01 * (radius + weights.drift)
 
         point, error = coordinates(weights, solution.point, radius, structural[0])
-
-        doubted = lacking & ~passes
-        queue = doubts + running(doubted.astype(float)).astype(np.int32)
-        vertices = store.vertices._replace(
-            positive=write(
-                store.vertices.positive, at, jnp.where(passes, signs.positive, positive).T & weights.signed
-            ),
-            zero=write(store.vertices.zero, at, jnp.where(passes, signs.zero, zero).T),
-            point=write(store.vertices.point, at, point.T),
-            error=write(store.vertices.error, at, error),
+        found = {"positive": signs.positive.T, "zero": signs.zero.T, "point": point.T, "error": error}
+        vertices = {
+            name: put(getattr(store.vertices, name), tile.rows, found[name], passes) for name in found
+        }
+        queue = doubts + running((busy & ~passes).astype(float)).astype(np.int32)
+        store = store._replace(
+            vertices=store.vertices._replace(**vertices),
+            doubts=put(store.doubts, queue - 1, tile.rows, busy & ~passes),
+            segments=write(store.segments, tile.start, jnp.zeros(plan.span, np.uint64)),
         )
-        return store._replace(
-            vertices=vertices,
-            doubts=put(store.doubts, queue - 1, at + lanes, doubted),
-            segments=write(store.segments, at, jnp.zeros(plan.tile, np.uint64)),
-        ), queue[-1]
+        return _gather(plan, store, tile.stop, stop), store, queue[-1]
 
-    store, doubts = plan.rewriting(cursor.located, stop, plan.tile, fetch, step, (store, cursor.doubts))
+    first = _gather(plan, store, cursor.located, stop), store, cursor.doubts
+    _, store, doubts = lax.while_loop(lambda state: plan.most(stop - state[0].start) > 0, step, first)
     return store, cursor._replace(located=stop, doubts=doubts)
+
+
+def _gather(plan: Plan, store: Store, start: Int[Array, ""], stop: Int[Array, ""]) -> _Tile:
+    span = start + np.arange(plan.span, dtype=np.int32)
+    lacking = (span < stop) & ~read(store.copied, start, plan.span)
+    places = running(lacking.astype(float)).astype(np.int32) - 1
+    # One lane more than a tile shows where the next starts, and another takes the rest.
+    rows = put(jnp.full(plan.tile + 2, plan.capacity - 1, np.int32), places, span, lacking)
+    end = jnp.minimum(jnp.minimum(start + plan.span, stop), rows[plan.tile])
+    rows = rows[: plan.tile]
+    return _Tile(start, end, rows, *(take(part, rows).T for part in store.vertices[:3]))

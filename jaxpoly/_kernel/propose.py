@@ -43,7 +43,7 @@ def propose(
     overflowed = ~collided & (count > plan.room)
     needed = jnp.where(overflowed, count, cursor.needed)
     count = jnp.where(overflowed | collided, cursor.used, count)
-    store = _append(plan, store, this, count)
+    store = _append(plan, store, this, count, weights.signed)
 
     goes_on = (count > cursor.used) & (cursor.round + 1 < weights.rounds[layer])
     last_round = plan.most(goes_on.astype(np.int32)) == 0
@@ -63,7 +63,9 @@ def stuck(plan: Plan, cursor: Cursor) -> Bool[Array, ""]:
     return plan.most(((cursor.needed == 0) & (cursor.collided == 0)).astype(np.int32)) == 0
 
 
-def _append(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> Store:
+def _append(
+    plan: Plan, store: Store, this: Round, count: Int[Array, ""], signed: UInt32[Array, " words"]
+) -> Store:
     """Expands each segment into one candidate for each neuron that cuts it."""
     lanes = np.arange(plan.tile, dtype=np.int32)
 
@@ -83,11 +85,8 @@ def _append(plan: Plan, store: Store, this: Round, count: Int[Array, ""]) -> Sto
         basis = jnp.where(np.arange(kept.shape[1], dtype=np.int32) < released[:, None], kept, shifted)
         high, low = jnp.where(rises, one, other), jnp.where(rises, other, one)
         positive, zero, is_copy = _inherit(vertices, this, high, low, cut)
-        vertices = vertices._replace(
-            positive=write(vertices.positive, at, positive),
-            zero=write(vertices.zero, at, zero),
-            basis=write(vertices.basis, at, basis),
-        )
+        new = positive & signed, zero, basis, take(vertices.point, high), take(vertices.error, high)
+        vertices = Vertices(*(write(part, at, rows) for part, rows in zip(vertices, new, strict=True)))
         return vertices, write(copied, at, is_copy), first[-1]
 
     vertices, copied, _ = plan.tiled(

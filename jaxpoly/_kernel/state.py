@@ -36,6 +36,11 @@ class Plan:
         return self.capacity - self.pair_tile
 
     @property
+    def span(self) -> int:
+        """The rows that one step searches for candidates. In a degenerate network most are copies."""
+        return min(self.pair_tile, 4 << (self.tile - 1).bit_length())
+
+    @property
     def window(self) -> int:
         """The vertices that pass to and from the host in one launch. A box's corners must fit."""
         return max(min(self.capacity // 32, 512), 64, 2**self.layout.dimension)
@@ -99,7 +104,7 @@ class Selection(NamedTuple):
 
 class Store(NamedTuple):
     vertices: Vertices
-    copied: Bool[Array, " capacity"]  # truly at an earlier vertex, whose signs it took
+    copied: Bool[Array, " capacity"]  # truly at an earlier vertex, whose signs and point it took
     doubts: Int[Array, " capacity"]  # the rows with a sign that floats could not certify
     # Scratch for one round:
     keys: UInt64[Array, " capacity"]  # a hash of the vertex's old signs and its basis
