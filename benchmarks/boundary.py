@@ -24,7 +24,7 @@ from benchmarks.common import (
 )
 from benchmarks.vertices import BOX, extract
 
-HOMOLOGY = ("4-28-28-28-1",)
+HOMOLOGY = ("4-36-36-36-1",)
 LEVEL_SET = ("3-48-48-48-48-1",)
 SURFACE_BOX = jaxpoly.Box(-0.5, 0.5)
 

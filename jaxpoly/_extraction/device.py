@@ -84,10 +84,19 @@ def threads() -> int:
 
 def devices() -> tuple[Any, ...]:
     """The devices that a batch spreads over. The first runs single networks."""
+    return _chosen() if has_float64() else tuple(jax.local_devices(backend="cpu"))
+
+
+def has_float64() -> bool:
+    """Whether the user's device does IEEE float64, as the error bound assumes. A TPU only emulates it."""
+    return _chosen()[0].platform in ("cpu", "gpu", "cuda", "rocm")
+
+
+def _chosen() -> tuple[Any, ...]:
     chosen = default()
-    if chosen is None or isinstance(chosen, str):
-        return tuple(jax.local_devices(backend=chosen))
-    return (chosen,)
+    return (
+        tuple(jax.local_devices(backend=chosen)) if chosen is None or isinstance(chosen, str) else (chosen,)
+    )
 
 
 def on_cpu() -> bool:

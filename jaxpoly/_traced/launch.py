@@ -13,7 +13,7 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Int
 
 from jaxpoly import _memory
-from jaxpoly._errors import TooLargeError
+from jaxpoly._errors import JaxpolyError, TooLargeError
 from jaxpoly._extraction import device, limits
 from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import (
@@ -42,6 +42,11 @@ class Outcome(NamedTuple):
 
 def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
+    if not device.has_float64():
+        raise JaxpolyError(
+            "size= runs on the device of the surrounding program, and this one has no IEEE float64. "
+            "Use a CPU or a GPU, or the eager call, which moves to the CPU by itself."
+        )
     layout = problem.columns.layout
     plan = limits.plan_for(layout, _capacity(problem, size))
     layers = lax.optimization_barrier(problem.layers)  # a classifier's matches are constants; see `sealed`

@@ -3,6 +3,7 @@
 import re
 import warnings
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -112,3 +113,12 @@ def test_a_float32_program_stays_one_and_hears_nothing(capfd):
         assert jaxpoly.complex_of(layers).vertices.dtype == np.float64
         assert scaled(jnp.ones(1)).dtype == np.float32
     assert dict(jax.config.values) == before and capfd.readouterr() == ("", "")
+
+
+def test_a_device_without_float64_is_not_used(monkeypatch):
+    layers = networks.normal((1, 8, 1))
+    expected = jaxpoly.complex_of(layers)
+    monkeypatch.setattr(device, "_chosen", lambda: (SimpleNamespace(platform="tpu"),))
+    assert_identical(jaxpoly.complex_of(layers), expected)
+    with pytest.raises(jaxpoly.JaxpolyError, match="float64"):
+        jaxpoly.complex_of(layers, size=77)
