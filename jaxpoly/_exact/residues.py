@@ -6,6 +6,9 @@ from math import isqrt, prod
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
+_LIMB = 22  # bits, as in the largest prime
+_SUMMED = 2**8  # products of a limb and a residue that add up exactly
+
 
 class Residues:
     """Holds integers below 2^bits in size, through sums of up to `terms` products."""
@@ -19,14 +22,27 @@ class Residues:
         self, odd: Int[np.ndarray, "*shape"], shifts: Int[np.ndarray, "*shape"]
     ) -> Float[np.ndarray, "primes *shape"]:
         """The residues of odd * 2^shifts."""
-        distinct, which = np.unique(shifts, return_inverse=True)
-        powers = np.array([[pow(2, s, p) for s in distinct.tolist()] for p in self.primes.tolist()], float)
-        low = (odd % self.primes.reshape(-1, *[1] * odd.ndim)).astype(float)
-        return self.reduce(low * powers[:, which.reshape(odd.shape)])
+        whole, exponents = odd.astype(float).ravel(), shifts.astype(np.int32).ravel()
+        count = int((exponents + np.frexp(whole)[1]).max(initial=0)) // _LIMB + 1
+        # The same limbs serve every prime, so one product weighs them all.
+        limbs = np.empty((count, len(whole)))
+        for i, limb in enumerate(limbs):
+            high = np.trunc(np.ldexp(whole, np.clip(exponents - _LIMB * i, -64, _LIMB)))
+            np.subtract(high, np.trunc(high * 2.0**-_LIMB) * 2.0**_LIMB, out=limb)
+        powers = np.array([[pow(2, _LIMB * i, p) for i in range(count)] for p in self.primes.tolist()], float)
+        residues = np.zeros((len(powers), len(whole)))
+        for start in range(0, count, _SUMMED):
+            residues = self.reduce(
+                residues + powers[:, start : start + _SUMMED] @ limbs[start : start + _SUMMED]
+            )
+        return residues.reshape(-1, *odd.shape)
 
     def reduce(self, values: Float[np.ndarray, "primes *shape"]) -> Float[np.ndarray, "primes *shape"]:
         primes = self.primes.astype(float).reshape(-1, *[1] * (values.ndim - 1))
-        return values - primes * np.rint(values / primes)
+        multiples = values / primes
+        np.rint(multiples, out=multiples)
+        multiples *= primes
+        return np.subtract(values, multiples, out=multiples)
 
     def integers(self, values: Float[np.ndarray, "primes *shape"]) -> Shaped[np.ndarray, "*shape"]:
         """By the Chinese remainder theorem."""
