@@ -23,7 +23,7 @@ from jaxpoly._extraction.problem import Problem
 from jaxpoly._extraction.single import extract
 from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._extraction.threads import in_threads
-from jaxpoly._kernel import Vertices
+from jaxpoly._kernel import MAX_CAPACITY, Vertices
 from jaxpoly._network import Network
 
 # Work is counted in vertices. These figures steer the speed, and never the result.
@@ -44,15 +44,17 @@ def boundary_skeleton(
     network: Network, problem: Problem, limit: Limit, show: Callable[[int], None]
 ) -> Skeleton:
     """On all of R^d nothing can be dropped beforehand."""
+    # The limit is on the boundary's vertices. All that it does for the others is to rule out a hasty refusal.
+    lifted = limit if limit.vertices is None else Limit(MAX_CAPACITY)
     if problem.bounds is None or problem.columns.guess < 8 * _LAUNCH:
-        return _on_boundary(extract(problem, Limit(None), show))
+        return _on_boundary(extract(problem, lifted, show))
     boxes, work = _pieces(_levels(network, problem.bounds, limit))
     if len(boxes) == 1:
-        piece = extract(replace(problem, bounds=boxes[0]), Limit(None), show)
+        piece = extract(replace(problem, bounds=boxes[0]), lifted, show)
         return replace(_in_whole(piece, problem), problem=problem)
 
     def extracted(box: Float[np.ndarray, "2 d"]) -> Skeleton:
-        return _in_whole(extract(replace(problem, bounds=box), Limit(None), expected=work.max()), problem)
+        return _in_whole(extract(replace(problem, bounds=box), lifted, expected=work.max()), problem)
 
     found, count, size = [], 0, 0
     for skeleton in in_threads(extracted, boxes[np.argsort(-work, kind="stable")]):
@@ -97,11 +99,8 @@ def _levels(network: Network, bounds: Float[np.ndarray, "2 d"], limit: Limit) ->
         crossed = rates * (boxes[:, 1] - boxes[:, 0])
         work = typical_vertices(crossed).sum()
         # Halving may yet shed most of the work, but less and less of it as the boxes multiply.
-        if (
-            len(levels) > 1
-            and work > _MOST_WORK * max(2**12 / max(len(boxes), 1), 1)
-            and limit.vertices is None
-        ):
+        hopeless = len(levels) > 1 and work * min(len(boxes) / 2**12, 1) > _MOST_WORK
+        if hopeless and limit.vertices is None:
             raise TooLargeError(
                 f"The boundary may lie among {work:.0e} vertices. {_memory.SMALLER} "
                 "To try anyway, pass max_vertices."

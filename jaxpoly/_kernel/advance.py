@@ -45,31 +45,25 @@ def _advance(
     def unfinished(state: tuple[Store, Cursor]) -> Array:
         cursor = state[1]
         complete = (cursor.layer == len(plan.layout.widths)) & all_of(cursor.located == cursor.used)
-        return (
-            ~complete
-            & ~stuck(plan, cursor)
-            & all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
-        )
+        free = all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
+        return free & ~complete & ~stuck(plan, cursor)
 
     def step(state: tuple[Store, Cursor]) -> tuple[Store, Cursor]:
         store, cursor = state
         store, cursor = propose(plan, weights, store, cursor, ready=all_of(cursor.located == cursor.used))
         return _solve_and_filter(plan, weights, store, cursor, jnp.minimum(cursor.used, limit))
 
-    given = given._replace(
-        vertices=given.vertices._replace(positive=given.vertices.positive & weights.signed)
-    )
-    copied = store.copied.at[given.rows].set(False)
-    vertices = jax.tree.map(
-        lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, given.vertices
-    )
-    store, cursor = lax.while_loop(
-        unfinished, step, (store._replace(vertices=vertices, copied=copied), cursor)
-    )
+    store, cursor = lax.while_loop(unfinished, step, (_receive(weights, store, given), cursor))
 
     queue = cursor.ruled + np.arange(plan.window, dtype=np.int32)
     rows = jnp.where(queue < cursor.doubts, take(store.doubts, queue), plan.capacity - 1)
     return store, jnp.stack(cursor), Selection(rows, Vertices(*(take(part, rows) for part in store.vertices)))
+
+
+def _receive(weights: Weights, store: Store, given: Selection) -> Store:
+    new = given.vertices._replace(positive=given.vertices.positive & weights.signed)
+    vertices = jax.tree.map(lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, new)
+    return store._replace(vertices=vertices, copied=store.copied.at[given.rows].set(False))
 
 
 class _Tile(NamedTuple):

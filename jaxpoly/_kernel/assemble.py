@@ -34,15 +34,17 @@ class _Row(NamedTuple):
 
 
 def equations(weights: Weights) -> Equations:
-    kernels = [jnp.moveaxis(run.kernel, 0, 1) for run in weights.runs]
-    flat = [kernel.reshape(len(kernel), -1) for kernel in kernels]
-    firsts = [kernel[:-1, 0] for kernel in kernels]
-    rests = [[kernel[:-1, 1:].reshape(len(kernel) - 1, -1)] * (kernel.shape[1] > 1) for kernel in kernels]
-    tables = [[*rest, first] for rest, first in zip([[weights.walls[:-1]], *rests], firsts, strict=False)]
-    tables += [rests[-1]] * bool(rests[-1])
+    tables, constants = [[weights.walls[:-1]]], [weights.walls[-1]]
+    for run in weights.runs:
+        layers, _, width = run.kernel.shape
+        columns = jnp.moveaxis(run.kernel, 0, 1).reshape(-1, layers * width)
+        constants.append(columns[-1])
+        # A run's first layer reads the run before, and its other layers read the run itself.
+        tables[-1].append(columns[:-1, :width])
+        tables.append([columns[:-1, width:]] if layers > 1 else [])
     return Equations(
-        tuple(jnp.concatenate([*parts, jnp.zeros((len(parts[0]), 1))], 1) for parts in tables),
-        jnp.concatenate([weights.walls[-1], *(kernel[-1] for kernel in flat)]),
+        tuple(jnp.concatenate([*parts, jnp.zeros((len(parts[0]), 1))], 1) for parts in tables if parts),
+        jnp.concatenate(constants),
         jnp.concatenate([jnp.zeros(weights.walls.shape[1]), *(run.size.reshape(-1) for run in weights.runs)]),
     )
 
@@ -80,10 +82,8 @@ def _row(
 ) -> _Row:
     """Bases run from old to new, so a tile's first rows need few layers, or none."""
     layout = plan.layout
-    equation, layer = (
-        take(jnp.asarray(layout.equation_of_bit), bit),
-        take(jnp.asarray(layout.layer_of_word), bit // WORD),
-    )
+    equation = take(jnp.asarray(layout.equation_of_bit), bit)
+    layer = take(jnp.asarray(layout.layer_of_word), bit // WORD)
     top = plan.most(jnp.maximum(layer.max(), 0))
 
     def entering(table: int, first: int, wanted: Array) -> Array:
