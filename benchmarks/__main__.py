@@ -22,13 +22,14 @@ SUITES = {
     "slices": slices.slices,
     "tropical": tropical.tropical,
     "scale": vertices.scale,
+    "many": paper.many,
 }
 
 
 def parse() -> tuple[list[str], Options]:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; by default, all")
+    add("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; by default, all but many")
     add(
         "--edge-subdivision",
         type=Path,
@@ -47,8 +48,9 @@ def parse() -> tuple[list[str], Options]:
         parser.error("edge subdivision needs PyTorch. Install torch, or leave out --edge-subdivision.")
     if args.surface and not args.surface.is_file():
         parser.error(f"{args.surface} is not a file.")
+    suites = args.suites or [name for name in SUITES if name != "many"]
     relucent = not args.no_relucent and all(find_spec(name) for name in ("relucent", "torch"))
-    return args.suites or list(SUITES), Options(args.edge_subdivision, relucent, args.surface, args.only)
+    return suites, Options(args.edge_subdivision, relucent, args.surface, args.only)
 
 
 def main() -> None:

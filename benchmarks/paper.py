@@ -16,13 +16,15 @@ from benchmarks.common import (
     flax_tree,
     isolated,
     normal_stack,
+    peak_memory_gb,
     ratio,
+    timed,
     widths_of,
 )
 
 ROWS = ("2-15-15-1", "3-13-13-1", "4-8-8-1")
 FIRST_CALL = "3-13-13-1"
-NETWORKS = 1000
+NETWORKS, MANY = 1000, 100_000
 
 
 @cache
@@ -80,3 +82,19 @@ def first_call(options: Options) -> None:
             layers, peer, peer_betti = run.layers, run.importing + run.seconds, run.betti
         importing, total, betti = isolated(_first_call, layers)
         table.row(name, importing, total, betti, peer, peer_betti, ratio(peer, total))
+
+
+def _many(name: str) -> tuple[Any, ...]:
+    import jaxpoly
+
+    stack = flax_tree(normal_stack(widths_of(name), MANY, np.random.default_rng(0)))
+    seconds, betti = timed(lambda: jaxpoly.complexes_of(stack).boundary_betti(compactified=True))
+    return len(betti), seconds, peak_memory_gb()
+
+
+def many(options: Options) -> None:
+    table = Table(
+        "Betti numbers of a very large batch, in one call.", "widths", "networks", "total s", "peak GB"
+    )
+    for name in options.rows([FIRST_CALL]):
+        table.row(name, *isolated(_many, name))
