@@ -36,6 +36,7 @@ BOX_COUNTS = {
 }
 UNBOUNDED = ("2-128-128-128-128-1", "3-32-32-32-1", "4-16-16-16-1")
 DEGENERATE = {"3-32-32-32-1": ("Flax init", "25% zero biases", "70% pruned"), "4-16-16-16-1": ("Flax init",)}
+REPEATS = 7
 SMALL, SMALL_REPEATS = "2-15-15-1", 50
 SCALE = ("4-28-28-28-1", "4-50-50-50-1")
 FLOOR_TILE = 2048
@@ -77,7 +78,7 @@ def _measure(name: str, domain: jaxpoly.Box | None, kind: str, repeats: int) -> 
 
 @cache
 def measure(name: str, domain: jaxpoly.Box | None, kind: str = "generic") -> Run:
-    repeats = SMALL_REPEATS if name == SMALL else 1 if name in SCALE else 3
+    repeats = SMALL_REPEATS if name == SMALL else 1 if name in SCALE else REPEATS
     return isolated(_measure, name, domain, kind, repeats)
 
 
@@ -159,7 +160,7 @@ def degenerate(options: Options) -> None:
 
 
 def _measure_kinds(name: str, domain: jaxpoly.Box | None) -> list[Run]:
-    return [_measure(name, domain, kind, repeats=3) for kind in DEGENERATE[name]]
+    return [_measure(name, domain, kind, REPEATS) for kind in DEGENERATE[name]]
 
 
 def small(options: Options) -> None:

@@ -211,7 +211,11 @@ def _representatives(cells: _Perturbed) -> Int[np.ndarray, " cells"]:
     first = np.arange(len(cells.member))
     if len(rows := np.flatnonzero(cells.irregular)):
         positive, zero = cells.positive.take(rows, 0), cells.zero.take(rows, 0)
-        first[rows] = rows[distinct(np.hstack([positive & ~zero, zero]), cells.member[rows])]
+        labels, member = np.hstack([positive & ~zero, zero]), cells.member[rows]
+        # Where many planes meet in a point, long runs of rows are equal. Only their heads need sorting.
+        heads = np.concatenate([[True], member[1:] != member[:-1]])
+        heads[np.flatnonzero(labels[1:] != labels[:-1]) // labels.shape[1] + 1] = True
+        first[rows] = rows[heads][distinct(labels[heads], member[heads])][np.cumsum(heads) - 1]
     return first
 
 
