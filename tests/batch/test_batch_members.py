@@ -43,6 +43,7 @@ def test_a_stack_with_degenerate_members(keywords):
     assert_equals_alone(jaxpoly.complexes_of(stack, **keywords), members, **keywords)
 
 
+@pytest.mark.slow
 def test_a_list_of_mixed_architectures():
     members = [as_params(make(WIDTHS, 1)) for make in (networks.normal, networks.classifier, networks.leaky)]
     members += [networks.normal((1, 8, 1)), networks.normal(WIDTHS, 2)]

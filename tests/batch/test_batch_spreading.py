@@ -8,8 +8,11 @@ import sys
 from pathlib import Path
 
 import networks
+import pytest
 
 import jaxpoly
+
+pytestmark = pytest.mark.slow
 
 SUMMARISE = """
 import json, networks, jaxpoly

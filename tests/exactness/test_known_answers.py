@@ -13,6 +13,8 @@ import pytest
 from exactness.compare import complex_of
 from reference import Reference
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 SMALL = [name for name, case in CASES.items() if sum(case.get("f_vector", [])) < 1500]

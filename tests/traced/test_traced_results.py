@@ -144,6 +144,7 @@ def test_a_denormal_is_flagged_unless_the_device_keeps_it(dtype, small, is_exact
         assert not is_exact or jax.jit(carriers.widened)(numbers)[0] == float(numbers[0]) != 0
 
 
+@pytest.mark.slow
 def test_classifiers_under_nested_vmaps():
     """Four logits can tie at one vertex, and matches between the losers make vertices that do not count."""
     box, size = jaxpoly.Box([-3, -2, -3], 3), 400
@@ -162,6 +163,7 @@ def test_classifiers_under_nested_vmaps():
     assert most_ties == 4
 
 
+@pytest.mark.slow
 def test_a_narrow_first_layer_leaves_cells_but_no_vertex():
     layers = networks.normal((3, 1, 6, 1), 1)
     padded, cx = jaxpoly.complex_of(layers, size=1), jaxpoly.complex_of(layers)
