@@ -1,5 +1,8 @@
 """The errors that the library raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class JaxpolyError(Exception):
     """The base of every error that jaxpoly raises on purpose."""
@@ -11,3 +14,12 @@ class InputError(JaxpolyError, ValueError):
 
 class TooLargeError(JaxpolyError):
     """The result would pass `max_vertices`, or the memory at hand."""
+
+
+@contextmanager
+def named(index: int) -> Iterator[None]:
+    """Says which network of a batch an error is about."""
+    try:
+        yield
+    except JaxpolyError as error:
+        raise type(error)(f"Network {index}: {error}") from error

@@ -11,10 +11,10 @@ from jaxtyping import Bool, Int
 
 from jaxpoly import _memory
 from jaxpoly._complex import hosts
-from jaxpoly._complex.chunks import ON_BOUNDARY, Chunk, Job, jobs, named
+from jaxpoly._complex.chunks import ON_BOUNDARY, Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.request import Request
-from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._errors import InputError, JaxpolyError, named
 from jaxpoly._extraction.problem import select
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads

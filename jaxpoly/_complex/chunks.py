@@ -1,14 +1,13 @@
 """Sends the networks of a stack through the kernel a chunk at a time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._complex.request import Request
-from jaxpoly._errors import JaxpolyError
+from jaxpoly._errors import named
 from jaxpoly._extraction import limits
 from jaxpoly._extraction.device import Tally
 from jaxpoly._extraction.driver import run
@@ -99,11 +98,3 @@ def jobs(
         width = limits.batch_width(request.pose(select(layers, rows[0])), len(rows))
         for part in np.split(rows, range(max(width, 1), len(rows), max(width, 1))):
             yield Job(request, members[part], layers, part, width)
-
-
-@contextmanager
-def named(index: int) -> Iterator[None]:
-    try:
-        yield
-    except JaxpolyError as error:
-        raise type(error)(f"Network {index}: {error}") from error

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._errors import InputError, named
 from jaxpoly._network.arrays import is_array, is_traced
 from jaxpoly._network.layer import Layer
 from jaxpoly._network.leaves import is_pair
@@ -60,10 +60,8 @@ def _is_stacked_layer(node: Mapping) -> bool:
 def _gather(members: Iterable[Any], slope: float | None) -> list[Stack]:
     groups: dict[tuple, list[tuple[int, list[Layer]]]] = defaultdict(list)
     for index, member in enumerate(members):
-        try:
+        with named(index):
             layers = _require_concrete(read_layers(member, slope))
-        except JaxpolyError as error:
-            raise type(error)(f"Network {index}: {error}") from error
         groups[tuple((*layer.kernel.shape, layer.neurons) for layer in layers)].append((index, layers))
     return [_stack(group) for group in groups.values()]
 
