@@ -10,11 +10,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from jaxpoly._cli import report
-from jaxpoly._cli.formats import latest_step, read_checkpoint
-from jaxpoly._cli.weights import network_in
 from jaxpoly._complex import Complex, complex_of
 from jaxpoly._complex.files import replacing
 from jaxpoly._errors import InputError, JaxpolyError
+from jaxpoly._network import Network
+from jaxpoly._readers.files.formats import latest_step, read_checkpoint
+from jaxpoly._readers.files.weights import layers_in
 
 # The suffixes and the numbers of inputs that each result allows.
 _FILES = {
@@ -26,13 +27,14 @@ _FILES = {
 
 def analyze(options: Namespace) -> None:
     source = latest_step(options.model)
-    network = network_in(
+    layers = layers_in(
         read_checkpoint(source),
         key=options.key,
         layout=options.layout,
         order=options.order,
         negative_slope=options.negative_slope,
     )
+    network = Network(layers)
     _check_files(options, network.widths[0])
     if options.level and options.output is None and network.widths[-1] > 1:
         raise InputError(f"--level needs one output, but there are {network.widths[-1]}. Give --output too.")

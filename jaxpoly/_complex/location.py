@@ -8,7 +8,7 @@ from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._extraction.columns import pack
 from jaxpoly._extraction.problem import Problem
-from jaxpoly._network.arrays import as_numpy
+from jaxpoly._layers.arrays import as_numpy
 from jaxpoly._topology import Cells, Index
 
 _BLOCK = 2**18  # signs at once

@@ -13,8 +13,8 @@ from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.pruning import boundary_skeleton
 from jaxpoly._extraction.single import extract
 from jaxpoly._extraction.skeleton import Skeleton
+from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Box, Layer, Network, read_layers
-from jaxpoly._network.arrays import is_traced
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""What is analysed: networks, with a reader for each kind of model, and boxes."""
+"""What is analysed: networks and boxes."""
 
+from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.layer import Layer
 from jaxpoly._network.box import Box
-from jaxpoly._network.frame import Frame
-from jaxpoly._network.layer import Layer
 from jaxpoly._network.network import Network, read_layers
 from jaxpoly._network.slices import slice_through
 from jaxpoly._network.stacks import read_stacks

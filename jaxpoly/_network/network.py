@@ -8,10 +8,11 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy, is_traced, read_weights, require_finite
-from jaxpoly._network.frame import Frame
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.params import read_params, read_slope, require_slope
+from jaxpoly._layers.arrays import as_numpy, is_traced, read_weights, require_finite
+from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.builder import read_function
+from jaxpoly._readers.params import read_params, read_slope, require_slope
 
 
 class Network:
@@ -48,8 +49,6 @@ class Network:
         The network takes that input flattened, and gives the output flattened. Each kink is a neuron.
         Any other operation is refused by name, and the result is checked against `f` itself.
         """
-        from jaxpoly._network.tracing import read_function
-
         if not callable(f):
             raise InputError(
                 f"from_function needs a function, but got a {type(f).__name__}. Use from_params."

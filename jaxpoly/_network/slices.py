@@ -3,12 +3,13 @@
 from typing import Any
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.frame import Frame, frame_through
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.models import as_model
+from jaxpoly._layers.frame import Frame, frame_through
+from jaxpoly._layers.layer import Layer
 from jaxpoly._network.network import Network, read_layers
-from jaxpoly._network.params import read_slope, require_slope
-from jaxpoly._network.torch_modules import is_torch_module
+from jaxpoly._readers.builder import read_function
+from jaxpoly._readers.jax_models import as_jax_model
+from jaxpoly._readers.params import read_slope, require_slope
+from jaxpoly._readers.torch_modules import is_torch_module
 
 
 def slice_through(model: Any, points: Any, *, negative_slope: float | None = None) -> Network:
@@ -21,11 +22,9 @@ def slice_through(model: Any, points: Any, *, negative_slope: float | None = Non
     frame = frame_through(points)
     if isinstance(model, Network) or is_torch_module(model):
         layers = _restrict(read_layers(model), frame)
-    elif parts := as_model(model):
+    elif parts := as_jax_model(model):
         layers = parts.sliced(frame)
     elif callable(model):
-        from jaxpoly._network.tracing import read_function
-
         layers = read_function(model, frame.origin.shape, frame)
     else:
         layers = _restrict(read_layers(model, negative_slope), frame)

@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._errors import InputError, named
-from jaxpoly._network.arrays import is_array, is_traced
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.leaves import is_pair
-from jaxpoly._network.models import as_model
+from jaxpoly._layers.arrays import is_array, is_traced
+from jaxpoly._layers.layer import Layer
 from jaxpoly._network.network import read_layers
-from jaxpoly._network.params import read_slope
+from jaxpoly._readers.jax_models import as_jax_model
+from jaxpoly._readers.params import read_slope
+from jaxpoly._readers.trees.leaves import is_pair
 
 Stack = tuple[Int[np.ndarray, " members"], list[Layer]]
 
@@ -26,7 +26,7 @@ def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]
     slope = read_slope(negative_slope)
     if not _is_stack(params):
         return _gather(params, slope)
-    if (model := as_model(params, stacked=True)) and not model.is_plain():
+    if (model := as_jax_model(params, stacked=True)) and not model.is_plain():
         return _gather(model.members(), slope)
     layers = _require_concrete(read_layers(params, slope, stacked=True))
     return [(np.arange(count), layers)] if (count := len(layers[0].kernel)) else []

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy
+from jaxpoly._layers.arrays import as_numpy
 from jaxpoly.plot import _style
 
 if TYPE_CHECKING:

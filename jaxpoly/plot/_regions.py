@@ -13,8 +13,8 @@ from scipy import sparse
 from jaxpoly._complex import Complex
 from jaxpoly._errors import InputError
 from jaxpoly._extraction.problem import is_index
+from jaxpoly._layers.arrays import as_numpy
 from jaxpoly._network import Box
-from jaxpoly._network.arrays import as_numpy
 from jaxpoly.plot import _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
 

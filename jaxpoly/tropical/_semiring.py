@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy
+from jaxpoly._layers.arrays import as_numpy
 
 Array = jax.Array | np.ndarray
 Axis = int | tuple[int, ...] | None

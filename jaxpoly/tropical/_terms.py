@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy
+from jaxpoly._layers.arrays import as_numpy
 from jaxpoly.tropical._points import Points, read_numbers, require_finite
 
 Array = jax.Array | np.ndarray

@@ -15,7 +15,7 @@ import pytest
 import safetensors.flax
 from flax import nnx, serialization, traverse_util
 from flax.training import checkpoints
-from models.model_zoo import (
+from readers.model_zoo import (
     MLP,
     Compact,
     NnxMLP,

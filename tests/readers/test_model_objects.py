@@ -10,7 +10,7 @@ import optax
 import pytest
 from flax import nnx
 from flax.training.train_state import TrainState
-from model_zoo import (
+from readers.model_zoo import (
     KEY,
     MLP,
     Compact,

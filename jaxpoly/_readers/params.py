@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy, is_traced
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.models import Model, as_model
-from jaxpoly._network.torch_modules import is_torch_module, read_torch_module
-from jaxpoly._network.trees import read_tree
+from jaxpoly._layers.arrays import as_numpy, is_traced
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.jax_models import JaxModel, as_jax_model
+from jaxpoly._readers.torch_modules import is_torch_module, read_torch_module
+from jaxpoly._readers.trees.chain import read_tree
 
 
 def read_params(
@@ -35,7 +35,7 @@ def _read_own_function(params: Any, stacked: bool) -> list[Layer] | None:
         if stacked:
             raise InputError("Got one PyTorch module, not a stack. Use complex_of, or put it in a list.")
         return read_torch_module(params)
-    if model := params if isinstance(params, Model) else as_model(params, stacked=stacked):
+    if model := params if isinstance(params, JaxModel) else as_jax_model(params, stacked=stacked):
         return model.layers()
     if callable(params):
         raise InputError(

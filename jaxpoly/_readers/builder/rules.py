@@ -13,10 +13,10 @@ import numpy as np
 from jaxtyping import Int
 from scipy import sparse
 
-from jaxpoly._network.tracing import affine, operators, pointwise
-from jaxpoly._network.tracing.affine import Affine
-from jaxpoly._network.tracing.pointwise import NotPiecewiseLinearError, Value, as_affine
-from jaxpoly._network.tracing.program import Operation, Slot
+from jaxpoly._readers.builder import affine, operators, pointwise
+from jaxpoly._readers.builder.affine import Affine
+from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine
+from jaxpoly._readers.builder.program import Operation, Slot
 
 Rule = Callable[..., Value | list[Value]]
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import read_weights
-from jaxpoly._network.layer import Layer
+from jaxpoly._layers.arrays import read_weights
+from jaxpoly._layers.layer import Layer
 
 _QUERIES = {"__get__", "__len__", "dim", "size", "numel", "is_floating_point", "is_contiguous"}
 _RESHAPES = {"flatten", "view", "reshape", "squeeze", "unsqueeze", "contiguous", "clone", "detach"}

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy
+from jaxpoly._layers.arrays import as_numpy
 
 # Directions shorter than this, relative to the points' size, are float32 rounding and not data.
 _FLAT = 4 * float(np.finfo(np.float32).eps)

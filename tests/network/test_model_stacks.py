@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
-from model_zoo import (
+from readers.model_zoo import (
     KEY,
     MLP,
     Compact,

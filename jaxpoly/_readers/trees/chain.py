@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import as_numpy, is_array
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.leaves import Path, named_leaves
-from jaxpoly._network.order import (
+from jaxpoly._layers.arrays import as_numpy, is_array
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.trees.leaves import Path, named_leaves
+from jaxpoly._readers.trees.order import (
     AmbiguousOrderError,
     Link,
     find_order,
@@ -20,11 +20,11 @@ from jaxpoly._network.order import (
     numbered_orders,
     require_chain,
 )
-from jaxpoly._network.recipe import Step, assemble
+from jaxpoly._readers.trees.sources import LayerSource, copy_layers
 
 Shape = tuple[int, ...]
 # "by-name" lets a library's convention settle what the shapes leave open, and "by-shape" does not.
-Layout = Literal["in-out", "out-in", "by-name", "by-shape"]
+KernelAxes = Literal["in-out", "out-in", "by-name", "by-shape"]
 
 # Any other suffix may be a factor of a weight, as PyTorch's 'weight_g' and 'weight_mask' are.
 _PLACE = r"\d+|(?:in|input|hidden|out|output)_?\d*"
@@ -54,7 +54,7 @@ def read_tree(
     *,
     stacked: bool = False,
     order: tuple[str, ...] | None = None,
-    layout: Layout = "by-name",
+    layout: KernelAxes = "by-name",
 ) -> list[Layer]:
     """The tree's layers from input to output. Any leaf that is not a dense layer's is refused."""
     named = named_leaves(tree)
@@ -67,7 +67,7 @@ def read_tree(
         )
     leaves = [leaf if is_array(leaf) else _as_array(path, leaf) for path, leaf in named]
     outline = tuple((path, tuple(leaf.shape)) for (path, _), leaf in zip(named, leaves, strict=True))
-    return assemble(_recipe(outline, slope, stacked, order, layout), leaves, stacked=stacked)
+    return copy_layers(_find_sources(outline, slope, stacked, order, layout), leaves, stacked=stacked)
 
 
 def _as_array(path: Path, leaf: Any) -> np.ndarray:
@@ -77,23 +77,25 @@ def _as_array(path: Path, leaf: Any) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _recipe(
+def _find_sources(
     outline: tuple[tuple[Path, Shape], ...],
     slope: float,
     stacked: bool,
     order: tuple[str, ...] | None,
-    layout: Layout,
-) -> tuple[Step, ...]:
+    layout: KernelAxes,
+) -> tuple[LayerSource, ...]:
     layers = _group(outline)
     _check_ranks(layers, stacked)
     transposed = _is_transposed(layers, order, layout)
     chain = _chain(layers, order, transposed)
-    steps = []
+    sources = []
     for i, link in enumerate(chain, 1):
         kernel, bias = layers[link.name]
         slopes = np.full(link.outputs if i < len(chain) else 0, slope)
-        steps.append(Step(link.name, kernel.position, bias.position if bias else None, transposed, slopes))
-    return tuple(steps)
+        sources.append(
+            LayerSource(link.name, kernel.position, bias.position if bias else None, transposed, slopes)
+        )
+    return tuple(sources)
 
 
 def _group(outline: Sequence[tuple[Path, Shape]]) -> dict[str, _Dense]:
@@ -138,7 +140,7 @@ def _check_ranks(layers: dict[str, _Dense], stacked: bool) -> None:
             raise InputError(f"{found}. Every layer needs at least one input and one output.")
 
 
-def _is_transposed(layers: dict[str, _Dense], order: tuple[str, ...] | None, layout: Layout) -> bool:
+def _is_transposed(layers: dict[str, _Dense], order: tuple[str, ...] | None, layout: KernelAxes) -> bool:
     """Whether kernels are stored as (outputs, inputs). If neither way fits, the one to complain about."""
     words = {layer.kernel.word for layer in layers.values()}
     if layout in ("in-out", "out-in") or (words == {"kernel"} and layout == "by-name"):

@@ -1,7 +1,7 @@
 """Every kind of model and layer is read as the function that its own library computes."""
 
 import pytest
-from model_zoo import MODELS, assert_close, assert_regions_agree, points
+from readers.model_zoo import MODELS, assert_close, assert_regions_agree, points
 
 import jaxpoly
 

@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._network import Network
-from jaxpoly._network.leaves import Path, named_leaves
-from jaxpoly._network.order import AmbiguousOrderError
-from jaxpoly._network.params import read_slope
-from jaxpoly._network.trees import AmbiguousLayoutError, Layout, read_tree
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.params import read_slope
+from jaxpoly._readers.trees.chain import AmbiguousLayoutError, KernelAxes, read_tree
+from jaxpoly._readers.trees.leaves import Path, named_leaves
+from jaxpoly._readers.trees.order import AmbiguousOrderError
 
 _POSITION = re.compile(r"(?:params/)*(?:arr_)?(\d+(?:/\d+)*)")
 
 
-def network_in(
+def layers_in(
     checkpoint: Any,
     *,
     key: str | None,
-    layout: Layout | None,
+    layout: KernelAxes | None,
     order: Sequence[str] | None,
     negative_slope: float | None,
-) -> Network:
+) -> list[Layer]:
     tree = _part(_nested(checkpoint), key)
     slope = read_slope(negative_slope) or 0.0
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:
-        return Network(read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape"))
+        return read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape")
     except AmbiguousLayoutError:
         raise InputError(
             "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "

@@ -9,14 +9,14 @@ from jaxtyping import Float
 from scipy import sparse
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.frame import Frame
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.tracing import affine, rules
-from jaxpoly._network.tracing.affine import Affine, Draft
-from jaxpoly._network.tracing.layers import finish
-from jaxpoly._network.tracing.nnx_modules import keeping_modules, on_a_copy
-from jaxpoly._network.tracing.pointwise import Bent, NotPiecewiseLinearError, as_affine
-from jaxpoly._network.tracing.program import Operation, Program, Slot, trace
+from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.builder import affine, rules
+from jaxpoly._readers.builder.affine import Affine, Draft
+from jaxpoly._readers.builder.layers import finish
+from jaxpoly._readers.builder.nnx_modules import keeping_modules, on_a_copy
+from jaxpoly._readers.builder.pointwise import Bent, NotPiecewiseLinearError, as_affine
+from jaxpoly._readers.builder.program import Operation, Program, Slot, trace
 
 _MAX_ELEMENTS = 2**22
 _REMEDY = (

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from jaxpoly._network.tracing.affine import require_room
+from jaxpoly._readers.builder.affine import require_room
 
 Shape = tuple[int, ...]
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from model_zoo import KEY, MLP, Compact, assert_close, forward, pairs, points, variables_of
+from readers.model_zoo import KEY, MLP, Compact, assert_close, forward, pairs, points, variables_of
 
 from jaxpoly import InputError, Network, TooLargeError
 

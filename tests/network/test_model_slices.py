@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from model_zoo import (
+from readers.model_zoo import (
     MLP,
     Compact,
     assert_close,

@@ -11,20 +11,19 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import product
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import is_array, is_traced, require_finite
-from jaxpoly._network.frame import Frame
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.recipe import Step, assemble
-
-if TYPE_CHECKING:
-    from jaxpoly._network.tracing import Program
+from jaxpoly._layers.arrays import is_array, is_traced, require_finite
+from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers import builder
+from jaxpoly._readers.builder import Program
+from jaxpoly._readers.trees.sources import LayerSource, copy_layers
 
 _EVAL_FLAGS: tuple[dict[str, bool], ...] = (
     {},
@@ -64,36 +63,34 @@ class _Architecture(NamedTuple):
 
 @dataclass
 class _Reading:
-    program: "Program"
+    program: Program
     names: list[str]
-    recipe: list[Step] | None
+    sources: list[LayerSource] | None
     checked: bool = False
 
 
-class Model(NamedTuple):
+class JaxModel(NamedTuple):
     architecture: _Architecture
     arrays: list[Any]
     stacked: bool
 
     def is_plain(self) -> bool:
-        return _reading(self.architecture, None).recipe is not None
+        return _reading(self.architecture, None).sources is not None
 
-    def members(self) -> Iterator["Model"]:
+    def members(self) -> Iterator["JaxModel"]:
         arrays = [_on_host(array) for array in self.arrays]
-        return (Model(self.architecture, [a[i] for a in arrays], False) for i in range(len(arrays[0])))
+        return (JaxModel(self.architecture, [a[i] for a in arrays], False) for i in range(len(arrays[0])))
 
     def layers(self) -> list[Layer]:
         reading = _reading(self.architecture, None)
-        if reading.recipe is not None:
-            return assemble(reading.recipe, self.arrays, stacked=self.stacked)
+        if reading.sources is not None:
+            return copy_layers(reading.sources, self.arrays, stacked=self.stacked)
         return self._read(reading, None)
 
     def sliced(self, frame: Frame) -> list[Layer]:
         return self._read(_reading(self.architecture, frame.origin.shape), frame)
 
     def _read(self, reading: _Reading, frame: Frame | None) -> list[Layer]:
-        from jaxpoly._network import tracing
-
         if self.stacked or any(map(is_traced, self.arrays)):
             raise InputError(
                 "This model is more than a chain of dense layers, so it can be read only with concrete "
@@ -103,14 +100,14 @@ class Model(NamedTuple):
         for i in used:
             if jnp.issubdtype(self.arrays[i].dtype, jnp.floating):
                 require_finite(np.asarray(self.arrays[i]), f"The leaf '{reading.names[i]}'")
-        layers = tracing.read_program(reading.program, self.arrays, frame)
+        layers = builder.read_program(reading.program, self.arrays, frame)
         if not reading.checked:
-            tracing.check_reading(reading.program, self.arrays, layers, frame)
+            builder.check_reading(reading.program, self.arrays, layers, frame)
             reading.checked = True
         return layers
 
 
-def as_model(value: Any, *, stacked: bool = False) -> Model | None:
+def as_jax_model(value: Any, *, stacked: bool = False) -> JaxModel | None:
     """Split an object that shows its function. None for anything else, such as a bare tree."""
     apply_fn, tree = _split(value)
     if tree is None:
@@ -125,7 +122,7 @@ def as_model(value: Any, *, stacked: bool = False) -> Model | None:
             "For one network, use complex_of or put it in a list."
         )
     specs = tuple(_Spec(leaf.shape[stacked:], leaf.dtype) if is_array(leaf) else leaf for leaf in leaves)
-    return Model(_Architecture(apply_fn, treedef, specs), arrays, stacked)
+    return JaxModel(_Architecture(apply_fn, treedef, specs), arrays, stacked)
 
 
 def _split(value: Any) -> tuple[Callable[..., Any] | None, Any]:
@@ -180,7 +177,7 @@ def _cached_reading(architecture: _Architecture, shape: tuple[int, ...] | None) 
     if shape is not None:
         return _Reading(_trace(architecture, [shape, (prod(shape),)], known=True), list(arrays), None)
     program = _trace(architecture, _input_shapes(arrays), known=False)
-    return _Reading(program, list(arrays), _find_recipe(program, list(arrays)))
+    return _Reading(program, list(arrays), _find_sources(program, list(arrays)))
 
 
 def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:
@@ -193,10 +190,8 @@ def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:
     return [(width,) for width in sorted(widths - {1})] + ([(1,), ()] if 1 in widths else [])
 
 
-def _trace(architecture: _Architecture, shapes: list[tuple[int, ...]], *, known: bool) -> "Program":
+def _trace(architecture: _Architecture, shapes: list[tuple[int, ...]], *, known: bool) -> Program:
     """The first way to call the model that works. Unless its input shape is known, that must show it."""
-    from jaxpoly._network import tracing
-
     specs = [jax.ShapeDtypeStruct(*spec) for spec in architecture.arrays().values()]
     ways = [_call_module] if architecture.apply_fn is None else _APPLY_CONVENTIONS
     cause = "" if shapes else "it has no dense layer that shows its input's shape"
@@ -204,7 +199,7 @@ def _trace(architecture: _Architecture, shapes: list[tuple[int, ...]], *, known:
         is_open = False
         for shape in dict.fromkeys(shapes):
             try:
-                program = tracing.trace(partial(_call, architecture, way, flags), specs, shape)
+                program = builder.trace(partial(_call, architecture, way, flags), specs, shape)
             except InputError as error:
                 if error.__cause__ is None:
                     raise
@@ -234,30 +229,26 @@ _APPLY_CONVENTIONS: list[Callable] = [
 ]
 
 
-def _shows_width(program: "Program", specs: list[jax.ShapeDtypeStruct]) -> bool:
+def _shows_width(program: Program, specs: list[jax.ShapeDtypeStruct]) -> bool:
     """A model that picks coordinates out of any vector does not show how many inputs it has."""
-    from jaxpoly._network import tracing
-
     try:
-        wider = tracing.trace(program.function, specs, (program.input.size + 1,))
+        wider = builder.trace(program.function, specs, (program.input.size + 1,))
     except InputError:
         return True
     # A model of one input may take a longer vector for a batch.
     return program.input.size == 1 and wider.output.size == 2 * program.output.size
 
 
-def _used(program: "Program") -> set[int]:
+def _used(program: Program) -> set[int]:
     read = {slot for operation in program.operations for slot in operation.inputs}
     return {i for i, slot in enumerate(program.weights) if slot in read}
 
 
-def _find_recipe(program: "Program", names: list[str]) -> list[Step] | None:
+def _find_sources(program: Program, names: list[str]) -> list[LayerSource] | None:
     """Read the program with marked weights, and see whether exactly those come out as its layers."""
-    from jaxpoly._network import tracing
-
     used = _used(program)
     floats = all(jnp.issubdtype(program.weights[i].dtype, jnp.floating) for i in used)
-    if not floats or not tracing.only_moves_weights(program):
+    if not floats or not builder.only_moves_weights(program):
         return None
     # These survive a cast to bfloat16, and are not 0 or 1, which arithmetic could pass over unseen.
     rng = np.random.default_rng(0)
@@ -266,15 +257,19 @@ def _find_recipe(program: "Program", names: list[str]) -> list[Step] | None:
         for i in sorted(used)
     }
     with contextlib.suppress(InputError):
-        layers = tracing.read_program(program, [marks.get(i) for i in range(len(names))])
-        steps = [step for layer in layers if (step := _find_step(layer, marks, names))]
+        layers = builder.read_program(program, [marks.get(i) for i in range(len(names))])
+        sources = [source for layer in layers if (source := _find_source(layer, marks, names))]
         is_chain = all(layer.neurons == layer.units for layer in layers[:-1])
-        if is_chain and len(steps) == len(layers) and used <= {i for s in steps for i in (s.kernel, s.bias)}:
-            return steps
+        if (
+            is_chain
+            and len(sources) == len(layers)
+            and used <= {i for s in sources for i in (s.kernel, s.bias)}
+        ):
+            return sources
     return None
 
 
-def _find_step(layer: Layer, marks: dict[int, np.ndarray], names: list[str]) -> Step | None:
+def _find_source(layer: Layer, marks: dict[int, np.ndarray], names: list[str]) -> LayerSource | None:
     kernels = [(i, False) for i, mark in marks.items() if np.array_equal(mark, layer.kernel)] or [
         (i, True) for i, mark in marks.items() if np.array_equal(mark.T, layer.kernel)
     ]
@@ -282,7 +277,9 @@ def _find_step(layer: Layer, marks: dict[int, np.ndarray], names: list[str]) -> 
     if len(kernels) != 1 or len(biases) != layer.bias.any():
         return None
     (kernel, transposed), bias = kernels[0], biases[0] if biases else None
-    return Step(names[kernel].rpartition("/")[0] or names[kernel], kernel, bias, transposed, layer.slopes)
+    return LayerSource(
+        names[kernel].rpartition("/")[0] or names[kernel], kernel, bias, transposed, layer.slopes
+    )
 
 
 def _on_host(array: Any) -> Any:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.layer import Layer
-from jaxpoly._network.tracing.affine import MAX_WEIGHTS, Affine, Units, require_room, selection, widened
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.builder.affine import MAX_WEIGHTS, Affine, Units, require_room, selection, widened
 
 
 def finish(output: Affine) -> list[Layer]:

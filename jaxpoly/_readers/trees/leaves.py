@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._network.arrays import is_array
+from jaxpoly._layers.arrays import is_array
 
 Path = tuple[str, ...]
 

@@ -15,7 +15,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxpoly._errors import InputError, JaxpolyError
-from jaxpoly._network.arrays import is_traced
+from jaxpoly._layers.arrays import is_traced
 
 Function = Callable[[Sequence[Any], Any], Any]
 

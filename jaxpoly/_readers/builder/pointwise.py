@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpoly._network.tracing import curve
-from jaxpoly._network.tracing.affine import Affine, at_one_depth, neurons, selection
-from jaxpoly._network.tracing.curve import Curve
+from jaxpoly._readers.builder import curve
+from jaxpoly._readers.builder.affine import Affine, at_one_depth, neurons, selection
+from jaxpoly._readers.builder.curve import Curve
 
 # Two spellings of one affine map may differ by the rounding of a few float64 operations.
 _ROUNDING = 64 * np.finfo(np.float64).eps

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx, traverse_util
-from model_zoo import (
+from readers.model_zoo import (
     KEY,
     MLP,
     WIDTHS,
