@@ -15,8 +15,9 @@ from jaxpoly._complex import (
     load,
     sign_product,
 )
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError, JaxpolyError, TooLargeError
-from jaxpoly._network import Box, Network, slice_through
+from jaxpoly._network import Network, slice_through
 from jaxpoly._traced import PaddedComplex, Status
 
 __all__ = [

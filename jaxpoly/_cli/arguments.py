@@ -7,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._network import Box
 
 _NUMERIC_FLAGS = ("--box", "--level", "--negative-slope", "--output")
 

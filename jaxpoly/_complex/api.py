@@ -8,8 +8,8 @@ from jaxpoly._complex.batch import Batch
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.subcomplex import Subcomplex
-from jaxpoly._extraction.problem import Output
-from jaxpoly._network import Box
+from jaxpoly._domain import Box
+from jaxpoly._problem.problem import Output
 from jaxpoly._traced import PaddedComplex, padded_complex
 
 

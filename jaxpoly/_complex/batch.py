@@ -15,10 +15,10 @@ from jaxpoly._complex.chunks import ON_BOUNDARY, Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.request import Request
 from jaxpoly._errors import InputError, JaxpolyError, named
-from jaxpoly._extraction.problem import select
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._network import Layer, Network, read_stacks
+from jaxpoly._problem.problem import select
 
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
 # networks again for anything else.

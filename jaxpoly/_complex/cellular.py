@@ -11,9 +11,10 @@ from scipy import sparse
 
 from jaxpoly import _geometry
 from jaxpoly._complex.signs import read_dimension
-from jaxpoly._extraction.columns import unpack
-from jaxpoly._extraction.skeleton import Skeleton
-from jaxpoly._network import Box, Network
+from jaxpoly._domain import Box
+from jaxpoly._network import Network
+from jaxpoly._problem.columns import unpack
+from jaxpoly._problem.skeleton import Skeleton
 from jaxpoly._topology import Cells, Coarsening
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)

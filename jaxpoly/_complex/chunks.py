@@ -9,13 +9,13 @@ from jaxtyping import Int
 from jaxpoly._complex.request import Request
 from jaxpoly._errors import named
 from jaxpoly._extraction import limits
-from jaxpoly._extraction.device import Tally
 from jaxpoly._extraction.driver import run
-from jaxpoly._extraction.problem import needs_axes, read_domain, select
-from jaxpoly._extraction.referee import Referee
-from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
+from jaxpoly._problem.exact_signs import ExactSigns
+from jaxpoly._problem.problem import needs_axes, read_domain, select
+from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._problem.tally import Tally
 from jaxpoly._topology import betti_numbers, components
 
 ON_BOUNDARY = ("betti", "compactified", "components")
@@ -68,7 +68,9 @@ class Job:
     def _together(self) -> list[Chunk]:
         problem = self.request.pose(select(self.layers, np.resize(self.rows, self.width)))
         plan, tally = limits.batch_plan(problem.columns), Tally()
-        attempt = run(plan, problem.weights(), problem.seeds, lambda member: Referee(problem[member]), tally)
+        attempt = run(
+            plan, problem.weights(), problem.seeds, lambda member: ExactSigns(problem[member]), tally
+        )
         counts = np.array([len(member.basis) for member in attempt.members[: len(self.rows)]])
         done = np.flatnonzero(counts)
         if len(done) < 7 / 8 * len(counts):

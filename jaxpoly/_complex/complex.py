@@ -8,17 +8,18 @@ import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
+from jaxpoly._arguments import is_index
 from jaxpoly._complex import degeneracy, storage
 from jaxpoly._complex.cellular import Cellular, packed
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.signs import SignComplex
 from jaxpoly._complex.subcomplex import Subcomplex
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.device import Stats
-from jaxpoly._extraction.problem import is_index
-from jaxpoly._extraction.skeleton import Skeleton
-from jaxpoly._network import Box, Network
+from jaxpoly._network import Network
+from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._problem.tally import Stats
 from jaxpoly._topology import Index, Selector
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._extraction.columns import Columns, unpack
+from jaxpoly._problem.columns import Columns, unpack
 from jaxpoly._topology import Cells, Coarsening
 
 

@@ -10,12 +10,6 @@ from typing import BinaryIO
 from jaxpoly._errors import InputError
 
 
-def read_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
-    return Path(path).expanduser()
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream whose bytes take the file's place once they are all on disk."""

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork
-from jaxpoly._extraction.columns import pack
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._layers.arrays import as_numpy
+from jaxpoly._problem.columns import pack
+from jaxpoly._problem.problem import Problem
 from jaxpoly._topology import Cells, Index
 
 _BLOCK = 2**18  # signs at once

@@ -9,11 +9,11 @@ from jaxtyping import Float, Int, Int8
 from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry
+from jaxpoly._arguments import is_index
 from jaxpoly._complex.cellular import Cellular, frozen, packed
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.problem import is_index
-from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import WORD
+from jaxpoly._problem.skeleton import Skeleton
 from jaxpoly._topology import Index
 
 

@@ -6,15 +6,16 @@ from typing import Any
 
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.subcomplex import Subcomplex
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 from jaxpoly._extraction.limits import Limit
-from jaxpoly._extraction.problem import Output, Problem, fold, needs_axes, pose, read_domain, read_level
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.pruning import boundary_skeleton
 from jaxpoly._extraction.single import extract
-from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._layers.arrays import is_traced
-from jaxpoly._network import Box, Layer, Network, read_layers
+from jaxpoly._network import Layer, Network, read_layers
+from jaxpoly._problem.problem import Output, Problem, fold, needs_axes, pose, read_domain, read_level
+from jaxpoly._problem.skeleton import Skeleton
 
 
 @dataclass(frozen=True)

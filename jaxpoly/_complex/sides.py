@@ -6,12 +6,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from jaxpoly._exact import signs_of
-from jaxpoly._extraction.columns import Columns, Words, pack, unpack
-from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import Vertices
+from jaxpoly._problem.columns import Columns, Words, pack, unpack
+from jaxpoly._problem.exact_signs import ExactSigns
 
 
-class Sides(Referee):
+class Sides(ExactSigns):
     """It needs no cell but the face itself, so it serves a boundary that was found alone."""
 
     def normals(self, corners: Vertices) -> Shaped[np.ndarray, "faces d"]:

@@ -7,8 +7,8 @@ from jaxtyping import Bool, Int8
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.problem import is_index
 
 
 def sign_product(a: ArrayLike, b: ArrayLike) -> Int8[np.ndarray, "*cells N"]:

@@ -9,14 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpoly._complex.files import read_path, replacing
+from jaxpoly._arguments import read_path
+from jaxpoly._complex.files import replacing
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.columns import pack, unpack
-from jaxpoly._extraction.device import Tally
-from jaxpoly._extraction.problem import pose, read_domain
-from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import Vertices
-from jaxpoly._network import Box, Frame, Layer, Network
+from jaxpoly._network import Frame, Layer, Network
+from jaxpoly._problem.columns import pack, unpack
+from jaxpoly._problem.problem import pose, read_domain
+from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._problem.tally import Tally
 
 FORMAT, VERSION = "jaxpoly complex", 1
 _BLOCK = 2**22  # signs at once

@@ -7,12 +7,14 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxpoly import _geometry
+from jaxpoly._arguments import read_path
 from jaxpoly._complex.cellular import Cellular
-from jaxpoly._complex.files import read_path, replacing
+from jaxpoly._complex.files import replacing
 from jaxpoly._complex.sides import Sides, outcome
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.skeleton import Skeleton, take
-from jaxpoly._network import Box, Network
+from jaxpoly._network import Network
+from jaxpoly._problem.skeleton import Skeleton, take
 from jaxpoly._topology import Selector, betti_numbers, components
 
 

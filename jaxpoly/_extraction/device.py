@@ -4,48 +4,31 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, pairwise
 from math import prod
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Int8, UInt32
 
 from jaxpoly import _memory
 from jaxpoly._kernel import (
-    WORD,
     Cursor,
     Plan,
     Selection,
     Store,
     advance,
     empty_store,
-    sign_matrix,
     store_shapes,
 )
+from jaxpoly._problem.tally import Tally
 
 _SPARE_BYTES = 3 * 2**28  # of buffers kept between calls, since fresh memory is slow to touch
 _Key = tuple[Plan, tuple[int, ...], tuple[Any, ...]]  # with the batch shape and the devices
 _spare: list[tuple[_Key, Store]] = []
 _lock = Lock()
-
-
-class Stats(NamedTuple):
-    """What a result has cost so far."""
-
-    launches: int  # compiled programs run
-    synchronisations: int  # waits of the host for the device
-
-
-@dataclass
-class Tally:
-    launches: int = 0
-    synchronisations: int = 0
 
 
 @contextmanager
@@ -206,32 +189,3 @@ def _options(rows: int, where: Any) -> dict[str, Any]:
         if jax.__version_info__ < (0, 11):  # its older emitters compile twice as fast
             options["xla_cpu_use_fusion_emitters"] = False
     return options
-
-
-def unpack_signs(
-    positive: UInt32[np.ndarray, "cells words"],
-    zero: UInt32[np.ndarray, "cells words"],
-    spans: tuple[range, ...],
-    expected: float,
-    tally: Tally,
-) -> Int8[np.ndarray, "cells N"]:
-    """The signs at these spans of bits. Blocks have one size, so that one program serves any count."""
-    (count, words), columns = zero.shape, sum(map(len, spans))
-    _memory.require(count * columns, f"The signs of {count:,} cells")
-    signs = np.empty((count, columns), np.int8)
-    block = int(max(min(expected, (2**22 if on_cpu() else 2**26) // (WORD * words)), 256))
-
-    def launch(start: int) -> jax.Array:
-        parts = [part[start : start + block] for part in (positive, zero)]
-        if (rows := len(parts[0])) < block:
-            parts = [np.concatenate([part, np.zeros((block - rows, words), np.uint32)]) for part in parts]
-        return sign_matrix(*parts, spans)
-
-    with eagerly():
-        # Each block is launched before the last is copied, so that the two overlap.
-        blocks = (launch(start) for start in range(0, count, block))
-        for start, (matrix, _) in zip(range(0, count, block), pairwise(chain(blocks, [None])), strict=True):
-            signs[start : start + block] = np.asarray(matrix)[: count - start]
-            tally.launches += 1
-            tally.synchronisations += 1
-    return signs

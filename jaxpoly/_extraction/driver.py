@@ -9,12 +9,13 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._extraction import device, limits
-from jaxpoly._extraction.device import Tally, Workspace
+from jaxpoly._extraction.device import Workspace
 from jaxpoly._kernel import Cursor, Plan, Selection, Vertices, Weights, first_vertices
+from jaxpoly._problem.tally import Tally
 
 
 class Judge(Protocol):
-    """A `Referee`, or whatever stands in for one."""
+    """A `ExactSigns`, or whatever stands in for one."""
 
     @property
     def exact_signs(self) -> int: ...

@@ -6,9 +6,9 @@ from math import comb
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import frame
 from jaxpoly._network import Layer
+from jaxpoly._problem.problem import Problem
 
 FLOATS_AT_ONCE = 2**20
 Boxes = Float[np.ndarray, "boxes 2 d"]

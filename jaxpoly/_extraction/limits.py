@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from jaxpoly import _memory
+from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._extraction import device
-from jaxpoly._extraction.columns import Columns
 from jaxpoly._extraction.estimates import few_vertices
-from jaxpoly._extraction.problem import Problem, is_index
 from jaxpoly._kernel import MAX_CAPACITY, Cursor, Layout, Plan
+from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.problem import Problem
 
 # Each rung is a compiled program, so there are few.
 LADDER = (

@@ -16,15 +16,15 @@ from jaxtyping import Bool, Float, Int
 from jaxpoly import _memory
 from jaxpoly._errors import TooLargeError
 from jaxpoly._exact import preactivations
-from jaxpoly._extraction.device import Tally
 from jaxpoly._extraction.estimates import FLOATS_AT_ONCE, Boxes, crossings, typical_vertices
 from jaxpoly._extraction.limits import Limit
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._extraction.single import extract
-from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._kernel import MAX_CAPACITY, Vertices
 from jaxpoly._network import Network
+from jaxpoly._problem.problem import Problem
+from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._problem.tally import Tally
 
 # Work is counted in vertices. These figures steer the speed, and never the result.
 _WORTH_HALVING = 1500

@@ -12,11 +12,11 @@ from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._exact import preactivations
 from jaxpoly._extraction import limits
-from jaxpoly._extraction.columns import Columns, Words
-from jaxpoly._extraction.problem import Problem
-from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import WORD, Layout, Vertices
 from jaxpoly._network import Layer
+from jaxpoly._problem.columns import Columns, Words
+from jaxpoly._problem.exact_signs import ExactSigns
+from jaxpoly._problem.problem import Problem
 
 _LEAST_GAIN = 3  # in arithmetic, for a program of its own to be worth compiling
 _BLOCK = 2**13  # vertices at once
@@ -42,7 +42,7 @@ class Reduction:
         return _moved(vertices, self._bent_bits, self.problem.columns.bits, blank, blank)
 
     def judge(self) -> "_Judge":
-        return _Judge(self, Referee(self.whole))
+        return _Judge(self, ExactSigns(self.whole))
 
     @property
     def _bent_bits(self) -> Int[np.ndarray, " bent"]:
@@ -52,7 +52,7 @@ class Reduction:
 @dataclass(frozen=True)
 class _Judge:
     reduction: Reduction
-    referee: Referee
+    referee: ExactSigns
 
     @property
     def exact_signs(self) -> int:

@@ -14,15 +14,15 @@ import numpy as np
 
 from jaxpoly._errors import JaxpolyError
 from jaxpoly._extraction import device, limits
-from jaxpoly._extraction.device import Tally
 from jaxpoly._extraction.driver import Attempt, Judge, run
 from jaxpoly._extraction.estimates import halving_neuron
 from jaxpoly._extraction.limits import Limit
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._extraction.reduction import Reduction, reduce
-from jaxpoly._extraction.referee import Referee
-from jaxpoly._extraction.skeleton import Skeleton
 from jaxpoly._kernel import WORD, Plan, Vertices, Weights
+from jaxpoly._problem.exact_signs import ExactSigns
+from jaxpoly._problem.problem import Problem
+from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._problem.tally import Tally
 
 _SALTS = 8  # a run meets a collision with a chance of about 1 in 10^9 for each vertex
 
@@ -41,7 +41,7 @@ def extract(
     plan, salt, tally = limit.start(working, streams, expected), 0, Tally()
 
     def judge_of(_: int) -> Judge:
-        return Referee(problem) if reduction is None else reduction.judge()
+        return ExactSigns(problem) if reduction is None else reduction.judge()
 
     while salt < _SALTS:
         attempts = _side_by_side(plan, weights, working, judge_of, tally, salt, show)

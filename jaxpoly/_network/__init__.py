@@ -2,9 +2,8 @@
 
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
-from jaxpoly._network.box import Box
 from jaxpoly._network.network import Network, read_layers
 from jaxpoly._network.slices import slice_through
 from jaxpoly._network.stacks import read_stacks
 
-__all__ = ["Box", "Frame", "Layer", "Network", "read_layers", "read_stacks", "slice_through"]
+__all__ = ["Frame", "Layer", "Network", "read_layers", "read_stacks", "slice_through"]

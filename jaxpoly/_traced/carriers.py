@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, UInt32
 
-from jaxpoly._extraction.problem import Output, Problem, fold, pose
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer
+from jaxpoly._problem.problem import Output, Problem, fold, pose
 
 _TINY = 2.0**-960  # no difference of two larger numbers is a denormal
 

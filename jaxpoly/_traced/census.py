@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt32
 
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import Vertices
+from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.stars import stars_of
 
 _ROUNDING = 2.0**-47  # far above the relative error of a height's two sums, of at most 11 terms each

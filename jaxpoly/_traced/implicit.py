@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxpoly._extraction.columns import unpack
-from jaxpoly._extraction.problem import Problem
+from jaxpoly._problem.columns import unpack
+from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.search import Rows
 

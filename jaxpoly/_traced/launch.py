@@ -15,7 +15,6 @@ from jaxtyping import Bool, Int
 from jaxpoly import _memory
 from jaxpoly._errors import JaxpolyError, TooLargeError
 from jaxpoly._extraction import device, limits
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import (
     MAX_CAPACITY,
     Cursor,
@@ -27,6 +26,7 @@ from jaxpoly._kernel import (
     empty_store,
     first_vertices,
 )
+from jaxpoly._problem.problem import Problem
 
 _SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
 _NO_BUDGET = 2**30

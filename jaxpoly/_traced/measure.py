@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._extraction.problem import Problem
+from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.carriers import Model
 from jaxpoly._traced.implicit import by_tile, corners_of
 from jaxpoly._traced.search import Rows

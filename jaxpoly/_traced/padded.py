@@ -10,11 +10,13 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, Int8
 
+from jaxpoly._arguments import is_index
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._extraction.limits import Limit
-from jaxpoly._extraction.problem import Output, fold, is_index, read_domain, read_level
 from jaxpoly._layers.arrays import is_traced
-from jaxpoly._network import Box, Layer, read_layers
+from jaxpoly._network import Layer, read_layers
+from jaxpoly._problem.problem import Output, fold, read_domain, read_level
 from jaxpoly._traced import implicit, measure
 from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
 from jaxpoly._traced.sealed import sealed

@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Int8, UInt32
 
-from jaxpoly._extraction.columns import Columns
-from jaxpoly._extraction.problem import Problem, pose
 from jaxpoly._kernel import WORD, Vertices, choose_seeds, sign_matrix
 from jaxpoly._network import Layer
+from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.problem import Problem, pose
 from jaxpoly._traced import census
 from jaxpoly._traced.carriers import Bits, Screened, widened
 from jaxpoly._traced.launch import Outcome, launch

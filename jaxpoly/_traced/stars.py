@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, UInt32
 
-from jaxpoly._extraction.columns import Columns, unpack
-from jaxpoly._extraction.tournament import tournament
 from jaxpoly._kernel import WORD
+from jaxpoly._problem.columns import Columns, unpack
+from jaxpoly._problem.tournament import tournament
 
 
 class Stars(NamedTuple):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxpoly._complex import Complex, Subcomplex
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._network import Box
 from jaxpoly.plot import _shapes, _style, _view
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from jaxtyping import Float, Int8
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from jaxpoly._arguments import is_index
 from jaxpoly._complex import Complex
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.problem import is_index
 from jaxpoly._layers.arrays import as_numpy
-from jaxpoly._network import Box
 from jaxpoly.plot import _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
 

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._network import Box
 from jaxpoly.plot._style import check_axes, label_inputs, new_axes
 
 Corners = Float[np.ndarray, "2 d"]

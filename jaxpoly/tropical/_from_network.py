@@ -12,8 +12,9 @@ from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from jaxpoly._complex import Complex, Subcomplex
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._network import Box, Network, read_layers
+from jaxpoly._network import Network, read_layers
 from jaxpoly.tropical._algebra import Polynomial, Rational
 from jaxpoly.tropical._bounds import Bound, most_regions
 from jaxpoly.tropical._map import RationalMap

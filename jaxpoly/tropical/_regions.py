@@ -10,7 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxpoly import _memory
 from jaxpoly._complex import Complex, complex_of
-from jaxpoly._network import Box, Layer, Network
+from jaxpoly._domain import Box
+from jaxpoly._network import Layer, Network
 from jaxpoly._topology import Index
 from jaxpoly._topology.keys import group, row_keys
 from jaxpoly.tropical._pullback import pack, refine

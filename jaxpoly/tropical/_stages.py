@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.problem import is_index
 from jaxpoly._network import Layer, Network
 from jaxpoly.tropical._points import read_numbers
 from jaxpoly.tropical._terms import Array, is_traced, read_inputs

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._network import Box
 from jaxpoly.plot import _shapes, _style, _view
 from jaxpoly.plot._view import Corners
 from jaxpoly.tropical import _format

@@ -15,7 +15,7 @@ from same import assert_identical
 import jaxpoly
 from jaxpoly import _kernel
 from jaxpoly._extraction import device, limits
-from jaxpoly._extraction.problem import pose
+from jaxpoly._problem.problem import pose
 
 BOX = jaxpoly.Box(-1, 1)
 
@@ -53,7 +53,7 @@ def test_three_programs_whatever_the_depth_and_none_for_new_weights(compilations
         with compilations() as first:
             cx = jaxpoly.complex_of(networks.normal(widths))
             assert len(cx.signs) == len(cx.vertices)
-        assert len(first) == 3
+        assert len(first) == 2
         with compilations() as later:
             for make in (networks.normal, networks.zero_bias, networks.integer):
                 for domain in (None, BOX):

@@ -11,9 +11,10 @@ from math import comb
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
-from jaxpoly._extraction.device import Tally, unpack_signs
-from jaxpoly._extraction.tournament import tournament
+from jaxpoly import _memory
 from jaxpoly._kernel import WORD, Layout
+from jaxpoly._problem.tally import Tally
+from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
 
 Words = UInt32[np.ndarray, "cells words"]
@@ -86,7 +87,10 @@ class Columns:
 
     def signs(self, positive: Words, zero: Words, tally: Tally) -> Int8[np.ndarray, "cells N"]:
         """Takes relabelled rows."""
-        return unpack_signs(positive, zero, self.spans, self.guess, tally)
+        _memory.require(len(zero) * len(self.public_bits), f"The signs of {len(zero):,} cells")
+        return unpack(positive & ~zero, self.public_bits).view(np.int8) - unpack(
+            ~positive & ~zero, self.public_bits
+        )
 
     def mask(self, bits: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, " words"]:
         return pack(np.ones((1, len(bits)), bool), bits, self.layout.words)[0]

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpoly._arguments import is_index
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._extraction.columns import Columns
-from jaxpoly._extraction.tournament import tournament
 from jaxpoly._kernel import MAX_DIMENSION, Weights, choose_seeds, prepare
-from jaxpoly._network import Box, Layer
+from jaxpoly._network import Layer
+from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.tournament import tournament
 
 Output = int | tuple[int, int] | None
 _columns = lru_cache(maxsize=256)(Columns)  # they cache what they work out
@@ -44,12 +46,6 @@ class Problem:
 
 def select(layers: Sequence[Layer], members: int | np.ndarray | slice) -> list[Layer]:
     return [Layer(*(part[members] for part in layer)) for layer in layers]
-
-
-def is_index(value: Any, size: float) -> bool:
-    """Whether this is one whole number in range(size), of Python, NumPy or JAX."""
-    whole = isinstance(value, int) or (np.shape(value) == () and np.asarray(value).dtype.kind in "iu")
-    return whole and not isinstance(value, bool) and bool(0 <= value < size)
 
 
 def read_domain(domain: Box | None, layers: Sequence[Layer]) -> Float[np.ndarray, "2 d"] | None:

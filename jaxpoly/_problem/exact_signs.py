@@ -4,12 +4,12 @@ import numpy as np
 from jaxtyping import Float, Shaped
 
 from jaxpoly._exact import ExactNetwork, as_integers, as_point, null_vectors, signs_of
-from jaxpoly._extraction.columns import pack, unpack
-from jaxpoly._extraction.problem import Problem
 from jaxpoly._kernel import COORDINATES, Vertices
+from jaxpoly._problem.columns import pack, unpack
+from jaxpoly._problem.problem import Problem
 
 
-class Referee:
+class ExactSigns:
     """For one network. It starts again from the weights and each vertex's basis, and trusts no float."""
 
     def __init__(self, problem: Problem) -> None:

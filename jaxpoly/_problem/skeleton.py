@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._extraction.columns import Columns
-from jaxpoly._extraction.device import Tally
-from jaxpoly._extraction.problem import Problem
-from jaxpoly._extraction.referee import Referee
 from jaxpoly._kernel import COORDINATES, Vertices
+from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.exact_signs import ExactSigns
+from jaxpoly._problem.problem import Problem
+from jaxpoly._problem.tally import Tally
 from jaxpoly._topology import Coarsening, Lattice, Selector
 
 _ACCURACY = 9.9e-10  # of a point: relative, beyond norm 1
@@ -60,7 +60,7 @@ class Skeleton:
         with np.errstate(all="ignore"):
             norms = np.maximum(np.hypot.reduce(points[rough], 1, initial=0), 1)
             rough = rough[~((errors[rough] / norms <= _ACCURACY) & np.isfinite(norms))]
-        referee = Referee(self.problem)
+        referee = ExactSigns(self.problem)
         for start in range(0, len(rough), _REFINED_AT_ONCE):
             part = rough[start : start + _REFINED_AT_ONCE]
             points[part] = referee.points(take(self.vertices, rows[part]))

@@ -1,0 +1,7 @@
+"""Where a network is analysed: what users pass as `domain=`, and the walls and corners that it has."""
+
+from jaxpoly._domain.box import Box
+from jaxpoly._domain.corners import Corners
+from jaxpoly._domain.domain import MAX_DIMENSION, Domain, read_domain
+
+__all__ = ["MAX_DIMENSION", "Box", "Corners", "Domain", "read_domain"]

@@ -1,0 +1,44 @@
+"""The vertices that a domain has before any neuron cuts it.
+
+A domain is closed by a wall at infinity, so the end of an unbounded edge is a vertex too. A domain that
+holds whole lines has no vertex at all. It gets one two-sided plane, a seed, for each dimension of such lines.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jaxpoly._caches import remembered
+
+
+class Corners(NamedTuple):
+    """The columns are the wall at infinity, then the domain's walls, then the seeds.
+
+    Where more than d walls meet, each is moved outward by an infinitesimal that dwarfs those of the columns
+    before it, which splits the corner into several that lie on exactly d. Seeds are never moved.
+    """
+
+    positive: Bool[np.ndarray, "corners columns"]  # the sign after the move is +
+    zero: Bool[np.ndarray, "corners columns"]  # the true sign is 0
+    basis: Int[np.ndarray, "corners d"]  # the d columns that are zero after the move, in rising order
+
+
+@remembered
+def box_corners(d: int) -> Corners:
+    """Of any bounded box."""
+    is_high = np.arange(2**d)[:, None] >> np.arange(d) & 1
+    walls = np.stack([is_high, 1 - is_high], -1).reshape(2**d, 2 * d)
+    return _simple(np.hstack([np.ones((2**d, 1), int), walls]), d)
+
+
+@remembered
+def space_corners(d: int) -> Corners:
+    """Of R^d: the point where the d seeds meet, then both ends of each line through it."""
+    identity = np.eye(d + 1, dtype=int)
+    return _simple(np.concatenate([identity, -identity[1:]]), d)
+
+
+def _simple(signs: Int[np.ndarray, "corners columns"], d: int) -> Corners:
+    """Corners that lie on exactly d walls, so that nothing need be moved."""
+    return Corners(signs > 0, signs == 0, np.nonzero(signs == 0)[1].reshape(-1, d))
