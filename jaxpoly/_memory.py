@@ -1,10 +1,10 @@
 """How much more memory this process can take before it is killed."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import psutil
 
+from jaxpoly._caches import remembered
 from jaxpoly._errors import TooLargeError
 
 SMALLER = "Restrict it to a smaller domain=Box(...), or to a slice with slice_through."
@@ -48,7 +48,7 @@ def _group_headroom() -> list[int]:
     return left
 
 
-@lru_cache(maxsize=1)
+@remembered
 def _group_folders() -> list[tuple[Path, list[str]]]:
     """This process's control groups and those above them, which is where a cluster sets a job's limit."""
     try:

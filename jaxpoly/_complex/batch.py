@@ -17,6 +17,7 @@ from jaxpoly._complex.request import Request
 from jaxpoly._errors import InputError, JaxpolyError, named
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
+from jaxpoly._lazy import once
 from jaxpoly._network import Layer, Network, read_stacks
 from jaxpoly._problem.problem import select
 
@@ -122,23 +123,25 @@ class Batch(Sequence[Complex]):
             raise
 
     def _summary(self, name: str) -> Int[np.ndarray, "B columns"]:
+        return (self._tables[name] if name in self._tables else self._table(name)).copy()
+
+    @once
+    def _table(self, name: str) -> Int[np.ndarray, "B columns"]:
         def summarised(work: Chunk | Job) -> list[Chunk]:
             chunks = [work] if isinstance(work, Chunk) else work.chunks()
             return [Chunk(chunk.members, None, {name: chunk.summary(name)}) for chunk in chunks]
 
-        if name not in self._tables:
-            dimension = max(layers[0].kernel.shape[1] for _, layers in self._stacks)
-            table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
-            ready = [chunk for chunk in self._chunks if chunk.skeleton is not None or name in chunk.summaries]
-            dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
-            waiting: Iterator[Chunk | Job] = chain(ready, self._jobs(dropped))
-            with Progress(self._progress, "networks", self._share) as bar:
-                for chunks in in_threads(summarised, waiting):
-                    for chunk in chunks:
-                        table[chunk.members, : chunk.summary(name).shape[1]] = chunk.summary(name)
-                        bar.advance(len(chunk.members))
-            self._tables[name] = table
-        return self._tables[name].copy()
+        dimension = max(layers[0].kernel.shape[1] for _, layers in self._stacks)
+        table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
+        ready = [chunk for chunk in self._chunks if chunk.skeleton is not None or name in chunk.summaries]
+        dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
+        waiting: Iterator[Chunk | Job] = chain(ready, self._jobs(dropped))
+        with Progress(self._progress, "networks", self._share) as bar:
+            for chunks in in_threads(summarised, waiting):
+                for chunk in chunks:
+                    table[chunk.members, : chunk.summary(name).shape[1]] = chunk.summary(name)
+                    bar.advance(len(chunk.members))
+        return table
 
     def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
         """This host's share of the wanted networks."""

@@ -1,7 +1,6 @@
 """What a complex and its closed subsets have in common: cells, their incidence and their geometry."""
 
 from dataclasses import replace
-from functools import cached_property
 from html import escape
 from typing import NamedTuple, TypeVar
 
@@ -12,6 +11,7 @@ from scipy import sparse
 from jaxpoly import _geometry
 from jaxpoly._complex.signs import read_dimension
 from jaxpoly._domain import Box
+from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
 from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.skeleton import Skeleton
@@ -31,13 +31,15 @@ class Rays(NamedTuple):
 
 
 class Cellular:
-    """Each result is worked out when it is first asked for. Arrays that are kept are read-only."""
+    """Each result is worked out when it is first asked for. Arrays that are kept are read-only.
 
-    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, cells: Coarsening) -> None:
-        self._network, self._domain, self._skeleton, self._cells = network, domain, skeleton, cells
-        self._signs: dict[int, np.ndarray] = {}
-        self._volumes: dict[int, np.ndarray] = {}
-        self._points: dict[int, np.ndarray] = {}
+    Threads may share one. A pickle or a copy holds the vertices alone, and works the rest out again.
+    """
+
+    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton) -> None:
+        self._network = network
+        self._domain = domain
+        self._skeleton = skeleton
 
     @property
     def network(self) -> Network:
@@ -54,7 +56,7 @@ class Cellular:
         """The dimension d of the input space."""
         return self._skeleton.columns.dimension
 
-    @cached_property
+    @lazy
     def vertices(self) -> Float[np.ndarray, "V d"]:
         """Each is within 1e-9 of the true vertex (relative, beyond norm 1)."""
         return frozen(self._skeleton.points(self._cells.vertex_rows))
@@ -71,12 +73,7 @@ class Cellular:
 
     def cells(self, k: int) -> Int8[np.ndarray, "f_k N"]:
         """The sign sequence of each k-cell. The order is the same on every run."""
-        if (k := read_dimension(k, self.dimension)) not in self._signs:
-            level = self._cells[k]
-            self._signs[k] = frozen(
-                self._skeleton.columns.signs(level.positive, level.zero, self._skeleton.tally)
-            )
-        return self._signs[k]
+        return self._signs(read_dimension(k, self.dimension))
 
     def wall_signs(self, k: int) -> Int8[np.ndarray, "f_k 2*d"]:
         """0 where a k-cell lies in a wall of the box, else 1. Walls go lower, upper for each axis in turn."""
@@ -99,18 +96,11 @@ class Cellular:
 
     def interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
         """A point in the relative interior of each k-cell, as accurate as the vertices are."""
-        if (k := read_dimension(k, self.dimension)) not in self._points:
-            parts = _geometry.interior_points(self._cells.fine, k, self._fine_vertices, self._directions)
-            merge = self._merge(k)
-            self._points[k] = frozen(merge @ parts / merge.sum(1)[:, None])
-        return self._points[k]
+        return self._interior_points(read_dimension(k, self.dimension))
 
     def volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
         """The k-dimensional volume of each k-cell: infinite if it is unbounded, and 1 for a vertex."""
-        if (k := read_dimension(k, self.dimension)) not in self._volumes:
-            parts = _geometry.volumes(self._cells.fine, k, self._fine_vertices)
-            self._volumes[k] = frozen(self._merge(k) @ parts)
-        return self._volumes[k]
+        return self._volumes(read_dimension(k, self.dimension))
 
     def rays(self) -> Rays:
         """The `edges` that are unbounded, with their `origins` and `directions`. A box has none."""
@@ -122,7 +112,7 @@ class Cellular:
         return Rays(edges, origins, self._directions[order])
 
     def __repr__(self) -> str:
-        return f"Cellular({self._title()}, f_vector={self.f_vector})"
+        return f"Cellular({title(self)}, f_vector={self.f_vector})"
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format
@@ -132,12 +122,32 @@ class Cellular:
     def _facts(self) -> dict[str, object]:
         """The rows of a notebook's summary. Showing a large complex must not start minutes of work."""
         size = {"f-vector": self.f_vector} if self._is_small() else {"vertices": f"{len(self._cells[0]):,}"}
-        return {"network": self.network, "domain": self._where(), **size}
+        return {"network": self.network, "domain": _where(self), **size}
 
     def _is_small(self) -> bool:
         return len(self._cells.fine[0]) * 3**self.dimension <= _SUMMARISED
 
-    @cached_property
+    @lazy
+    def _cells(self) -> Coarsening:
+        return self._skeleton.cells()
+
+    @once
+    def _signs(self, k: int) -> Int8[np.ndarray, "f_k N"]:
+        level = self._cells[k]
+        return frozen(self._skeleton.columns.signs(level.positive, level.zero, self._skeleton.tally))
+
+    @once
+    def _interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
+        parts = _geometry.interior_points(self._cells.fine, k, self._fine_vertices, self._directions)
+        merge = self._merge(k)
+        return frozen(merge @ parts / merge.sum(1)[:, None])
+
+    @once
+    def _volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
+        parts = _geometry.volumes(self._cells.fine, k, self._fine_vertices)
+        return frozen(self._merge(k) @ parts)
+
+    @lazy
     def _fine_vertices(self) -> Float[np.ndarray, "fine_vertices d"]:
         """Those of cells too small for the kernel's error bound are solved again, and correctly rounded."""
         rows, found = self._cells.fine.vertex_rows, self._skeleton.vertices
@@ -146,7 +156,7 @@ class Cellular:
         errors[rows[errors[rows] > _SHARPNESS * shortest]] = np.inf
         return replace(self._skeleton, vertices=found._replace(error=errors)).points(rows)
 
-    @cached_property
+    @lazy
     def _directions(self) -> Float[np.ndarray, "fine_rays d"]:
         directions = self._skeleton.points(self._cells.fine.ray_rows)
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)
@@ -161,13 +171,21 @@ class Cellular:
     def _level(self, k: int) -> Cells:
         return self._cells[read_dimension(k, self.dimension)]
 
-    def _title(self) -> str:
-        return f"{self.network!r} on {self._where()}"
 
-    def _where(self) -> str:
-        return (
-            f"R^{self.dimension}" if self.domain is None else f"Box({self.domain.lower}, {self.domain.upper})"
-        )
+def cells_of(cells: Cellular) -> Coarsening:
+    """The packed cells behind the public arrays, for the other modules of this package."""
+    return cells._cells
+
+
+def title(cells: Cellular) -> str:
+    """The network and its domain, as a `repr` gives them."""
+    return f"{cells.network!r} on {_where(cells)}"
+
+
+def _where(cells: Cellular) -> str:
+    return (
+        f"R^{cells.dimension}" if cells.domain is None else f"Box({cells.domain.lower}, {cells.domain.upper})"
+    )
 
 
 def frozen(array: ArrayType) -> ArrayType:

@@ -11,6 +11,7 @@ from jaxpoly._errors import named
 from jaxpoly._extraction import limits
 from jaxpoly._extraction.driver import run
 from jaxpoly._kernel import Vertices
+from jaxpoly._lazy import lazy
 from jaxpoly._network import Layer
 from jaxpoly._problem.exact_signs import ExactSigns
 from jaxpoly._problem.problem import needs_axes, read_domain, select
@@ -31,22 +32,28 @@ class Chunk:
 
     def summary(self, name: str) -> Int[np.ndarray, "members columns"]:
         """Takes "f_vectors" or one of ON_BOUNDARY, which are worked out together from the same cells."""
-        if name not in self.summaries:
-            assert self.skeleton is not None
-            count, columns = len(self.members), self.skeleton.columns
-            if name in ON_BOUNDARY:
-                boundary = self.skeleton.cells(columns.boundary()).fine
-                found = components(boundary, count)
-                betti = betti_numbers(boundary, count, compactified=True)
-                # The point at infinity stands apart from a bounded set.
-                is_bounded, point = not found[:, 1].any(), np.eye(betti.shape[1], dtype=int)[0]
-                plain = betti - point if is_bounded else betti_numbers(boundary, count, compactified=False)
-                self.summaries |= {"components": found, "compactified": betti, "betti": plain}
-            else:
-                cells = self.skeleton.cells()
-                counts = [np.bincount(cells[k].member, minlength=count) for k in range(columns.dimension + 1)]
-                self.summaries[name] = np.stack(counts, 1)
-        return self.summaries[name]
+        if name in self.summaries:
+            return self.summaries[name]
+        return self._on_boundary[name] if name in ON_BOUNDARY else self._f_vectors
+
+    @lazy
+    def _on_boundary(self) -> dict[str, Int[np.ndarray, "members _"]]:
+        assert self.skeleton is not None
+        count = len(self.members)
+        boundary = self.skeleton.cells(self.skeleton.columns.boundary()).fine
+        found = components(boundary, count)
+        betti = betti_numbers(boundary, count, compactified=True)
+        # The point at infinity stands apart from a bounded set.
+        is_bounded, point = not found[:, 1].any(), np.eye(betti.shape[1], dtype=int)[0]
+        plain = betti - point if is_bounded else betti_numbers(boundary, count, compactified=False)
+        return {"components": found, "compactified": betti, "betti": plain}
+
+    @lazy
+    def _f_vectors(self) -> Int[np.ndarray, "members d+1"]:
+        assert self.skeleton is not None
+        cells = self.skeleton.cells()
+        dimensions = range(self.skeleton.columns.dimension + 1)
+        return np.stack([np.bincount(cells[k].member, minlength=len(self.members)) for k in dimensions], 1)
 
 
 @dataclass(frozen=True)

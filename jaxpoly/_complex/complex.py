@@ -1,7 +1,6 @@
 """The polyhedral complex of one network."""
 
 import os
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +8,16 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import is_index
-from jaxpoly._complex import degeneracy, storage
-from jaxpoly._complex.cellular import Cellular, packed
+from jaxpoly._complex import degeneracy, storage, subsets
+from jaxpoly._complex.cellular import Cellular, packed, title
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.signs import SignComplex
-from jaxpoly._complex.subcomplex import Subcomplex
-from jaxpoly._domain import Box
+from jaxpoly._complex.subcomplex import Subcomplex, topology_in_words
 from jaxpoly._errors import InputError
-from jaxpoly._network import Network
-from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._lazy import lazy
 from jaxpoly._problem.tally import Stats
-from jaxpoly._topology import Index, Selector
+from jaxpoly._topology import Index
 
 
 class VertexChanges(NamedTuple):
@@ -31,15 +28,12 @@ class VertexChanges(NamedTuple):
 class Complex(Cellular):
     """The convex cells into which a network's neurons cut its domain. `complex_of` makes one."""
 
-    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton) -> None:
-        super().__init__(network, domain, skeleton, skeleton.cells())
-
-    @cached_property
+    @lazy
     def is_generic(self) -> bool:
         """Whether every k-cell has d - k zeros, walls included. A tie of m logits counts as m - 1."""
         return degeneracy.is_generic(self._cells, self._skeleton.columns)
 
-    @cached_property
+    @lazy
     def degenerate_neurons(self) -> tuple[int, ...]:
         """The sign columns of the neurons that keep the complex from being generic."""
         return () if self.is_generic else degeneracy.degenerate_neurons(self._cells, self._skeleton.columns)
@@ -79,12 +73,12 @@ class Complex(Cellular):
     def sublevel_set(self) -> Subcomplex:
         """Where F <= 0."""
         self._require_one_output("A level set")
-        return self._solid(self._skeleton.columns.sublevel_set(), "sublevel set")
+        return self._subcomplex(subsets.SUBLEVEL)
 
     def superlevel_set(self) -> Subcomplex:
         """Where F >= 0."""
         self._require_one_output("A level set")
-        return self._solid(self._skeleton.columns.superlevel_set(), "superlevel set")
+        return self._subcomplex(subsets.SUPERLEVEL)
 
     def class_region(self, c: int) -> Subcomplex:
         """The closed set where logit c is top."""
@@ -94,7 +88,7 @@ class Complex(Cellular):
             )
         if not is_index(c, classes):
             raise InputError(f"c must be a class from 0 to {classes - 1}, but got {c!r}.")
-        return self._solid(self._skeleton.columns.class_region(int(c)), f"class {c}")
+        return self._subcomplex(subsets.class_name(int(c)))
 
     def vertex_changes(self, earlier: "Complex") -> VertexChanges:
         """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls."""
@@ -116,27 +110,26 @@ class Complex(Cellular):
 
     def __repr__(self) -> str:
         kind = "generic" if self.is_generic else "not generic"
-        return f"Complex({self._title()}, vertices={len(self._cells[0]):_}, {kind})"
+        return f"Complex({title(self)}, vertices={len(self._cells[0]):_}, {kind})"
 
     def _facts(self) -> dict[str, object]:
         facts = super()._facts() | {"generic": "yes" if self.is_generic else "no"}
-        return facts | {"decision boundary": self._boundary._topology()} if self._is_small() else facts
+        return facts | {"decision boundary": topology_in_words(self._boundary)} if self._is_small() else facts
 
-    @cached_property
+    @lazy
     def _boundary(self) -> Subcomplex:
-        selector = self._skeleton.columns.boundary()
-        return Subcomplex(self.network, self.domain, self._skeleton, selector, "decision boundary")
+        return self._subcomplex(subsets.BOUNDARY)
 
-    @cached_property
+    @lazy
     def _regions(self) -> LinearRegions:
         return LinearRegions(self, self._skeleton.without_output(), self.locate)
 
-    @cached_property
+    @lazy
     def _locator(self) -> Locator:
         return Locator(self._skeleton.problem, self._cells[self.dimension])
 
-    def _solid(self, selector: Selector, name: str) -> Subcomplex:
-        return Subcomplex(self.network, self.domain, self._skeleton, selector, name, solid=True)
+    def _subcomplex(self, name: str) -> Subcomplex:
+        return Subcomplex(self.network, self.domain, self._skeleton, name)
 
     def _require_one_output(self, what: str) -> None:
         if (count := self.network.widths[-1]) > 1:

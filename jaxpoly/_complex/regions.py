@@ -1,7 +1,6 @@
 """The regions on which a network is affine."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry
 from jaxpoly._arguments import is_index
-from jaxpoly._complex.cellular import Cellular, frozen, packed
+from jaxpoly._complex.cellular import Cellular, cells_of, frozen, packed, title
 from jaxpoly._errors import InputError
 from jaxpoly._kernel import WORD
+from jaxpoly._lazy import lazy
 from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._topology import Index
+from jaxpoly._topology import Coarsening, Index
 
 
 class Halfspaces(NamedTuple):
@@ -32,11 +32,10 @@ class LinearRegions:
         self, whole: Cellular, skeleton: Skeleton, locate: Callable[[ArrayLike], Int[np.ndarray, "..."]]
     ) -> None:
         self._whole, self._locate, self._skeleton = whole, locate, skeleton
-        self._cells = skeleton.cells()
-        self._complex = Cellular(whole.network, whole.domain, skeleton, self._cells)
+        self._complex = Cellular(whole.network, whole.domain, skeleton)
 
     def __len__(self) -> int:
-        return len(self._cells[self.complex.dimension])
+        return self.complex.f_vector[-1]
 
     @property
     def complex(self) -> Cellular:
@@ -79,18 +78,22 @@ class LinearRegions:
         return np.where(cells < 0, -1, self._of_cells[cells])
 
     def __repr__(self) -> str:
-        return f"LinearRegions({len(self):_} of {self.complex._title()})"
+        return f"LinearRegions({len(self):_} of {title(self.complex)})"
 
-    @cached_property
+    @property
+    def _cells(self) -> Coarsening:
+        return cells_of(self.complex)
+
+    @lazy
     def _maps(self) -> Float[np.ndarray, "R outputs d+1"]:
         return frozen(_geometry.output_maps(self.complex.network.layers, self.signs))
 
-    @cached_property
+    @lazy
     def _of_cells(self) -> Int[np.ndarray, " f_d"]:
         signs = self._whole.cells(self.complex.dimension)[:, : self.signs.shape[1]]
         return Index(packed(self.signs)).find(packed(signs))
 
-    @cached_property
+    @lazy
     def _halfspaces(self) -> Halfspaces:
         d, columns, bounds = self.complex.dimension, self._skeleton.columns, self._skeleton.problem.bounds
         regions, cuts = self._cells[d].owners.astype(np.int64), columns.column_of_bit[self._facet_bits()]

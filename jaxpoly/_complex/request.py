@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.subcomplex import Subcomplex
+from jaxpoly._complex.subsets import BOUNDARY
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 from jaxpoly._extraction.limits import Limit
@@ -65,9 +66,7 @@ class Request:
     def boundary(self, network: Network, progress: bool | None) -> Subcomplex:
         with Progress(progress, "vertices") as bar:
             skeleton = boundary_skeleton(network, self.pose(network.layers), self.limit, bar.show)
-        boundary = Subcomplex(
-            network, self.domain, skeleton, skeleton.columns.boundary(), "decision boundary"
-        )
+        boundary = Subcomplex(network, self.domain, skeleton, BOUNDARY)
         if not self.limit.allows(len(skeleton.vertices.basis)):
             self.limit.check(boundary.f_vector[0])
         return boundary

@@ -8,14 +8,16 @@ from jaxtyping import Bool, Int
 
 from jaxpoly import _geometry
 from jaxpoly._arguments import read_path
-from jaxpoly._complex.cellular import Cellular
+from jaxpoly._complex import subsets
+from jaxpoly._complex.cellular import Cellular, title
 from jaxpoly._complex.files import replacing
 from jaxpoly._complex.sides import Sides, outcome
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
+from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
 from jaxpoly._problem.skeleton import Skeleton, take
-from jaxpoly._topology import Selector, betti_numbers, components
+from jaxpoly._topology import Coarsening, Selector, betti_numbers, components
 
 
 class Components(NamedTuple):
@@ -26,17 +28,10 @@ class Components(NamedTuple):
 class Subcomplex(Cellular):
     """A decision boundary, a level set or a class region. It numbers its own cells."""
 
-    def __init__(
-        self,
-        network: Network,
-        domain: Box | None,
-        skeleton: Skeleton,
-        selector: Selector,
-        name: str,
-        solid: bool = False,
-    ) -> None:
-        super().__init__(network, domain, skeleton, skeleton.cells(selector))
-        self._selector, self._name, self._solid = selector, name, solid
+    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, name: str) -> None:
+        super().__init__(network, domain, skeleton)
+        self._name = name
+        self._solid = name != subsets.BOUNDARY
 
     @property
     def name(self) -> str:
@@ -90,16 +85,19 @@ class Subcomplex(Cellular):
             write(stream, mesh)
 
     def __repr__(self) -> str:
-        return f"Subcomplex({self._name} of {self._title()}, f_vector={self.f_vector})"
+        return f"Subcomplex({self._name} of {title(self)}, f_vector={self.f_vector})"
 
     def _facts(self) -> dict[str, object]:
         facts = {"set": self._name} | super()._facts()
-        return facts | {"topology": self._topology()} if self._is_small() else facts
+        return facts | {"topology": topology_in_words(self)} if self._is_small() else facts
 
-    def _topology(self) -> str:
-        return "Betti numbers {}; components: {} bounded, {} unbounded".format(
-            self.betti(), *self.components()
-        )
+    @property
+    def _selector(self) -> Selector:
+        return subsets.selector_of(self._name, self._skeleton.columns)
+
+    @lazy
+    def _cells(self) -> Coarsening:
+        return self._skeleton.cells(self._selector)
 
     def _is_backward(
         self, faces: Int[np.ndarray, "n d"], cells: Int[np.ndarray, " n"]
@@ -121,3 +119,8 @@ class Subcomplex(Cellular):
             )
 
         return height(normals) < height(-normals)
+
+
+def topology_in_words(subcomplex: Subcomplex) -> str:
+    bounded, unbounded = subcomplex.components()
+    return f"Betti numbers {subcomplex.betti()}; components: {bounded} bounded, {unbounded} unbounded"

@@ -98,6 +98,9 @@ class Network:
             x = layer.activate(x @ layer.kernel + layer.bias)
         return x
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Network, (self.layers, self.frame)  # the constructor makes the copies read-only again
+
     def __repr__(self) -> str:
         notes = ["-".join(map(str, self.widths))]
         slopes = np.unique(np.concatenate([layer.slopes for layer in self.layers]))

@@ -1,11 +1,11 @@
 """Merging the cells that only helper neurons keep apart."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from jaxtyping import Int
 
+from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.lattice import Cells, Lattice, Words
 
@@ -15,8 +15,6 @@ class Coarsening:
 
     def __init__(self, fine: Lattice, relabel: Callable[[Words, Words], tuple[Words, Words]] | None) -> None:
         self.fine, self._relabel = fine, relabel
-        self._cells: dict[int, tuple[Cells, np.ndarray]] = {}
-        self._labels: dict[int, np.ndarray] = {}
 
     def __getitem__(self, k: int) -> Cells:
         return self.fine[k] if self._relabel is None else self._merged(k)[0]
@@ -25,21 +23,19 @@ class Coarsening:
         """The k-cell that each fine k-cell is part of, or -1 if it is inside a cell of more dimensions."""
         return np.arange(len(self.fine[k])) if self._relabel is None else self._merged(k)[1]
 
-    @cached_property
+    @lazy
     def vertex_rows(self) -> Int[np.ndarray, " vertices"]:
         rows = self.fine.vertex_rows
         return rows if self._relabel is None else rows[self.places(0) >= 0]
 
+    @once
     def _label(self, k: int) -> Words:
         """The positive words, then the zero words."""
         assert self._relabel is not None
-        if k not in self._labels:
-            self._labels[k] = np.hstack(self._relabel(self.fine[k].positive, self.fine[k].zero))
-        return self._labels[k]
+        return np.hstack(self._relabel(self.fine[k].positive, self.fine[k].zero))
 
+    @once
     def _merged(self, k: int) -> tuple[Cells, Int[np.ndarray, " fine_cells"]]:
-        if k in self._cells:
-            return self._cells[k]
         fine, labels = self.fine[k], self._label(k)
         inside = np.zeros(len(fine), bool)
         if k < self.fine.dimension:
@@ -63,5 +59,4 @@ class Coarsening:
         cells = Cells(
             positive, zero, fine.member[parts[first]], unbounded, facets.astype(np.int32), starts, count
         )
-        self._cells[k] = cells, place
-        return self._cells[k]
+        return cells, place

@@ -3,15 +3,15 @@
 Each half multiplies every byte by a random word. docs/exactness.md bounds the chance of a collision.
 """
 
-from functools import cache
-
 import numpy as np
 from jaxtyping import Bool, Int, UInt32, UInt64
+
+from jaxpoly._caches import remembered
 
 Keys = UInt64[np.ndarray, "2 n"]
 
 
-@cache
+@remembered
 def factors(stream: int, count: int) -> UInt64[np.ndarray, "2 count"]:
     return np.random.default_rng(stream).integers(2**64, size=(count, 2), dtype=np.uint64).T.copy()
 

@@ -9,7 +9,6 @@ Rows of words follow the kernel's layout: word 0 holds the walls, and on R^d bit
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from jaxtyping import Bool, Int, UInt32, UInt64
 from scipy import sparse
 
 from jaxpoly import _memory
+from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.keys import bit_keys, distinct, factors, group, member_keys, ranges, row_keys
 
 Words = UInt32[np.ndarray, "cells words"]
@@ -44,7 +44,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.member)
 
-    @cached_property
+    @lazy
     def owners(self) -> Int[np.ndarray, " incidences"]:
         """The cell that each entry of `facets` bounds."""
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
@@ -62,6 +62,14 @@ class _Perturbed(NamedTuple):
     basis: Int[np.ndarray, "cells codimension"]
     member: Int[np.ndarray, " cells"]
     irregular: Bool[np.ndarray, " cells"]  # it has true zeros beside its basis
+
+
+class _Front(NamedTuple):
+    """What the cells of the next dimension are built from."""
+
+    cells: _Perturbed
+    places: Int[np.ndarray, " cells"]  # the true cell that each is, or -1 at infinity
+    keys: UInt64[np.ndarray, "2 cells"] | None  # the vertices' are worked out when they are needed
 
 
 class Lattice:
@@ -88,13 +96,15 @@ class Lattice:
         self.vertex_rows: Int[np.ndarray, " vertices"] = rows if len(chosen) == len(rows) else rows[chosen]
         self._originals = rows[first]
         none = np.zeros(len(chosen) + 1, np.int32)
-        self._cells = [Cells(*_labels(vertices, chosen), np.zeros(len(chosen), bool), none[:0], none, 0)]
-        self._front: tuple[_Perturbed, np.ndarray, np.ndarray | None] = (vertices, index, None)
+        self._vertices = Cells(*_labels(vertices, chosen), np.zeros(len(chosen), bool), none[:0], none, 0)
+        self._first_front = _Front(vertices, index, None)
 
     def __getitem__(self, k: int) -> Cells:
-        while len(self._cells) <= k:
-            self._rise()
-        return self._cells[k]
+        if k == 0:
+            return self._vertices
+        cells = self._rise(k)
+        self._fronts.pop(k - 1, None)  # only now, so that an interrupted step can be taken again
+        return cells
 
     @property
     def ray_rows(self) -> Int[np.ndarray, " unbounded_edges"]:
@@ -102,9 +112,15 @@ class Lattice:
         self[1]
         return self._ray_rows
 
-    def _rise(self) -> None:
-        below, index, keys = self._front
-        k, lower = len(self._cells), self._cells[-1]
+    @lazy
+    def _fronts(self) -> dict[int, _Front]:
+        """By dimension. Each is dropped once the next dimension is built."""
+        return {0: self._first_front}
+
+    @once
+    def _rise(self, k: int) -> Cells:
+        lower = self[k - 1]
+        below, index, keys = self._fronts[k - 1]
         _memory.require(below.basis.size * (100 + 8 * below.zero.shape[1]), f"The cells of dimension {k}")
         cells, keys, facets, starts = self._cofaces(below, _vertex_keys(below) if keys is None else keys)
         chosen, own_index = _number(_representatives(cells), None)
@@ -119,8 +135,8 @@ class Lattice:
             unbounded = np.diff(np.concatenate([[0], np.cumsum(lower.unbounded.take(facets))])[starts]) > 0
         else:
             unbounded = np.zeros(len(chosen), bool)
-        self._cells.append(Cells(*_labels(cells, chosen), unbounded, facets, starts, len(lower)))
-        self._front = (cells, own_index, keys)
+        self._fronts[k] = _Front(cells, own_index, keys)
+        return Cells(*_labels(cells, chosen), unbounded, facets, starts, len(lower))
 
     def _cofaces(
         self, below: _Perturbed, keys: UInt64[np.ndarray, "2 facets"]
