@@ -1,6 +1,7 @@
 """A network with each float read as the rational that it is."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ Decide = Callable[[Int[np.ndarray, " n"], Shaped[np.ndarray, "n d+1"]], Int8[np.
 class _IntegerLayer(NamedTuple):
     matrix: Float[np.ndarray, "primes inputs+1 units"]
     gates: Float[np.ndarray, "primes 2 units"]  # each unit's factor where it is negative, and positive
+    exponent: int  # its pre-activations are the true ones times 2 to this power
 
 
 class ExactNetwork:
@@ -47,6 +49,15 @@ class ExactNetwork:
             for part in np.split(chosen, range(block, len(chosen), block)):
                 rows[part] = residues.integers(self._pull_back(active[cells[part]], depth, neurons[part])).T
         return rows
+
+    def unit_maps(
+        self, active: Bool[np.ndarray, "cells neurons"], depth: int, unit: int
+    ) -> tuple[Shaped[np.ndarray, "cells d+1"], Fraction]:
+        """The affine map of one unit of a layer on each cell, and the factor that makes it the true one."""
+        residues, layers = self._integers
+        neurons = np.full(len(active), self._starts[depth] + unit)
+        maps = residues.integers(self._pull_back(active, depth, neurons)).T
+        return maps, Fraction(2) ** -layers[depth].exponent
 
     def signs_at(
         self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"]
@@ -112,7 +123,7 @@ class ExactNetwork:
         residues, layers = self._integers
         adjoint = layers[depth].matrix[:, :, neurons - self._starts[depth]]
         for below in reversed(range(depth)):
-            matrix, gates = layers[below]
+            matrix, gates, _ = layers[below]
             sides = np.ones((matrix.shape[2], len(neurons)), bool)
             sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
             gated = residues.reduce(
@@ -139,9 +150,11 @@ class ExactNetwork:
                 + len(odd).bit_length()
                 + gate_bits.max()
             )
-            parts.append((matrix, gates))
+            parts.append((matrix, gates, scale + lowest_gate))
         residues = Residues(int(bits), max(layer.units for layer in self._layers) + 1)
-        return residues, [_IntegerLayer(residues.of(*matrix), residues.of(*gates)) for matrix, gates in parts]
+        return residues, [
+            _IntegerLayer(residues.of(*matrix), residues.of(*gates), power) for matrix, gates, power in parts
+        ]
 
 
 def _aligned(

@@ -33,6 +33,17 @@ class ExactSigns:
         """Correctly rounded."""
         return as_point(self._intersect(vertices))
 
+    def values(self, vertices: Vertices, depth: int, unit: int) -> Shaped[np.ndarray, " vertices"]:
+        """One unit of a layer at each vertex, as Fractions. At infinity, a positive multiple of its slope."""
+        active = unpack(vertices.positive, self._problem.columns.bits)
+        maps, factor = self._network.unit_maps(active, depth, unit)
+        # Where the map is constant, only the last homogeneous coordinate matters: 1, or 0 at infinity.
+        points = np.zeros(maps.shape, object)
+        points[:, -1] = self._problem.is_finite(vertices.zero).astype(int)
+        if len(sloped := np.flatnonzero((maps[:, :-1] != 0).any(1))):
+            points[sloped] = self._intersect(Vertices(*(part[sloped] for part in vertices)))
+        return (maps * points).sum(1) * factor / np.maximum(points[:, -1], 1)
+
     def _intersect(self, vertices: Vertices) -> Shaped[np.ndarray, "vertices d+1"]:
         problem, columns = self._problem, self._problem.columns
         d, active = columns.dimension, unpack(vertices.positive, columns.bits)

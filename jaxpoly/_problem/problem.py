@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._arguments import is_index
 from jaxpoly._domain import Box
@@ -38,6 +38,10 @@ class Problem:
     @property
     def batch(self) -> tuple[int, ...]:
         return self.layers[0].bias.shape[:-1]
+
+    def is_finite(self, zero: UInt32[np.ndarray, "cells words"]) -> Bool[np.ndarray, " cells"]:
+        """Which cells with these true zeros are off the wall at infinity."""
+        return (zero[:, 0] & 1 == 0) | (self.bounds is not None)
 
     def __getitem__(self, members: int | np.ndarray) -> "Problem":
         bounds, seeds = (None if part is None else part[members] for part in (self.bounds, self.seeds))
