@@ -52,3 +52,4 @@ class Shelf:
 programs = Shelf(room=24)  # compiled programs, which take up to about 30 MB each
 buffers = Shelf(room=3 * 2**28)  # bytes of the kernel's buffers, since fresh memory is slow to touch
 sizes = Shelf(room=1024)  # how many rows each architecture has needed
+outlines = Shelf(room=2**27)  # bytes of the corners of polyhedra

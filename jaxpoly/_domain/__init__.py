@@ -2,6 +2,7 @@
 
 from jaxpoly._domain.box import Box
 from jaxpoly._domain.corners import Corners
-from jaxpoly._domain.domain import MAX_DIMENSION, Domain, read_domain
+from jaxpoly._domain.domain import Domain, read_domain
+from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron
 
-__all__ = ["MAX_DIMENSION", "Box", "Corners", "Domain", "read_domain"]
+__all__ = ["MAX_DIMENSION", "Box", "Corners", "Domain", "Polyhedron", "read_domain"]

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from jaxpoly._domain.numbers import read_numbers
 from jaxpoly._errors import InputError
 
 Bound = float | tuple[float, ...]
@@ -13,44 +14,61 @@ Bound = float | tuple[float, ...]
 
 @dataclass(frozen=True, init=False)
 class Box:
-    """The closed box `lower <= x <= upper`. Each bound is a scalar, or one number per axis."""
+    """The closed box `lower <= x <= upper`.
+
+    Args:
+        lower: a scalar, or one number per axis. -inf leaves that side open.
+        upper: likewise, with inf. Where it equals `lower`, that input is pinned.
+
+    Raises:
+        InputError: if the box is empty, or a bound is no number.
+    """
 
     lower: Bound
     upper: Bound
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        low, high = _read_bound(lower, "lower"), _read_bound(upper, "upper")
+        low = _read_bound(lower, "lower")
+        high = _read_bound(upper, "upper")
         if low.ndim and high.ndim and len(low) != len(high):
             raise InputError(f"Box got {len(low)} lower and {len(high)} upper bounds. Give one per axis.")
-        if not (low < high).all():
+        is_empty = (low > high) | np.isposinf(low) | np.isneginf(high)
+        if is_empty.any():
+            axis = is_empty.argmax()
+            least, most = (np.broadcast_to(bound, is_empty.shape).flat[axis] for bound in (low, high))
             raise InputError(
-                f"Box needs lower < upper on every axis, but got {low.tolist()} and {high.tolist()}. "
-                "To hold a coordinate fixed, use slice_through."
+                "The box is empty. It needs lower < upper on every axis, or the same finite number twice to "
+                f"pin an input, but got {least} and {most}" + (f" on axis {axis}." if is_empty.ndim else ".")
+            )
+        if (low == high).all():
+            raise InputError(
+                "The box is a single point, since it pins every input. It needs lower < upper on some axis."
             )
         for name, bound in (("lower", low), ("upper", high)):
             object.__setattr__(self, name, tuple(bound.tolist()) if bound.ndim else float(bound))
 
     def bounds(self, dimension: int) -> Float[np.ndarray, "2 d"]:
         """The lower and the upper corner in a space of this dimension."""
-        for bound in (self.lower, self.upper):
-            if isinstance(bound, tuple) and len(bound) != dimension:
-                raise InputError(
-                    f"The box has {len(bound)} axes, but the network has {dimension} inputs. "
-                    "Give one bound per input, or scalars."
-                )
-        return np.stack([np.broadcast_to(bound, dimension) for bound in (self.lower, self.upper)])
+        bounds = bounds_of(self, dimension)
+        if not (np.isfinite(bounds).all() and (bounds[0] < bounds[1]).all()):
+            raise InputError(f"Expected finite bounds with lower < upper on every axis, but got {self}.")
+        return bounds
+
+
+def bounds_of(box: Box, dimension: int) -> Float[np.ndarray, "2 d"]:
+    for bound in (box.lower, box.upper):
+        if isinstance(bound, tuple) and len(bound) != dimension:
+            raise InputError(
+                f"The box has {len(bound)} axes, but the network has {dimension} inputs. "
+                "Give one bound per input, or scalars."
+            )
+    return np.stack([np.broadcast_to(bound, dimension) for bound in (box.lower, box.upper)])
 
 
 def _read_bound(value: ArrayLike, name: str) -> Float[np.ndarray, "*axes"]:
-    expected = f"Box's {name} bound must be a concrete real number, or one per axis"
-    try:
-        if np.iscomplexobj(value):
-            raise TypeError("it is complex")
-        bound = np.array(value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{expected}, but got {value!r}.") from error
+    bound = read_numbers(value, f"Box's {name} bounds")
     if bound.ndim > 1 or bound.size == 0:
-        raise InputError(f"{expected}, but has shape {bound.shape}.")
-    if not np.isfinite(bound).all():
-        raise InputError(f"Box's {name} bound is {value!r}. Give finite bounds, or no domain for all of R^d.")
+        raise InputError(
+            f"Box's {name} bound must be one number, or one per axis, but has shape {bound.shape}."
+        )
     return bound

@@ -15,8 +15,9 @@ from jaxpoly._caches import remembered
 class Corners(NamedTuple):
     """The columns are the wall at infinity, then the domain's walls, then the seeds.
 
-    Where more than d walls meet, each is moved outward by an infinitesimal that dwarfs those of the columns
-    before it, which splits the corner into several that lie on exactly d. Seeds are never moved.
+    Where more than d walls meet, they are moved outward by infinitesimals, each of which dwarfs the last,
+    beginning with the wall at infinity. That splits the corner into several that lie on exactly d, and can
+    take one that is truly at infinity off that wall. Seeds are never moved. An absent wall is always +.
     """
 
     positive: Bool[np.ndarray, "corners columns"]  # the sign after the move is +
