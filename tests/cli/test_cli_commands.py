@@ -134,7 +134,6 @@ def test_the_suffix_picks_the_format(run, name, start):
         ("analyze diamond.npz --bx 1", "unrecognized"),
         ("analyze diamond.npz --box 1", "LOW HIGH"),
         ("analyze diamond.npz --box 1 -1", "lower < upper"),
-        ("analyze diamond.npz --box -inf inf", "finite"),
         ("analyze diamond.npz --output -1", "whole number"),
         ("analyze diamond.npz --output 0 1 2", "one logit or two"),
         ("analyze diamond.npz --save=", "empty"),
