@@ -16,7 +16,11 @@ LIGHT = ["#77AADD", "#EE8866", "#EEDD88", "#FFAABB", "#99DDFF", "#44BB99", "#BBC
 RAMP = "YlGnBu"  # light enough for black lines, but at its very top
 MARKERS = "o^sDvP*X<>"
 DASHES = ("solid", "dashed", "dashdot", "dotted")
-INK, GREY = "#1A1A1A", "#999999"
+INK = "#1A1A1A"
+GREY = "#999999"
+TRUE_TO_SIZE = "true-to-size"  # the id of a line whose width is what its legend explains
+_SAMPLE_WIDTH = 2.0  # the least of a line in a legend, in points
+_SAMPLE_AREA = 36  # and of a marker, in square points
 
 
 def library(name: str) -> Any:
@@ -55,11 +59,21 @@ def label_inputs(ax: Any, dimension: int) -> None:
             ax.locator_params(name, nbins=max(round(5 * share), 2))
 
 
-def show_legend(ax: Any) -> None:
+def show_legend(ax: Any, columns: int = 4) -> None:
     """Under the axes, where it hides nothing, with all that has been labelled so far."""
-    if count := len(ax.get_legend_handles_labels()[0]):
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.6}
-        ax.legend(**place, ncols=min(count, 4), frameon=False, columnspacing=1.2, handlelength=1.5)
+    artists = ax.get_legend_handles_labels()[0]
+    if not artists:
+        return
+    rows = -(-len(artists) // columns)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.6}
+    spacing = {"ncols": -(-len(artists) // rows), "columnspacing": 1.2, "handlelength": 1.5}
+    legend = ax.legend(**place, **spacing, frameon=False)
+    # In a crowded plot, lines and dots are too fine to show their colour. Their samples are not.
+    for artist, sample in zip(artists, legend.legend_handles, strict=False):
+        if isinstance(sample, library("matplotlib.lines").Line2D) and artist.get_gid() != TRUE_TO_SIZE:
+            sample.set_linewidth(max(sample.get_linewidth(), _SAMPLE_WIDTH))
+        elif isinstance(sample, library("matplotlib.collections").PathCollection):
+            sample.set_sizes(np.maximum(sample.get_sizes(), _SAMPLE_AREA))
 
 
 def rgb(colours: Any) -> Float[np.ndarray, "n 3"]:

@@ -50,11 +50,18 @@ def choose(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
         if not isinstance(view, Box):
             raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
         return view.bounds(d)
-    if ax is not None and not any(getattr(ax, f"get_autoscale{name}_on")() for name in "xyz"[:d]):
-        return np.sort([getattr(ax, f"get_{name}lim")() for name in "xyz"[:d]]).T
+    if (shown := fixed_limits(ax, d)) is not None:
+        return shown
     if cx.domain is not None:
         return cx.domain.bounds(d)
-    return _around(np.vstack([_landmarks(cx), _data_corners(ax, d)]))
+    return square_around(np.vstack([_landmarks(cx), _data_corners(ax, d)]))
+
+
+def fixed_limits(ax: Any, d: int) -> Corners | None:
+    """What the axes show, if an earlier plot or the user has set all their limits."""
+    if ax is None or any(getattr(ax, f"get_autoscale{name}_on")() for name in "xyz"[:d]):
+        return None
+    return np.sort([getattr(ax, f"get_{name}lim")() for name in "xyz"[:d]]).T
 
 
 def clip(cx: Drawn, corners: Corners) -> Drawn:
@@ -95,7 +102,7 @@ def _data_corners(ax: Any, d: int) -> Float[np.ndarray, "n d"]:
     return corners[np.isfinite(corners).all(1)]
 
 
-def _around(points: Float[np.ndarray, "n d"]) -> Corners:
+def square_around(points: Float[np.ndarray, "n d"]) -> Corners:
     low, high = points.min(0), points.max(0)
     centre, side = (low + high) / 2, (high - low).max()
     if side <= 1e-9 * np.abs(centre).max():  # one point, as far as the ticks can tell

@@ -1,9 +1,8 @@
 """Tropical polynomials and their quotients. `+` is ⊕, `*` is ⊙, `/` is ⊘, and `**` is the tropical power."""
 
 from fractions import Fraction
-from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,15 +10,24 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
+from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
 from jaxpoly.tropical import _format
+from jaxpoly.tropical._equivalence import Quotient, Source, decide_without_products
 from jaxpoly.tropical._hypersurface import Hypersurface, Subdivision
 from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
-from jaxpoly.tropical._polytope import Polytope
+from jaxpoly.tropical._polytope import Polytope, shape_of
 from jaxpoly.tropical._terms import Array, Terms, is_traced, merged, read_terms
 from jaxpoly.tropical._to_network import network_of
 
 Exact = int | Fraction
+
+
+class _Origin(NamedTuple):
+    """A polynomial is the f, or the g, of this network."""
+
+    source: Source
+    is_numerator: bool
 
 
 @jax.tree_util.register_static
@@ -28,25 +36,31 @@ class Polynomial:
 
     Numbers may be floats, ints or Fractions, and are kept exactly. Terms with equal exponents are merged,
     and those with coefficient -inf dropped. Nothing else is pruned until `essential` is called.
+
+    Args:
+        coefficients: of shape (terms,).
+        exponents: of shape (terms, d), or (terms,) for one variable. They may be negative, or not whole.
+
+    Raises:
+        InputError: if the shapes do not fit, a number is NaN or +inf, or no term is left.
+        TooLargeError: from a product of more than 2,000,000 pairs of terms, and from the methods that need
+            a hull, if it has more than 200,000 facets.
     """
 
     __array_ufunc__ = None
 
     def __init__(self, coefficients: ArrayLike, exponents: ArrayLike) -> None:
         self._terms = read_terms(coefficients, exponents)
-
-    @classmethod
-    def _of(cls, terms: Terms) -> "Polynomial":
-        polynomial = cls.__new__(cls)
-        polynomial._terms = terms
-        return polynomial
+        self._origin: _Origin | None = None
 
     @property
     def coefficients(self) -> Float[np.ndarray, " terms"]:
+        """In float64, of shape (terms,)."""
         return self._terms.rounded[:, -1]
 
     @property
     def exponents(self) -> Float[np.ndarray, "terms d"]:
+        """In float64, of shape (terms, d)."""
         return self._terms.rounded[:, :-1]
 
     @property
@@ -62,14 +76,16 @@ class Polynomial:
         return {row[:-1]: row[-1] for row in self._terms.exact.fractions()}
 
     def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
-        """The values at points of shape (..., d): in NumPy float64, or in JAX when traced."""
+        """The values, of shape (...), at points of shape (..., d): in NumPy float64, or in JAX if traced."""
         return self._terms.maximum(points)
 
     def essential(self) -> "Polynomial":
         """The same function, with only the terms that are the sole maximum somewhere."""
         if self._terms.essential:
             return self
-        return self._of(Terms(self._terms.exact.take(self._lifted._upper_points), essential=True))
+        return polynomial_of(
+            Terms(self._terms.exact.take(shape_of(self._lifted).upper_vertices), essential=True)
+        )
 
     def num_linear_regions(self) -> int:
         """lin(f): the number of essential terms."""
@@ -83,7 +99,7 @@ class Polynomial:
         """P(f): the hull of the points (exponents, coefficient)."""
         return self._lifted
 
-    @cached_property
+    @lazy
     def _lifted(self) -> Polytope:
         return Polytope(self._terms.exact)
 
@@ -96,19 +112,23 @@ class Polynomial:
         return Hypersurface(self.dual_subdivision())
 
     def dilate(self, factor: Any) -> "Polynomial":
-        """The function `self ** factor` for a factor >= 0, with each term raised alone and no cross terms."""
+        """The function `self ** factor` for a factor >= 0, with each term raised alone and no cross terms.
+
+        Raises:
+            InputError: if the factor is not one finite number, or is negative and there are several terms.
+        """
         a = read_scalar(factor, "The factor")
         if a < 0 and len(self) > 1:
             raise InputError(f"dilate needs a factor >= 0, but got {factor}. Use ** for a negative power.")
         rows = self._terms.exact.scale(a)
-        return self._of(Terms(rows, essential=self._terms.essential) if a else merged(rows))
+        return polynomial_of(Terms(rows, essential=self._terms.essential) if a else merged(rows))
 
     def equivalent(self, other: Any) -> bool:
-        """Whether the two are exactly the same function."""
+        """Whether the two are exactly the same function. See `Rational.equivalent`."""
         return Rational(self, 0).equivalent(other)
 
     def to_network(self) -> Network:
-        """A ReLU network with an affine last layer that computes this function."""
+        """A ReLU network with an affine last layer that computes this function. See `Rational.to_network`."""
         return Rational(self, 0).to_network()
 
     def __add__(self, other: Any) -> "Polynomial":
@@ -116,15 +136,17 @@ class Polynomial:
             return self
         if (g := _polynomial(other, self.dimension)) is None:
             return NotImplemented
-        return self._of(merged(union([self._terms.exact, g._terms.exact])))
+        return polynomial_of(merged(union([self._terms.exact, g._terms.exact])))
 
     def __mul__(self, other: Any) -> "Polynomial":
         if (g := _polynomial(other, self.dimension)) is None:
             return NotImplemented
         rows = pairwise_sums(self._terms.exact, g._terms.exact)
         if len(self) == 1 or len(g) == 1:  # a translation, which keeps terms distinct and essential
-            return self._of(Terms(rows, essential=all(len(h) == 1 or h._terms.essential for h in (self, g))))
-        return self._of(merged(rows))
+            return polynomial_of(
+                Terms(rows, essential=all(len(h) == 1 or h._terms.essential for h in (self, g)))
+            )
+        return polynomial_of(merged(rows))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -156,21 +178,23 @@ class Polynomial:
     def __hash__(self) -> int:
         return hash((len(self), self.dimension))
 
-    def _text(self, latex: bool) -> str:
-        if is_traced(self._terms._rounded):
-            return f"({len(self)} traced terms)"
-        return _format.polynomial(self._terms.first(_format.MAX_SHOWN), len(self), latex)
-
     def __repr__(self) -> str:
-        return self._text(latex=False)
+        return text_of(self, latex=False)
 
     def _repr_latex_(self) -> str:
-        return f"${self._text(latex=True)}$"
+        return f"${text_of(self, latex=True)}$"
 
 
 @jax.tree_util.register_static
 class Rational:
-    """The function `numerator ⊘ denominator`. Either may be a number. Arithmetic prunes no terms."""
+    """The function `numerator ⊘ denominator`, which is their difference. Arithmetic prunes no terms.
+
+    Args:
+        numerator, denominator: two Polynomials of the same variables, or one and a number.
+
+    Raises:
+        InputError: if they are anything else.
+    """
 
     __array_ufunc__ = None
 
@@ -191,7 +215,7 @@ class Rational:
         return self.numerator.dimension
 
     def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
-        """The values at points of shape (..., d): in NumPy float64, or in JAX when traced."""
+        """The values, of shape (...), at points of shape (..., d): in NumPy float64, or in JAX if traced."""
         return self.numerator(points) - self.denominator(points)
 
     def essential(self) -> "Rational":
@@ -199,20 +223,45 @@ class Rational:
         return Rational(self.numerator.essential(), self.denominator.essential())
 
     def level_hypersurface(self, level: Any = 0.0) -> Hypersurface:
-        """T(f ⊕ level ⊙ g), which holds the topological boundary of the set where f ⊘ g equals `level`."""
+        """T(f ⊕ level ⊙ g), which holds the topological boundary of the set where f ⊘ g equals `level`.
+
+        Raises:
+            InputError: if `level` is not one finite number.
+            TooLargeError: if the hull of the terms has more than 200,000 facets.
+        """
         return (self.numerator + self.denominator * read_scalar(level, "level")).hypersurface()
 
     def equivalent(self, other: Any) -> bool:
-        """Whether the two are exactly the same function."""
+        """Whether the two are exactly the same function.
+
+        Two results of `rational_of` on the same domain are compared on that domain. All else is compared as
+        f ⊘ g on all of R^d.
+
+        Args:
+            other: a Rational or a Polynomial of the same variables, or a number.
+
+        Raises:
+            InputError: if `other` is anything else.
+            TooLargeError: for two networks, if `complex_of` refuses their difference. For other functions,
+                if they are hard to tell apart and f ⊙ g' has more than 2,000,000 pairs of terms.
+        """
         if (that := _rational(other, self.dimension)) is None:
             raise InputError(
                 f"Expected a Polynomial, a Rational or a number, but got {type(other).__name__}."
             )
-        ratio = (self.essential() / that.essential()).essential()
+        one = self.essential()
+        two = that.essential()
+        if (decided := decide_without_products(_quotient(one), _quotient(two))) is not None:
+            return decided
+        ratio = (one / two).essential()
         return ratio.numerator == ratio.denominator
 
     def to_network(self) -> Network:
-        """A ReLU network with an affine last layer that computes this function, from its float64 terms."""
+        """A ReLU network with an affine last layer that computes this function, from its float64 terms.
+
+        Raises:
+            TooLargeError: if it would have more than 2^27 weights.
+        """
         return network_of([self.numerator._terms.rounded, self.denominator._terms.rounded])
 
     def __add__(self, other: Any) -> "Rational":
@@ -243,7 +292,8 @@ class Rational:
 
     def __pow__(self, exponent: Any) -> "Rational":
         a = read_scalar(exponent, "The power")
-        f, g = self.numerator ** abs(a), self.denominator ** abs(a)
+        f = self.numerator ** abs(a)
+        g = self.denominator ** abs(a)
         return Rational(f, g) if a >= 0 else Rational(g, f)
 
     def __eq__(self, other: object) -> bool:
@@ -255,22 +305,62 @@ class Rational:
     def __hash__(self) -> int:
         return hash((self.numerator, self.denominator))
 
-    def _text(self, latex: bool) -> str:
-        f, g = self.numerator._text(latex), self.denominator._text(latex)
-        return rf"\left({f}\right) \oslash \left({g}\right)" if latex else f"({f}) ⊘ ({g})"
-
     def __repr__(self) -> str:
-        return self._text(latex=False)
+        return text_of(self, latex=False)
 
     def _repr_latex_(self) -> str:
-        return f"${self._text(latex=True)}$"
+        return f"${text_of(self, latex=True)}$"
 
 
 def variables(dimension: int) -> tuple[Polynomial, ...]:
-    """The coordinates of R^d as polynomials, so that 1 ⊕ 3xy can be written `1 + 3 * x * y`."""
+    """The coordinates of R^d as polynomials, so that 1 ⊕ 3xy can be written `1 + 3 * x * y`.
+
+    Raises:
+        InputError: unless `dimension`, which is d, is an int >= 1.
+    """
     if not isinstance(dimension, int | np.integer) or dimension < 1:
         raise InputError(f"variables needs a number of variables >= 1, but got {dimension!r}.")
     return tuple(Polynomial([0], [row]) for row in np.eye(dimension, dtype=int))
+
+
+def polynomial_of(terms: Terms) -> Polynomial:
+    polynomial = Polynomial.__new__(Polynomial)
+    polynomial._terms = terms
+    polynomial._origin = None
+    return polynomial
+
+
+def parts_of_network(source: Source, f: Terms, g: Terms) -> tuple[Polynomial, Polynomial]:
+    """f and g as polynomials that remember their network, so that `equivalent` can compare networks."""
+    numerator = polynomial_of(f)
+    numerator._origin = _Origin(source, is_numerator=True)
+    denominator = polynomial_of(g)
+    denominator._origin = _Origin(source, is_numerator=False)
+    return numerator, denominator
+
+
+def terms_of(polynomial: Polynomial) -> Terms:
+    """For the other modules of this package."""
+    return polynomial._terms
+
+
+def text_of(function: Polynomial | Rational, latex: bool) -> str:
+    if isinstance(function, Rational):
+        f = text_of(function.numerator, latex)
+        g = text_of(function.denominator, latex)
+        return rf"\left({f}\right) \oslash \left({g}\right)" if latex else f"({f}) ⊘ ({g})"
+    if function._terms.is_traced:
+        return f"({len(function)} traced terms)"
+    return _format.polynomial(function._terms.rows_to_print(_format.MAX_SHOWN), len(function), latex)
+
+
+def _quotient(function: Rational) -> Quotient:
+    above = function.numerator._origin
+    below = function.denominator._origin
+    source = None
+    if above and below and above.source is below.source and above.is_numerator and not below.is_numerator:
+        source = above.source
+    return Quotient(function.numerator._terms.exact, function.denominator._terms.exact, source)
 
 
 def _is_number(value: Any) -> bool:
@@ -284,7 +374,7 @@ def _is_minus_infinity(value: Any) -> bool:
 def _polynomial(value: Any, dimension: int) -> Polynomial | None:
     if _is_number(value):
         row = np.array([[*[0] * dimension, read_scalar(value, "A constant")]], dtype=object)
-        return Polynomial._of(Terms(Points.of(row), essential=True))
+        return polynomial_of(Terms(Points.of(row), essential=True))
     if not isinstance(value, Polynomial):
         return None
     if value.dimension != dimension:

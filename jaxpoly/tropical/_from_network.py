@@ -3,25 +3,29 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Shaped
 from numpy.typing import ArrayLike
 
 from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
+from jaxpoly._lazy import lazy
 from jaxpoly._network import Network, read_layers
-from jaxpoly.tropical._algebra import Polynomial, Rational
+from jaxpoly.tropical import _scaling
+from jaxpoly.tropical._algebra import Polynomial, Rational, parts_of_network, polynomial_of, terms_of
+from jaxpoly.tropical._bends import bends_of
 from jaxpoly.tropical._bounds import Bound, most_regions
+from jaxpoly.tropical._equivalence import Source
+from jaxpoly.tropical._hypersurface import Hypersurface, hypersurface_of
 from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points, read_scalar, union
-from jaxpoly.tropical._pullback import terms_of
-from jaxpoly.tropical._regions import Regions, open_components
-from jaxpoly.tropical._stages import Stage, as_network, evaluate, read_floats, read_stages, to_fractions
+from jaxpoly.tropical._pullback import read_off_terms
+from jaxpoly.tropical._regions import Regions, Scope, open_components
+from jaxpoly.tropical._stages import Stage, as_network, evaluate, read_floats, read_stages
 from jaxpoly.tropical._terms import Array, is_traced
 
 
@@ -49,17 +53,6 @@ class ComponentBounds(NamedTuple):
     below: Bound
 
 
-class IntegerScaling(NamedTuple):
-    """A network with integer kernels that computes `scale` times the original."""
-
-    function: Rational | RationalMap  # with integer exponents
-    scale: int  # the product of layer_scales
-    layer_scales: list[int]
-    kernels: list[Shaped[np.ndarray, "inputs units"]]  # Python ints
-    biases: list[Shaped[np.ndarray, " units"]]  # Fractions
-    thresholds: list[Shaped[np.ndarray, " units"]]  # Fractions, or -inf where a unit is not bent
-
-
 class _OfNetwork:
     """What a function can tell of the network that it came from."""
 
@@ -78,15 +71,23 @@ class _OfNetwork:
     @property
     def domain(self) -> Box | None:
         """The box in which the terms were read. Outside it f ⊘ g is not the network."""
-        return self._regions.domain
+        return self._regions.scope.domain
 
-    @cached_property
+    @lazy
     def network(self) -> Network:
         """Exactly the network that was analysed, with its thresholds moved into biases."""
         return as_network(self._own_stages)
 
     def neuron(self, layer: int, index: int) -> Neuron:
-        """The essential terms of F, G and H for one unit. Layers count from 0, and the output's is -1."""
+        """The essential terms of F, G and H for one unit.
+
+        Args:
+            layer: counts from 0, and the output's is -1.
+            index: the unit's place in its layer.
+
+        Raises:
+            InputError: if there is no such unit.
+        """
         layer = _read_index(layer, len(self._stages), "layer")
         *before, stage = self._own_stages[: layer + 1]
         index = _read_index(index, len(stage.bias), f"index in layer {layer}")
@@ -94,7 +95,7 @@ class _OfNetwork:
         stage = self._stages[layer]
         unbent = Stage.affine(stage.kernel, stage.bias)
         return Neuron._make(
-            Polynomial._of(terms_of([*before, last], self._regions.signs, unit, numerator)[0])
+            polynomial_of(read_off_terms([*before, last], self._regions.signs, unit, numerator)[0])
             for last, numerator in ((stage, True), (stage, False), (unbent, True))
         )
 
@@ -117,23 +118,37 @@ class _OfNetwork:
     def _factors(self) -> list[int]:
         return [most_regions(int(stage.bent.sum()), self._regions.dimension) for stage in self._stages]
 
-    def scale_to_integers(self) -> IntegerScaling:
-        """Scale layer l's kernel by the least s_l that makes it integer, and its biases by s_1⋯s_l."""
-        scales, kernels, biases, thresholds, owed = [], [], [], [], 1
-        for stage in self._own_stages:
-            kernel = Points.of(stage.kernel)
-            scales.append(kernel.denominator * owed)
-            kernels.append(kernel.numerators * owed)
-            biases.append(to_fractions(stage.bias) * math.prod(scales))
-            thresholds.append(
-                np.where(stage.bent, to_fractions(stage.thresholds) * math.prod(scales), -np.inf)
+    def scale_to_integers(self, denominator: int | None = None) -> _scaling.IntegerScaling:
+        """Scales layer l's kernel by an s_l that makes it integer, and its biases by s_1⋯s_l.
+
+        Args:
+            denominator: by default nothing is rounded, and s_l is the least that will do. Trained weights
+                then give exponents of dozens of digits. With a denominator q, weights and leaky slopes are
+                first rounded to multiples of 1/q, and the scaled biases and thresholds to integers.
+
+        Returns:
+            The integer `kernels`, their `biases` and `thresholds`, and the `function` with integer exponents.
+            `function / scale` is within `error` of the network on its domain, and no parameter moved by
+            more than `weight_error`.
+
+        Raises:
+            InputError: unless `denominator` is None or an int >= 1 whose integers float64 can hold.
+        """
+        denominator = _scaling.read_denominator(denominator)
+        scaled = _scaling.scale_stages(self._own_stages, denominator)
+        scale = math.prod(stage.scale for stage in scaled)
+        if denominator is None:
+            parts = [part.numerator.dilate(scale) / part.denominator.dilate(scale) for part in self._parts]
+            return _scaling.scaling_of(
+                RationalMap(parts) if isinstance(self, RationalMap) else parts[0], scaled
             )
-            # A leaky slope is a factor of the exponents too, and the next kernel must clear its denominator.
-            owed = Points.of(stage.slopes).denominator
-        scale = math.prod(scales)
-        parts = [part.numerator.dilate(scale) / part.denominator.dilate(scale) for part in self._parts]
-        function = RationalMap(parts) if isinstance(self, RationalMap) else parts[0]
-        return IntegerScaling(function, scale, scales, kernels, biases, thresholds)
+        scope = self._regions.scope
+        rounded = _scaling.as_float_stages(scaled)
+        result = _scaling.scaling_of(_function_of(rounded, scope), scaled)
+        if change := _scaling.largest_change(self._own_stages, scaled):
+            result.weight_error = float(change)
+            result.error = _scaling.largest_difference(self._own_stages, rounded, scale, scope)
+        return result
 
 
 @jax.tree_util.register_static
@@ -141,37 +156,65 @@ class NetworkRational(_OfNetwork, Rational):
     """One output of a network as f ⊘ g, with essential terms only. Made by `rational_of`."""
 
     def __init__(self, stages: Sequence[Stage], regions: Regions, unit: int) -> None:
-        self._stages, self._regions, self._units = stages, regions, [unit]
-        f, self._term_of_f = terms_of(stages, regions.signs, unit, numerator=True)
-        g, self._term_of_g = terms_of(stages, regions.signs, unit, numerator=False)
-        Rational.__init__(self, Polynomial._of(f), Polynomial._of(g))
+        self._stages = stages
+        self._regions = regions
+        self._units = [unit]
+        f, self._term_of_f = read_off_terms(stages, regions.signs, unit, numerator=True)
+        g, self._term_of_g = read_off_terms(stages, regions.signs, unit, numerator=False)
+        Rational.__init__(self, *parts_of_network(Source(self._own_stages, regions.scope), f, g))
 
     @property
     def _parts(self) -> Sequence["NetworkRational"]:
         return [self]
 
     def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
-        """The network's values, computed through its layers: f and g are huge beside their difference."""
+        """The values, of shape (...), at points of shape (..., d).
+
+        They are computed through the layers, since f and g are huge beside their difference.
+        """
         return evaluate(self._own_stages, points)[..., 0][()]
 
+    def hypersurface(self) -> Hypersurface:
+        """Where the network bends: T(f) - T(g), without the facets whose weights cancel exactly.
+
+        A weight is positive where the network is convex, and negative where it is concave. With a domain,
+        the cells end at its walls. In the plane, edges that continue each other are joined. In more
+        dimensions the cells are faces of the linear regions, and directions are always unit vectors.
+        """
+        f, g = self._terms_on_regions(self._regions.linear_order())
+        gradients = Points(np.hstack([f.numerators[:, :-1], g.numerators[:, :-1]]), f.denominator)
+        return hypersurface_of(bends_of(self._regions.linear, gradients))
+
     def decision_boundary(self, level: float = 0.0) -> Subcomplex:
-        """Where the function equals `level`. Plateaus aside, it lies in `level_hypersurface(level)`."""
-        return self._complex_at(level).decision_boundary()
+        """Where the function equals `level`. Plateaus aside, it lies in `level_hypersurface(level)`.
+
+        Raises:
+            InputError: unless `level` is one finite number that float64 holds exactly.
+        """
+        return complex_at(self, level).decision_boundary()
 
     def component_bounds(self, level: float = 0.0) -> ComponentBounds:
-        """How many components the open sets above and below the level have, beside lin(f) and lin(g)."""
-        cx = self._complex_at(level)
-        above, below = open_components(cx, 1), open_components(cx, -1)
+        """How many components the open sets above and below the level have, beside lin(f) and lin(g).
+
+        Raises:
+            InputError: unless `level` is one finite number that float64 holds exactly.
+        """
+        cx = complex_at(self, level)
+        above = open_components(cx, 1)
+        below = open_components(cx, -1)
         return ComponentBounds(Bound(above, len(self.numerator)), Bound(below, len(self.denominator)))
 
-    def _complex_at(self, level: float) -> Complex:
-        """The level is taken off exactly, where `complex_of` would round it into the bias."""
-        return self._regions.complex_of(as_network(self._own_stages, read_level(level)))
-
-    def _affine_maps(self) -> Int[np.ndarray, "regions d+1"]:
+    def _affine_maps(self) -> Shaped[np.ndarray, "regions d+1"]:
         """Exact, up to one common factor."""
-        rows = union([self.numerator._terms.exact, self.denominator._terms.exact]).numerators
-        return rows[self._term_of_f] - rows[len(self.numerator) + self._term_of_g]
+        f, g = self._terms_on_regions(slice(None))
+        return f.numerators - g.numerators
+
+    def _terms_on_regions(self, regions: Any) -> tuple[Points, Points]:
+        """The term of f and that of g on each of these regions, over one denominator."""
+        terms = union([terms_of(self.numerator).exact, terms_of(self.denominator).exact])
+        return terms.take(self._term_of_f[regions]), terms.take(
+            len(self.numerator) + self._term_of_g[regions]
+        )
 
 
 @jax.tree_util.register_static
@@ -179,7 +222,9 @@ class NetworkMap(_OfNetwork, RationalMap):
     """A network with several outputs, each a `NetworkRational`. Made by `rational_of`."""
 
     def __init__(self, stages: Sequence[Stage], regions: Regions) -> None:
-        self._stages, self._regions, self._units = stages, regions, list(range(len(stages[-1].bias)))
+        self._stages = stages
+        self._regions = regions
+        self._units = list(range(len(stages[-1].bias)))
         self._rationals = [NetworkRational(stages, regions, unit) for unit in self._units]
         RationalMap.__init__(self, self._rationals)
 
@@ -200,11 +245,18 @@ def rational_of(
 ) -> Any:
     """A network as a `NetworkRational` f ⊘ g, or as a `NetworkMap` if it has several outputs.
 
-    `thresholds` makes the activation max(z, t). It is one number for all hidden neurons, or a list with an
-    entry per layer, each a number or one per neuron. The output layer's entry may be left out, and -inf
-    leaves a neuron unbent. With a `domain`, only the terms that are the maximum somewhere in it are kept.
-    `output=(i, j)` adds a layer that takes the difference of two logits, so that nothing rounds.
-    `params` and the other keywords are those of `jaxpoly.complex_of`.
+    Args:
+        params: a network, in any form that `jaxpoly.complex_of` takes.
+        domain: keeps only the terms that are the maximum somewhere in it.
+        thresholds: makes the activation max(z, t). It is one number for all hidden neurons, or a list with
+            an entry per layer, each a number or one per neuron. The output layer's entry may be left out,
+            and -inf leaves a neuron unbent.
+        output: a logit j, or a pair (i, j). A pair adds a layer that subtracts, so that nothing rounds.
+        negative_slope, max_vertices, progress: as in `jaxpoly.complex_of`.
+
+    Raises:
+        InputError: for parameters that are traced or are no ReLU network, or a keyword that does not fit.
+        TooLargeError: if `complex_of` refuses the network.
     """
     layers = read_layers(params, negative_slope)
     if is_traced(layers):
@@ -212,9 +264,17 @@ def rational_of(
             "rational_of got traced parameters, but the number of terms depends on their values. "
             "Call it outside jit, vmap and grad. Its result can be evaluated inside them."
         )
-    stages = read_stages(layers, thresholds, output)
-    regions = Regions(stages, domain, max_vertices=max_vertices, progress=progress)
+    return _function_of(read_stages(layers, thresholds, output), Scope(domain, max_vertices, progress))
+
+
+def _function_of(stages: Sequence[Stage], scope: Scope) -> NetworkRational | NetworkMap:
+    regions = Regions(stages, scope)
     return NetworkRational(stages, regions, 0) if len(stages[-1].bias) == 1 else NetworkMap(stages, regions)
+
+
+def complex_at(nu: NetworkRational, level: float) -> Complex:
+    """That of ν - level. The level is taken off exactly, where `complex_of` would round it into the bias."""
+    return nu._regions.scope.complex_of(as_network(nu._own_stages, read_level(level)))
 
 
 def read_level(level: float | Fraction) -> float:

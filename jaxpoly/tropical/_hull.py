@@ -8,35 +8,45 @@ it, and the result only if the facets close up. Rounding can so cause a refusal,
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import combinations
+from math import comb
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxpoly._errors import JaxpolyError, TooLargeError
+from jaxpoly._errors import JaxpolyError
+from jaxpoly._lazy import lazy
 from jaxpoly.tropical._points import Frame, frame_of, quotient
+from jaxpoly.tropical._qhull import qhull_planes, require_few_facets
 
 Face = tuple[int, ...]  # every point on it, in increasing order
 Normal = Shaped[np.ndarray, " axes"]
 
-MAX_SIMPLICES = 200_000
 # Qhull's options and the slabs' thickness. Joggling is for input on which its merging of facets breaks down.
 _ATTEMPTS = (("Qx Q12", 2.0**-32), ("QJ", 2.0**-20), ("QJ", 2.0**-12))
 _TILE = 2**18
 
 
 class Hull:
-    """The faces of the convex hull of distinct integer points, of any affine dimension."""
+    """The faces of the convex hull of distinct integer points, of any affine dimension.
 
-    def __init__(self, points: Shaped[np.ndarray, "n axes"]) -> None:
+    `facets` has the outer normal of each facet, along `frame.axes`. Qhull is asked unless they are given.
+    """
+
+    def __init__(
+        self, points: Shaped[np.ndarray, "n axes"], facets: dict[Face, Normal] | None = None
+    ) -> None:
         self.frame = frame_of(points)
         self.dimension = len(self.frame.axes)
         self.whole: Face = tuple(range(len(points)))
         self._points = points[:, self.frame.axes]
+        if facets is not None:
+            self._adopt(facets)
+            return
         for options, thickness in _ATTEMPTS:
             self._adopt(_supporting(self._points, _candidates(self._points, options, thickness)))
-            if self._is_closed(self.whole, self.dimension):
+            if self._is_closed(self.whole, self.dimension, closed=set()):
                 return
         raise JaxpolyError(
             f"Qhull's hull of {len(points)} points in dimension {self.dimension} failed its exact check. "
@@ -44,33 +54,35 @@ class Hull:
         )
 
     def _adopt(self, facets: dict[Face, Normal]) -> None:
-        self.facets = dict(sorted(facets.items()))  # with outer normals, along frame.axes
-        self._sides = {(self.whole, self.dimension): list(self.facets)}
-        self._closed: set[tuple[Face, int]] = set()
-        self._list = list(self.facets)
-        self._through: dict[int, set[int]] = defaultdict(set)
-        for index, facet in enumerate(self._list):
+        self.facets = dict(sorted(facets.items()))
+        self._facet_list = list(self.facets)
+        self._facets_of_point: list[set[int]] = [set() for _ in self.whole]
+        for index, facet in enumerate(self._facet_list):
             for point in facet:
-                self._through[point].add(index)
+                self._facets_of_point[point].add(index)
+        # The facets of the faces met so far. An entry is stored only when it is whole, and never changes,
+        # so threads can share the table.
+        self._sides = {(self.whole, self.dimension): self._facet_list}
 
-    @cached_property
+    def __getstate__(self) -> dict[str, Any]:
+        # Another thread may add to the table while it is being pickled.
+        return self.__dict__ | {"_sides": self._sides.copy()}
+
+    @lazy
     def vertices(self) -> list[int]:
         """The points that no other point accompanies on all of their facets."""
         if self.dimension == 0:
             return [0]
+        points_of = [set(facet) for facet in self._facet_list]
         return [
             point
-            for point, through in sorted(self._through.items())
-            if len(set.intersection(*(self._point_sets[index] for index in through))) == 1
+            for point, facets in enumerate(self._facets_of_point)
+            if facets and len(set.intersection(*(points_of[index] for index in facets))) == 1
         ]
 
-    @cached_property
-    def _point_sets(self) -> list[set[int]]:
-        return [set(facet) for facet in self._list]
-
     def facets_through(self, points: Iterable[int]) -> list[Face]:
-        shared = set.intersection(*(self._through.get(point, set()) for point in points))
-        return [self._list[index] for index in sorted(shared)]
+        shared = set.intersection(*(self._facets_of_point[point] for point in points))
+        return [self._facet_list[index] for index in sorted(shared)]
 
     def descend(self, faces: Iterable[Face], dimension: int, target: int) -> list[Face]:
         """The faces of dimension `target` of some faces of dimension `dimension`."""
@@ -85,7 +97,7 @@ class Hull:
         if (face, k) not in self._sides:
             meets = defaultdict(list)
             for point in face:
-                for index in self._through[point]:
+                for index in self._facets_of_point[point]:
                     meets[index].append(point)
             proper = {tuple(meet) for meet in meets.values() if k <= len(meet) < len(face)}
             sides: list[Face] = []
@@ -95,27 +107,33 @@ class Hull:
             self._sides[face, k] = sides
         return self._sides[face, k]
 
-    def _is_closed(self, face: Face, k: int) -> bool:
+    def _is_closed(self, face: Face, k: int, closed: set[tuple[Face, int]]) -> bool:
         """Whether the face has dimension k and none of its facets is missing.
 
         A polytope's facets are connected through ridges, and each ridge lies in two. So a non-empty set of
-        facets that holds each of its ridges twice is all of them.
+        facets that holds each of its ridges twice is all of them. `closed` has the faces that passed so far.
         """
-        if (face, k) in self._closed:
+        if (face, k) in closed:
             return True
         if len(face) == k + 1:
             known = k <= 1 or k >= self.dimension - 1
-            closed = known or len(frame_of(self._points[list(face)]).axes) == k
+            passes = known or len(frame_of(self._points[list(face)]).axes) == k
         elif k == 0:
-            closed = False
+            passes = False
         else:
             sides = self._sides_of(face, k)
-            closed = all(self._is_closed(side, k - 1) for side in sides)
+            passes = all(self._is_closed(side, k - 1, closed) for side in sides)
             ridges = Counter(ridge for side in sides for ridge in self._sides_of(side, k - 1))
-            closed = closed and set(ridges.values()) == {2}
-        if closed:
-            self._closed.add((face, k))
-        return closed
+            passes = passes and set(ridges.values()) == {2}
+        if passes:
+            closed.add((face, k))
+        return passes
+
+
+def is_quick_to_hull(count: int, dimension: int) -> bool:
+    """Whether so many points have few facets however they lie, by the upper bound theorem."""
+    half = dimension // 2
+    return count <= 1000 and comb(max(count - half, 0), half) <= 5000
 
 
 def _candidates(
@@ -134,7 +152,7 @@ def _candidates(
             fresh = {tuple(slab[i] for i in part) for part in _slabs(frame, options, thickness)} - seen
             seen |= fresh
             pending += fresh
-            _limit(len(seen), points)
+            require_few_facets(len(seen), *points.shape)
     return found
 
 
@@ -147,38 +165,10 @@ def _slabs(frame: Frame, options: str, thickness: float) -> Iterator[Iterable[in
         yield from ([int(frame.coordinates.argmin())], [int(frame.coordinates.argmax())])
     else:
         points = quotient(frame.coordinates, np.abs(frame.coordinates).max(axis=0))
-        planes = _qhull(points, frame.basis, options)
+        planes = qhull_planes(points, frame.basis, options)
         for _, heights in _heights(planes, points):
             for near in heights > -thickness:
                 yield np.flatnonzero(near).tolist()
-
-
-def _qhull(points: Float[np.ndarray, "n d"], basis: list[int], options: str) -> Float[np.ndarray, "m d+1"]:
-    from scipy.spatial import ConvexHull, QhullError
-
-    count, dimension = points.shape
-    # Qhull cannot be interrupted, and in high dimensions a few points make billions of facets. So the hull
-    # is approached through subsets, each with a few times the facets of the last.
-    order = np.concatenate([basis, np.random.default_rng(0).permutation(np.delete(np.arange(count), basis))])
-    size = dimension + 1 if dimension > 4 else count
-    while True:
-        size += 1 + 3 * (size - dimension) // dimension
-        try:
-            planes = ConvexHull(points[order[:size]], qhull_options=options).equations
-        except QhullError:
-            planes = np.empty((0, dimension + 1))
-        distinct = np.unique(planes, axis=0)
-        _limit(len(planes) if dimension > 4 else len(distinct), points)
-        if size >= count or not len(planes):
-            return distinct
-
-
-def _limit(facets: int, points: Shaped[np.ndarray, "n d"]) -> None:
-    if facets > MAX_SIMPLICES:
-        raise TooLargeError(
-            f"The hull of {len(points):,} points in dimension {points.shape[1]} takes more than "
-            f"{MAX_SIMPLICES:,} facets to describe. Use fewer terms or fewer variables."
-        )
 
 
 def _heights(
@@ -199,7 +189,8 @@ def _supporting(points: Shaped[np.ndarray, "n d"], planes: list[tuple[Normal, in
     points = points * len(points) - points.sum(axis=0)
     normals = np.stack([normal for normal, _ in planes])
     offsets = (normals * points[[point for _, point in planes]]).sum(axis=1)
-    normals, offsets = np.where((offsets < 0)[:, None], -normals, normals), np.abs(offsets)
+    normals = np.where((offsets < 0)[:, None], -normals, normals)
+    offsets = np.abs(offsets)
 
     extent = np.abs(points).max(axis=0)
     forms = np.column_stack([normals * extent, -offsets])

@@ -12,14 +12,21 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
 from jaxpoly._network import Network
-from jaxpoly.tropical._algebra import Polynomial, Rational
+from jaxpoly.tropical._algebra import Polynomial, Rational, terms_of, text_of
 from jaxpoly.tropical._terms import Array, is_traced
 from jaxpoly.tropical._to_network import network_of
 
 
 @jax.tree_util.register_static
 class RationalMap:
-    """A sequence of rational functions of the same variables. Arithmetic acts on each output."""
+    """A sequence of rational functions of the same variables. Arithmetic acts on each output.
+
+    Args:
+        outputs: one or more Rationals or Polynomials.
+
+    Raises:
+        InputError: if there is none, or they differ in their number of variables.
+    """
 
     __array_ufunc__ = None
 
@@ -46,7 +53,7 @@ class RationalMap:
         return self._outputs[output]
 
     def __call__(self, points: ArrayLike) -> Float[Array, "*points outputs"]:
-        """The values at points of shape (..., d): in NumPy float64, or in JAX when traced."""
+        """The values, of shape (..., outputs), at points of shape (..., d), as for a Rational."""
         values = [each(points) for each in self]
         return jnp.stack(values, axis=-1) if is_traced(values) else np.stack(values, axis=-1)
 
@@ -54,9 +61,20 @@ class RationalMap:
         """The same map, with only essential terms."""
         return RationalMap(each.essential() for each in self)
 
+    def equivalent(self, other: "RationalMap") -> bool:
+        """Whether each output is exactly the same function as the other map's. See `Rational.equivalent`.
+
+        Raises:
+            InputError: unless `other` is a RationalMap with as many outputs and variables.
+        """
+        if not isinstance(other, RationalMap) or len(other) != len(self):
+            got = f"one with {len(other)}" if isinstance(other, RationalMap) else f"a {type(other).__name__}"
+            raise InputError(f"Expected a RationalMap with {len(self)} outputs, but got {got}.")
+        return all(mine.equivalent(theirs) for mine, theirs in zip(self, other, strict=True))
+
     def to_network(self) -> Network:
-        """A ReLU network with an affine last layer that computes this map, from its float64 terms."""
-        return network_of([f._terms.rounded for each in self for f in (each.numerator, each.denominator)])
+        """A ReLU network with an affine last layer that computes this map. See `Rational.to_network`."""
+        return network_of([terms_of(f).rounded for each in self for f in (each.numerator, each.denominator)])
 
     def _each(self, operation: Callable[[Any, Any], Rational], other: Any) -> "RationalMap":
         per_output = isinstance(other, RationalMap | list | tuple) or getattr(other, "ndim", 0) > 0
@@ -93,5 +111,5 @@ class RationalMap:
         return "[" + ",\n ".join(map(repr, self)) + "]"
 
     def _repr_latex_(self) -> str:
-        rows = r" \\ ".join(each._text(latex=True) for each in self)
+        rows = r" \\ ".join(text_of(each, latex=True) for each in self)
         return rf"$\begin{{pmatrix}} {rows} \end{{pmatrix}}$"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +73,8 @@ def union(parts: Sequence[Points]) -> Points:
 
 
 def pairwise_sums(first: Points, second: Points) -> Points:
-    count, others = len(first.numerators), len(second.numerators)
+    count = len(first.numerators)
+    others = len(second.numerators)
     if count * others > MAX_SUMS:
         raise TooLargeError(
             f"Combining {count:,} terms or points with {others:,} makes more than {MAX_SUMS:,} sums. "
@@ -142,9 +142,13 @@ def frame_of(points: Shaped[np.ndarray, "n axes"]) -> Frame:
     count, width = points.shape
     # The rows of the identity record the column operations.
     work = np.concatenate([points - points[0], np.eye(width, dtype=object)])
-    axes, flat, basis, divisor = [], [], [0], 1
+    axes = []
+    flat = []  # the axes that the earlier ones determine
+    basis = [0]
+    divisor = 1
     for axis in range(width):
-        column, rest = work[:, axis], work[:, axis + 1 :]
+        column = work[:, axis]
+        rest = work[:, axis + 1 :]
         row = int(np.abs(column[:count]).argmax())
         if column[row] == 0:
             flat.append(axis)
@@ -161,28 +165,29 @@ def primitive(vector: Shaped[np.ndarray, " axes"]) -> Shaped[np.ndarray, " axes"
     return vector // math.gcd(*vector)
 
 
-def integer_matmul(a: Shaped[np.ndarray, "n k"], b: Shaped[np.ndarray, "k m"]) -> Shaped[np.ndarray, "n m"]:
-    """`a @ b` for Python integers. Large ones go digit by digit through BLAS, where every sum is exact."""
-    if min(b.shape) < 16 or len(b) > 2**16:
-        return a @ b
-    if len(a) > 1024:
-        return np.concatenate([integer_matmul(a[i : i + 1024], b) for i in range(0, len(a), 1024)])
-    left, right = _digits(a), _digits(b)
-    total = np.zeros((len(left) + len(right) + 2, len(a), b.shape[1]), dtype=np.int64)
-    for i, digit in enumerate(left):
-        total[i : i + len(right)] += (digit @ right).astype(np.int64)
-    for low, high in pairwise(total):
-        high += low >> 16
-    size, data = 2 * len(total), np.moveaxis(total.astype("<u2"), 0, -1).tobytes()
-    values = [int.from_bytes(data[i : i + size], "little", signed=True) for i in range(0, len(data), size)]
-    return np.array(values, dtype=object).reshape(total.shape[1:])
+def span_of(vectors: Shaped[np.ndarray, "n axes"]) -> Frame:
+    """The linear span of integer vectors. There may be none."""
+    return frame_of(np.vstack([np.zeros((1, vectors.shape[1]), dtype=object), vectors]))
 
 
-def _digits(array: Shaped[np.ndarray, "n m"]) -> Float[np.ndarray, "digits n m"]:
-    """In base 2^16, lowest first. The last digit carries the sign."""
-    values = array.ravel().tolist()
-    count = max(max(values), -min(values)).bit_length() // 16 + 1
-    data = b"".join([value.to_bytes(2 * count, "little", signed=True) for value in values])
-    digits = np.frombuffer(data, "<u2").reshape(-1, count).T.astype(np.float64, order="C")
-    digits[-1] -= (digits[-1] >= 2**15) * 2**16
-    return digits.reshape(count, *array.shape)
+def line_of(vector: Shaped[np.ndarray, " axes"]) -> tuple[int, ...]:
+    """A name that a non-zero integer vector shares with just those that are parallel to it."""
+    step = primitive(vector)
+    return max(tuple(step), tuple(-step))
+
+
+def directions_of(vectors: Shaped[np.ndarray, "n axes"], on_lattice: bool) -> Float[np.ndarray, "n axes"]:
+    """Non-zero integer vectors as primitive ones on the lattice, and otherwise as unit vectors."""
+    if not len(vectors):
+        return np.empty(vectors.shape)
+    if on_lattice:
+        return quotient(np.stack([primitive(vector) for vector in vectors]), 1)
+    scaled = quotient(vectors, np.abs(vectors).max(axis=1, keepdims=True))
+    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+
+
+def length_of(step: Shaped[np.ndarray, " axes"], denominator: int, on_lattice: bool) -> float:
+    """The lattice length of `step / denominator`, or its Euclidean length."""
+    if on_lattice:
+        return float(quotient(math.gcd(*step), denominator))
+    return math.hypot(*quotient(step, denominator))

@@ -2,16 +2,18 @@
 
 import operator
 from collections.abc import Iterable
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
-from jaxpoly.tropical._hull import Face, Hull, Normal
+from jaxpoly.tropical._hull import Face, is_quick_to_hull
 from jaxpoly.tropical._points import Points, pairwise_sums, read_points, read_scalar, union
+from jaxpoly.tropical._shape import Shape
+from jaxpoly.tropical._zonotope import sum_of_segments
 
 
 class Polytope:
@@ -19,126 +21,149 @@ class Polytope:
 
     `P + Q` is the Minkowski sum, `P | Q` the hull of the union, and `a * P` a dilation. The faces are exact
     for the numbers given, and coordinates are rounded only when they are read. "Up" is the last axis.
+
+    Args:
+        points: finite floats, ints or Fractions, of shape (n, d).
+
+    Raises:
+        InputError: if `points` has another shape, or is not finite.
+        TooLargeError: on first use of the faces, if the hull has more than 200,000 facets.
     """
 
     __array_ufunc__ = None
 
     def __init__(self, points: ArrayLike | Points) -> None:
-        self._points = (points if isinstance(points, Points) else read_points(points, "points")).distinct()
-
-    @cached_property
-    def _hull(self) -> Hull:
-        return Hull(self._points.numerators)
-
-    @property
-    def _corners(self) -> Points:
-        return self._points.take(self._hull.vertices)
-
-    @property
-    def _axes(self) -> int:
-        return self._points.numerators.shape[1]
+        exact = points if isinstance(points, Points) else read_points(points, "points")
+        self._shape = Shape(exact.distinct())
 
     @property
     def vertices(self) -> Float[np.ndarray, "V d"]:
-        """The extreme points, in the order in which they were given."""
-        return self._corners.floats()
+        """The extreme points, of shape (V, d), in the order in which they were given."""
+        return self._shape.corners.floats()
 
     @property
     def dimension(self) -> int:
         """The dimension of its affine hull."""
-        return self._hull.dimension
+        return self._shape.hull.dimension
 
     def faces(self, k: int) -> list[tuple[int, ...]]:
-        """The faces of dimension k, each as sorted indices into `vertices`."""
-        k = read_dimension(k, self._axes)
-        return self._named(self._hull.descend([self._hull.whole], self.dimension, k))
+        """The faces of dimension k, each as sorted indices into `vertices`.
+
+        Raises:
+            InputError: unless k is an int from 0 to d.
+        """
+        return self._named(self._shape.faces(read_dimension(k, self._shape.axes)))
 
     @property
     def f_vector(self) -> tuple[int, ...]:
         """How many faces there are of each dimension 0..d, the polytope itself included."""
-        return tuple(len(self.faces(k)) for k in range(self._axes + 1))
+        return tuple(len(self._shape.faces(k)) for k in range(self._shape.axes + 1))
 
     def upper_faces(self, k: int) -> list[tuple[int, ...]]:
-        """The faces of dimension k that are seen from above, each as sorted indices into `vertices`."""
-        return self._named(self._upper(read_dimension(k, self._axes)))
+        """The faces of dimension k that are seen from above, each as sorted indices into `vertices`.
+
+        Raises:
+            InputError: unless k is an int from 0 to d.
+        """
+        return self._named(self._shape.upper_faces(read_dimension(k, self._shape.axes)))
 
     @property
     def upper_vertices(self) -> Float[np.ndarray, "U d"]:
-        return self._points.take(self._upper_points).floats()
-
-    @property
-    def _has_height(self) -> bool:
-        """Whether it holds a vertical segment. If not, it is its own upper face."""
-        return self._axes - 1 in self._hull.frame.axes
-
-    @cached_property
-    def _roof(self) -> dict[Face, Normal]:
-        """The maximal upper faces, each with a normal that points up."""
-        if self._has_height:
-            return {face: self._normal(face) for face, normal in self._hull.facets.items() if normal[-1] > 0}
-        normal = self._hull.frame.normals[-1]
-        return {self._hull.whole: normal if normal[-1] > 0 else -normal}
-
-    @cached_property
-    def _upper_points(self) -> list[int]:
-        return sorted(set().union(*self._roof).intersection(self._hull.vertices))
-
-    def _upper(self, k: int) -> list[Face]:
-        return self._hull.descend(self._roof, self.dimension - self._has_height, k)
-
-    def _normal(self, facet: Face) -> Shaped[np.ndarray, " d"]:
-        normal = np.zeros(self._axes, dtype=object)
-        normal[self._hull.frame.axes] = self._hull.facets[facet]
-        return normal
+        """The vertices that are seen from above, of shape (U, d)."""
+        return self._shape.points.take(self._shape.upper_vertices).floats()
 
     def _named(self, faces: Iterable[Face]) -> list[tuple[int, ...]]:
-        return sorted(renumber(faces, self._hull.vertices))
-
-    def _same_space(self, other: "Polytope") -> None:
-        if self._axes != other._axes:
-            raise InputError(
-                f"Polytopes in R^{self._axes} and R^{other._axes} cannot be combined. "
-                "Give both the same number of coordinates."
-            )
+        return sorted(renumber(faces, self._shape.hull.vertices))
 
     def __add__(self, other: "Polytope") -> "Polytope":
         if not isinstance(other, Polytope):
             return NotImplemented
-        self._same_space(other)
-        return Polytope(pairwise_sums(self._corners, other._corners))
+        _require_same_space([self, other])
+        return Polytope(pairwise_sums(self._shape.corners, other._shape.corners))
 
     def __or__(self, other: "Polytope") -> "Polytope":
         if not isinstance(other, Polytope):
             return NotImplemented
-        self._same_space(other)
-        return Polytope(union([self._points, other._points]))
+        _require_same_space([self, other])
+        return Polytope(union([self._shape.points, other._shape.points]))
 
     def __mul__(self, factor: Any) -> "Polytope":
-        return Polytope(self._points.scale(read_scalar(factor, "A polytope's factor")))
+        factor = read_scalar(factor, "A polytope's factor")
+        points = self._shape.points.scale(factor)
+        # A positive factor changes no face and no normal, so a zonotope keeps those that it has.
+        return _polytope_of(Shape(points, self._shape.given_hull)) if factor > 0 else Polytope(points)
 
     __rmul__ = __mul__
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Polytope):
             return NotImplemented
-        return set(self._corners.fractions()) == set(other._corners.fractions())
+        return set(self._shape.corners.fractions()) == set(other._shape.corners.fractions())
 
     def __hash__(self) -> int:
-        return hash(frozenset(self._corners.fractions()))
+        return hash(frozenset(self._shape.corners.fractions()))
 
     def __repr__(self) -> str:
-        return f"Polytope(dimension {self.dimension} in R^{self._axes}, {len(self._hull.vertices)} vertices)"
+        shape = self._shape
+        count = len(shape.points.numerators)
+        if shape.given_hull is None and not is_quick_to_hull(count, shape.axes):
+            return f"Polytope(hull of {count:,} points in R^{shape.axes})"
+        return f"Polytope(dimension {self.dimension} in R^{shape.axes}, {len(shape.hull.vertices)} vertices)"
 
 
 def minkowski_sum(polytopes: Iterable[Polytope | ArrayLike]) -> Polytope:
-    """The Minkowski sum of polytopes, or of the hulls of arrays of points."""
-    return reduce(operator.add, read_polytopes(polytopes))
+    """The Minkowski sum of polytopes.
+
+    Args:
+        polytopes: one or more, each a `Polytope` or an array of points of shape (n, d), all with the same d.
+
+    Raises:
+        InputError: if there is none, or they differ in d.
+        TooLargeError: if a partial sum takes more than 2,000,000 pairs of vertices or 200,000 facets.
+    """
+    summands = read_polytopes(polytopes)
+    _require_same_space(summands)
+    points = [summand._shape.points for summand in summands]
+    if any(len(each.numerators) > 2 for each in points):
+        return reduce(operator.add, summands)
+    ends = union([each.take([0, -1]) for each in points])
+    return _polytope_of(sum_of_segments(ends.take(np.s_[::2]), ends.take(np.s_[1::2])))
 
 
 def zonotope(generators: ArrayLike) -> Polytope:
-    """The Minkowski sum of the segments from the origin to each row of `generators`."""
-    rows, denominator = read_points(generators, "generators")
-    return minkowski_sum(Polytope(Points(np.stack([0 * row, row]), denominator)) for row in rows)
+    """The Minkowski sum of the segments from the origin to each generator.
+
+    Args:
+        generators: finite floats, ints or Fractions, of shape (n, d). They may be zero or parallel.
+
+    Raises:
+        InputError: if `generators` has another shape, or is not finite.
+        TooLargeError: at once, if as many directions in general position would make more than 200,000
+            facets, or more than 10,000,000 corners of facets.
+    """
+    ends = read_points(generators, "generators")
+    return _polytope_of(sum_of_segments(Points(0 * ends.numerators, ends.denominator), ends))
+
+
+def shape_of(polytope: Polytope) -> Shape:
+    """The exact geometry, for the other modules of this package."""
+    return polytope._shape
+
+
+def _polytope_of(shape: Shape) -> Polytope:
+    polytope = Polytope.__new__(Polytope)
+    polytope._shape = shape
+    return polytope
+
+
+def _require_same_space(polytopes: list[Polytope]) -> None:
+    first, *others = (polytope._shape.axes for polytope in polytopes)
+    for other in others:
+        if other != first:
+            raise InputError(
+                f"Polytopes in R^{first} and R^{other} cannot be combined. "
+                "Give both the same number of coordinates."
+            )
 
 
 def read_polytopes(polytopes: Iterable[Polytope | ArrayLike]) -> list[Polytope]:

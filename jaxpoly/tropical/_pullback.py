@@ -19,9 +19,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, Shaped, UInt32
 
+from jaxpoly._exact.residues import integer_matmul
 from jaxpoly._topology.keys import group
-from jaxpoly.tropical._points import Points, integer_matmul
-from jaxpoly.tropical._stages import Stage, to_fractions
+from jaxpoly.tropical._points import Points
+from jaxpoly.tropical._stages import Stage
 from jaxpoly.tropical._terms import Terms
 
 Signs = Sequence[UInt32[np.ndarray, "regions words"]]  # for each stage, a bit for each unit with z > t
@@ -42,15 +43,14 @@ def refine(
     """Number the distinct pairs of a group and a row of words, and name a region that has each."""
     for word in words.T:
         pairs = (groups << 32 | word).view(np.uint64)
-        order, starts = group(
-            np.stack([pairs * _MIXER, pairs])
-        )  # the second key is no hash, so this is exact
+        # The second key is no hash, so the grouping is exact.
+        order, starts = group(np.stack([pairs * _MIXER, pairs]))
         groups = np.empty_like(groups)
         groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     return groups, order[starts[:-1]]
 
 
-def terms_of(
+def read_off_terms(
     stages: Sequence[Stage], signs: Signs, unit: int, numerator: bool
 ) -> tuple[Terms, Int[np.ndarray, " regions"]]:
     """F or G of one unit of the last stage, and the term that is the maximum on each region."""
@@ -88,7 +88,8 @@ class _Step(NamedTuple):
 
 def _step(stage: Stage, first: bool) -> _Step:
     """In the stage's own number type."""
-    plus, minus = np.maximum(stage.kernel.T, 0), np.maximum(-stage.kernel.T, 0)
+    plus = np.maximum(stage.kernel.T, 0)
+    minus = np.maximum(-stage.kernel.T, 0)
     width = len(stage.kernel) * (1 if first else 2)  # at the input, G = 0
     h = np.column_stack([np.hstack([plus, minus])[:, :width], stage.bias])
     g = np.column_stack([np.hstack([minus, plus])[:, :width], 0 * stage.bias])
@@ -101,9 +102,10 @@ def _step(stage: Stage, first: bool) -> _Step:
 
 def _exact_steps(stages: Sequence[Stage]) -> tuple[list[_Step], int]:
     """Each step times an integer that makes it integer, and the product of those integers."""
-    steps, scale = [], 1
+    steps = []
+    scale = 1
     for depth, stage in enumerate(stages):
-        exact = _step(Stage._make([*map(to_fractions, stage[:-1]), stage.bent]), first=depth == 0)
+        exact = _step(stage.in_fractions(), first=depth == 0)
         bend = Points.of(exact.bend)
         rows = Points.of(np.vstack([exact.on, exact.off, exact.straight * bend.denominator]))
         on, off, straight = np.split(rows.numerators, [len(exact.on), 2 * len(exact.on)])

@@ -1,7 +1,7 @@
 """What the complex says about a network: its regions, and how they join into pieces and components."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxpoly import _memory
 from jaxpoly._complex import Complex, complex_of
+from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._domain import Box
 from jaxpoly._network import Layer, Network
 from jaxpoly._topology import Index
@@ -20,31 +21,48 @@ from jaxpoly.tropical._stages import Stage, as_network
 Words = UInt32[np.ndarray, "cells words"]
 
 
-class Regions:
-    """The full-dimensional cells that the bent units cut out. `options` are keywords of `complex_of`."""
+class Scope(NamedTuple):
+    """The keywords of `complex_of` that hold for every complex of one network."""
 
-    def __init__(self, stages: Sequence[Stage], domain: Box | None, **options: Any) -> None:
-        self.domain, self._options = domain, options
+    domain: Box | None
+    max_vertices: int | None
+    progress: bool | None
+
+    def complex_of(self, network: Network) -> Complex:
+        return complex_of(network, **self._asdict())
+
+
+class Regions:
+    """The full-dimensional cells that the bent units cut out."""
+
+    def __init__(self, stages: Sequence[Stage], scope: Scope) -> None:
+        self.scope = scope
         self.dimension = len(stages[0].kernel)
         self._bent = [stage.bent for stage in stages]
         *hidden, last = as_network(stages).layers
         # A constant output cuts nothing.
         constant = Layer(np.zeros((len(last.kernel), 1)), np.ones(1), np.zeros(0))
-        self._complex = self.complex_of(Network([*hidden, constant]))
+        self._complex = scope.complex_of(Network([*hidden, constant]))
         self._words = self._sign_words()
         ends = np.cumsum([-(-len(bent) // 32) for bent in self._bent])
         self.signs = np.split(self._words, ends[:-1], axis=1)
 
-    def complex_of(self, network: Network) -> Complex:
-        """On the same domain, with the same keywords."""
-        return complex_of(network, domain=self.domain, **self._options)
+    @property
+    def linear(self) -> LinearRegions:
+        """The same regions with their faces, in another order."""
+        return self._complex.linear_regions()
+
+    def linear_order(self) -> Int[np.ndarray, " regions"]:
+        """The row of `signs` that each of `linear` has."""
+        return Index(self._words).find(self._pack(self.linear.signs > 0))
 
     def __len__(self) -> int:
         return len(self._words)
 
     def after_each_stage(self) -> list[int]:
         """How many regions the stages so far cut out."""
-        groups, counts = np.zeros(len(self), dtype=np.int64), []
+        groups = np.zeros(len(self), dtype=np.int64)
+        counts = []
         for words in self.signs:
             groups, members = refine(groups, words)
             counts.append(len(members))
@@ -52,15 +70,16 @@ class Regions:
 
     def pieces(self, labels: Int[np.ndarray, " regions"]) -> int:
         """How many sets are left when regions with the same label join across their shared facets."""
-        labels = labels[Index(self._words).find(self._pack(self._complex.cells(self.dimension) > 0))]
-        first, second = self._complex.dual_graph().nonzero()
+        labels = labels[self.linear_order()]
+        first, second = self.linear.complex.dual_graph().nonzero()
         joined = labels[first] == labels[second]
         graph = sparse.coo_array((joined[joined], (first[joined], second[joined])), (len(self),) * 2)
         return _components(graph)
 
     def _sign_words(self) -> Words:
         """Where every vertex is simple, the regions are their orthants, and no other cell need be built."""
-        cx, d = self._complex, self.dimension
+        cx = self._complex
+        d = self.dimension
         signs = cx.signs
         zeros = np.hstack([signs, cx.wall_signs(0)]) == 0
         if not len(signs) or np.count_nonzero(zeros) != d * len(signs):
@@ -72,7 +91,8 @@ class Regions:
 
     def _pack(self, active: Bool[np.ndarray, "cells N"]) -> Words:
         """From a flag for each neuron to a bit for each unit. Each stage starts a word."""
-        words, start = [], 0
+        words = []
+        start = 0
         for bent in self._bent:
             units = neurons = active[:, start : start + bent.sum()]
             start += neurons.shape[1]
@@ -95,7 +115,9 @@ def _orthants(vertices: Words, basis: Int[np.ndarray, "cells d"], bits: Words) -
     """The distinct rows that come of setting any of a vertex's d zeros, `bits[basis]` (Lemma 21)."""
     count, d = basis.shape
     _memory.require(64 * count * 2**d, "The regions")
-    keys, changes = np.empty((2, 2**d, count), dtype=np.uint64), row_keys(bits)
+    # A row's key is a sum over its bits, so the keys of a vertex's orthants are found by adding.
+    keys = np.empty((2, 2**d, count), dtype=np.uint64)
+    changes = row_keys(bits)
     keys[:, 0] = row_keys(vertices)
     for i, zero in enumerate(basis.T):
         np.add(keys[:, : 2**i], changes.take(zero, 1)[:, None], out=keys[:, 2**i : 2 ** (i + 1)])

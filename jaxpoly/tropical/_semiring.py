@@ -25,6 +25,9 @@ class Semiring:
 
     Every operation broadcasts, and works under `jit`, `vmap` and `grad`. JAX arrays give a JAX array of their
     float type; anything else gives NumPy float64. Sums round as floats do.
+
+    Every operation raises `InputError` for shapes that do not fit. It does so too for NaN and for the other
+    semiring's infinity, except when traced, where the result is NaN.
     """
 
     zero: float
@@ -48,7 +51,8 @@ class Semiring:
     def power(self, a: ArrayLike, exponent: ArrayLike) -> Float[Array, "*shape"]:
         """a ⊙ ... ⊙ a, for any real exponent. The power 0 of anything is `one`."""
         xp = _library(a, exponent)
-        x, k = self._elements(xp, a), _floats(xp, exponent)
+        x = self._elements(xp, a)
+        k = _floats(xp, exponent)
         _check_broadcast(x.shape, k.shape)
         k = self._forbid(xp, k, ~xp.isfinite(k), "An exponent must be finite.")
         absent = x == self.zero
@@ -66,7 +70,7 @@ class Semiring:
         return x.sum(axis=_read_axis(axis, x.ndim))
 
     def eye(self, n: int) -> Float[np.ndarray, "n n"]:
-        """The identity matrix."""
+        """The identity matrix, of shape (n, n)."""
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"eye needs an int n >= 0, but got {n!r}.")
         return np.where(np.eye(n, dtype=bool), self.one, self.zero)
@@ -74,16 +78,18 @@ class Semiring:
     def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*batch n m"]:
         """The matrix product, with the shape rules of `@`."""
         xp = _library(a, b)
-        x, y = self._elements(xp, a), self._elements(xp, b)
+        x = self._elements(xp, a)
+        y = self._elements(xp, b)
         if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(2, y.ndim)]:
             raise InputError(f"matmul needs shapes (..., n, k) and (..., k, m), not {x.shape} and {y.shape}.")
         _check_broadcast(x.shape[:-2], y.shape[:-2])
-        left, right = x[None] if x.ndim == 1 else x, y[:, None] if y.ndim == 1 else y
+        left = x[None] if x.ndim == 1 else x
+        right = y[:, None] if y.ndim == 1 else y
         result = _fused_matmul(self, left, right) if xp is jnp else self._looped_matmul(left, right)
         return result.squeeze((-2,) * (x.ndim == 1) + (-1,) * (y.ndim == 1))
 
     def matrix_power(self, a: ArrayLike, k: int) -> Float[Array, "*batch n n"]:
-        """The k-th power of a square matrix: the best walks of k steps."""
+        """The k-th power of matrices of shape (..., n, n), for an int k >= 0: the best walks of k steps."""
         if not isinstance(k, int | np.integer) or k < 0:
             raise InputError(f"matrix_power needs an int k >= 0, static under jit, but got {k!r}.")
         xp, square = self._square(a)
@@ -94,7 +100,7 @@ class Semiring:
         return result
 
     def determinant(self, a: ArrayLike) -> Float[Array, "*batch"]:
-        """⊕ over permutations of the ⊙ of their entries: the best assignment, in O(n³)."""
+        """The best assignment of matrices of shape (..., n, n), in O(n³). The result has shape (...)."""
         xp, square = self._square(a)
         if square.size == 0:
             return xp.zeros(square.shape[:-2], square.dtype)
@@ -120,7 +126,8 @@ class Semiring:
 
     def _pair(self, a: ArrayLike, b: ArrayLike) -> tuple[ModuleType, Any, Any]:
         xp = _library(a, b)
-        x, y = self._elements(xp, a), self._elements(xp, b)
+        x = self._elements(xp, a)
+        y = self._elements(xp, b)
         _check_broadcast(x.shape, y.shape)
         return xp, x, y
 

@@ -1,13 +1,15 @@
 """A network as the paper has it, with a threshold on every neuron."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
+from scipy.linalg import block_diag
 
 from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError
@@ -24,10 +26,10 @@ class Stage(NamedTuple):
     A unit that is not bent has slope 1 and threshold 0.
     """
 
-    kernel: Float[np.ndarray, "inputs units"]
-    bias: Float[np.ndarray, " units"]
-    slopes: Float[np.ndarray, " units"]
-    thresholds: Float[np.ndarray, " units"]
+    kernel: Shaped[np.ndarray, "inputs units"]  # floats, like the next three, except after `in_fractions`
+    bias: Shaped[np.ndarray, " units"]
+    slopes: Shaped[np.ndarray, " units"]
+    thresholds: Shaped[np.ndarray, " units"]
     bent: Bool[np.ndarray, " units"]
 
     @classmethod
@@ -38,14 +40,20 @@ class Stage(NamedTuple):
     def take(self, units: Any) -> "Stage":
         return Stage(*(array[..., units] for array in self))
 
+    def in_fractions(self) -> "Stage":
+        numbers = map(to_fractions, (self.kernel, self.bias, self.slopes, self.thresholds))
+        return Stage._make([*numbers, self.bent])
+
 
 def read_stages(layers: Sequence[Layer], thresholds: Any, output: Any) -> list[Stage]:
     stages = []
     for depth, (layer, given) in enumerate(zip(layers, _per_layer(thresholds, len(layers)), strict=True)):
         slopes = layer.slopes if depth + 1 < len(layers) else np.zeros(layer.units)
         limits = _read_thresholds(given, len(slopes), depth)
-        stage, neurons = Stage.affine(layer.kernel, layer.bias), np.flatnonzero(limits > -np.inf)
-        stage.slopes[neurons], stage.thresholds[neurons] = slopes[neurons], limits[neurons]
+        stage = Stage.affine(layer.kernel, layer.bias)
+        neurons = np.flatnonzero(limits > -np.inf)
+        stage.slopes[neurons] = slopes[neurons]
+        stage.thresholds[neurons] = limits[neurons]
         stage.bent[neurons] = True
         stages.append(stage)
     return stages if output is None else _select(stages, output)
@@ -92,13 +100,53 @@ def _select(stages: list[Stage], output: Any) -> list[Stage]:
     return [*stages[:-1], stages[-1].take([int(j) for j in chosen]), *difference]
 
 
+def difference_of(one: Sequence[Stage], other: Sequence[Stage]) -> list[Stage]:
+    """The network that runs both side by side, and subtracts. Units that they have in common are shared."""
+    outputs = np.eye(len(one[-1].bias))
+    identity = Stage.affine(outputs, np.zeros(len(outputs)))
+    depth = max(len(one), len(other))
+    padded = [[*stages, *[identity] * (depth - len(stages))] for stages in (one, other)]
+    # The unit of the last joint stage that each input of `left`, and then each input of `right`, reads.
+    reads = np.tile(np.arange(len(one[0].kernel)), 2)
+    joint = []
+    for left, right in zip(*padded, strict=True):
+        kernel = _rewired(block_diag(left.kernel, right.kernel), reads)
+        stage = Stage(kernel, *map(np.concatenate, zip(left[1:], right[1:], strict=True)))
+        reads = _twins(stage, len(left.bias))
+        kept, reads = np.unique(reads, return_inverse=True)
+        joint.append(stage.take(kept))
+    return [*joint, Stage.affine(_rewired(np.vstack([outputs, -outputs]), reads), identity.bias)]
+
+
+def _rewired(kernel: np.ndarray, reads: np.ndarray) -> np.ndarray:
+    """Moves row i to row `reads[i]`. Rows that meet are from different networks, so no sum rounds."""
+    moved = np.zeros((reads.max() + 1, kernel.shape[1]))
+    np.add.at(moved, reads, kernel)
+    return moved
+
+
+def _twins(stage: Stage, left_units: int) -> np.ndarray:
+    """Each unit's own index, except that one on the right takes that of a free, equal unit on the left."""
+    units = list(map(tuple, np.vstack(stage).T.tolist()))
+    free = defaultdict(list)
+    for index in range(left_units):
+        free[units[index]].append(index)
+    twins = np.arange(len(units))
+    for index in range(left_units, len(units)):
+        if free[units[index]]:
+            twins[index] = free[units[index]].pop(0)
+    return twins
+
+
 def evaluate(stages: Sequence[Stage], points: Any) -> Float[Array, "*points outputs"]:
     x = read_inputs(points, len(stages[0].kernel))
     for stage in stages:
         # JAX must get copies: a NumPy array that a float32 trace has captured stays rounded for it.
-        kernel, bias, slopes, limits, _ = (array.copy() for array in stage) if is_traced(x) else stage
-        z = (jnp.matmul(x, kernel, precision="highest") if is_traced(x) else x @ kernel) + bias
-        x = (jnp if is_traced(x) else np).where(z > limits, z, slopes * z + (1 - slopes) * limits)
+        stage = Stage._make(array.copy() for array in stage) if is_traced(x) else stage
+        product = jnp.matmul(x, stage.kernel, precision="highest") if is_traced(x) else x @ stage.kernel
+        z = product + stage.bias
+        below = stage.slopes * z + (1 - stage.slopes) * stage.thresholds
+        x = (jnp if is_traced(x) else np).where(z > stage.thresholds, z, below)
     return x
 
 
@@ -106,24 +154,26 @@ def as_network(stages: Sequence[Stage], level: float = 0.0) -> Network:
     """Exactly the same function, less `level`. Its neurons are the bent units, in order.
 
     Since max(z, t) = r(z - t) + t, thresholds move into biases. A bias that is then no float is split into a
-    sum of floats, of which all but the first are weights on carried units of constant value 1.
+    sum of floats, of which all except the first are weights on carried units of constant value 1.
     """
     if stages[-1].bent.any():
         stages = [*stages, Stage.affine(np.eye(len(stages[-1].bias)), np.zeros(len(stages[-1].bias)))]
     stages = [*stages[:-1], stages[-1]._replace(thresholds=np.full(len(stages[-1].bias), level))]
     dimension = len(stages[0].kernel)
     layers: list[Layer] = []
-    order, raised = np.arange(dimension), np.zeros(dimension)
+    order = np.arange(dimension)  # of the last stage's units in its layer: the bent ones come first
+    raised = np.zeros(dimension)  # what the last layer's values lack, which is their thresholds
     for stage in stages:
-        inputs, order = order, np.argsort(~stage.bent, kind="stable")
-        kernel, bias, slopes, limits, bent = stage._replace(kernel=stage.kernel[inputs]).take(order)
-        bias, *rest = _shifted_bias(kernel, bias, raised, limits)
+        stage = stage._replace(kernel=stage.kernel[order])
+        order = np.argsort(~stage.bent, kind="stable")
+        stage = stage.take(order)
+        bias, *rest = _shifted_bias(stage.kernel, stage.bias, raised, stage.thresholds)
         if rest:
             before = layers.pop() if layers else Layer(np.eye(dimension), np.zeros(dimension), np.zeros(0))
             wider = np.pad(before.kernel, ((0, 0), (0, len(rest))))
             layers.append(Layer(wider, np.append(before.bias, np.ones(len(rest))), before.slopes))
-        layers.append(Layer(np.vstack([kernel, *rest]), bias, slopes[bent]))
-        raised = limits
+        layers.append(Layer(np.vstack([stage.kernel, *rest]), bias, stage.slopes[stage.bent]))
+        raised = stage.thresholds
     return Network(layers)
 
 

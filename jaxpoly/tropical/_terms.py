@@ -1,7 +1,6 @@
 """The terms of a polynomial: exact for algebra and geometry, and rounded for evaluation."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ from jaxtyping import Float
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
+from jaxpoly._lazy import lazy
 from jaxpoly.tropical._points import Points, read_numbers, require_finite
 
 Array = jax.Array | np.ndarray
@@ -30,30 +30,34 @@ class Terms:
         rounded: Float[Array, "terms d+1"] | None = None,
         essential: bool = False,
     ) -> None:
-        self._exact, self._rounded = exact, rounded
+        self._exact = exact
+        self._rounded = rounded
+        self.is_traced = is_traced(rounded)
         self.essential = essential  # True if every term is known to be
         shape: tuple[int, ...] = self.exact.numerators.shape if rounded is None else rounded.shape
-        self.count, self.dimension = shape[0], shape[1] - 1
+        self.count = shape[0]
+        self.dimension = shape[1] - 1
 
-    @cached_property
+    @lazy
     def exact(self) -> Points:
         return self._exact if isinstance(self._exact, Points) else self._exact()
 
-    @cached_property
+    @lazy
     def rounded(self) -> Float[Any, "terms d+1"]:
         rounded = self.exact.floats() if self._rounded is None else self._rounded
         if isinstance(rounded, np.ndarray):
             rounded.flags.writeable = False
         return rounded
 
-    def first(self, count: int) -> list[Any]:
-        """Some rows to print: exact, unless that would take work."""
+    def rows_to_print(self, count: int) -> list[Any]:
+        """The first few. They are exact, unless that would take work."""
         if isinstance(self._exact, Points):
             return self.exact.take(slice(count)).fractions()
         return self.rounded[:count].tolist()
 
     def maximum(self, points: Any) -> Float[Array, "*points"]:
-        x, terms = read_inputs(points, self.dimension), self.rounded
+        x = read_inputs(points, self.dimension)
+        terms = self.rounded
         if is_traced(x, terms):
             # JAX must get a copy: a NumPy array that a float32 trace has captured stays rounded for it.
             terms = terms if is_traced(terms) else terms.copy()

@@ -63,7 +63,8 @@ def _halves(values: Values) -> tuple[Values, Values]:
 def _maxima(rounds: list[tuple[Values, Values]]) -> tuple[Layer, list[Values]]:
     """One layer, and max(q, p) over its units for each (q, p). Rows of q beyond those of p pass through."""
     units = np.concatenate([block for q, p in rounds for block in (q, -q, p - q[: len(p)])])
-    results, start = [], 0
+    results = []
+    start = 0
     for q, p in rounds:
         result = np.eye(len(q), len(units) + 1, start) - np.eye(len(q), len(units) + 1, start + len(q))
         result[: len(p)] += np.eye(len(p), len(units) + 1, start + 2 * len(q))

@@ -7,49 +7,86 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoly._domain import Box
+from jaxpoly._domain import Box, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly.plot import _shapes, _style, _view
 from jaxpoly.plot._view import Corners
 from jaxpoly.tropical import _format
-from jaxpoly.tropical._algebra import Polynomial
-from jaxpoly.tropical._from_network import NetworkRational, read_level
-from jaxpoly.tropical._hypersurface import Cell
+from jaxpoly.tropical._algebra import Polynomial, terms_of
+from jaxpoly.tropical._from_network import NetworkRational, complex_at, read_level
+from jaxpoly.tropical._hypersurface import Cell, Hypersurface, source_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = ["boundary", "curve", "curve_and_subdivision", "subdivision"]
 
-_BLUE, _ORANGE, _, _, _SKY, _VERMILLION = _style.STRONG[:6]
+_BLUE = _style.STRONG[0]
+_ORANGE = _style.STRONG[1]
+_SKY = _style.STRONG[4]
+_VERMILLION = _style.STRONG[5]
 _GREY = "#555555"
 _MOST_LABELS = 16
+_MOST_WEIGHTS = 24  # that are written on a network's curve
 
 
-def curve(f: Polynomial, ax: "Axes | None" = None, *, view: Box | None = None) -> "Axes":
-    """T(f) in the plane. A small curve shows its vertices' numbers, its weights and each region's term."""
-    _require_plane(f, Polynomial)
-    surface = f.hypersurface()
-    cells = surface.cells(1)
-    corners = _view._around(_without_outliers(surface._points)) if view is None else _corners(view)
+def curve(
+    f: Polynomial | NetworkRational | Hypersurface, ax: "Axes | None" = None, *, view: Box | None = None
+) -> "Axes":
+    """A tropical curve in the plane.
+
+    A polynomial's T(f) has blue bounded edges and orange rays. If it is small, it shows its vertices'
+    numbers, its weights and each region's term. A network's T(f) - T(g) is red where the network is convex
+    and blue where it is concave, with wider lines for larger weights, and a legend for both.
+
+    Args:
+        f: a polynomial of two variables, one output of `rational_of`, or the `hypersurface()` of either.
+        ax: matplotlib axes. By default a new figure is made.
+        view: the window. By default it holds the vertices, except the farthest of a large curve.
+
+    Raises:
+        InputError: if `f` is anything else, or has another number of variables.
+    """
+    if not isinstance(f, Hypersurface):
+        _require_plane(f, (Polynomial, NetworkRational))
+    surface = f if isinstance(f, Hypersurface) else f.hypersurface()
+    _require_two_variables(surface.lines.shape[1])
+    corners = _default_view(f, surface, ax) if view is None else _corners(view)
+    if surface.dual is None:
+        ax = _axes(ax, corners, "Where the network bends", "$x$", "$y$")
+        _draw_bends(ax, surface.cells(1), corners)
+        return ax
+
     ax = _axes(ax, corners, "Tropical curve", "$x$", "$y$")
+    cells = surface.cells(1)
     segments = [_segment(cell, corners) for cell in cells]
     _lines(ax, segments, colors=_colours(cells), linewidths=_width(len(cells)))
     if len(surface.dual.vertices) <= _MOST_LABELS:
         _number(ax, surface.vertices)
-        _label_regions(ax, f.essential(), corners)
+        if isinstance(f, Polynomial):
+            _label_regions(ax, f.essential(), corners)
         for cell, segment in zip(cells, segments, strict=True):
-            if cell.weight != 1 and surface._on_lattice:
-                _label_weight(ax, cell, segment, corners)
+            if cell.weight != 1 and source_of(surface).on_lattice:
+                _label_segment(ax, f"×{cell.weight:g}", segment, corners)
     return ax
 
 
 def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
-    """The dual subdivision, numbered and coloured as `curve` is. Hollow dots are inessential terms."""
+    """The dual subdivision, numbered and coloured as `curve` is. Hollow dots are inessential terms.
+
+    Args:
+        f: a polynomial of two variables.
+        ax: matplotlib axes. By default a new figure is made.
+
+    Raises:
+        InputError: if `f` is anything else.
+    """
     _require_plane(f, Polynomial)
     surface = f.hypersurface()
-    points, cells = surface.dual.vertices, surface.cells(1)
-    ax = _axes(ax, _view._around(points), "Dual subdivision", "exponent of $x$", "exponent of $y$")
+    dual = f.dual_subdivision()
+    points = dual.vertices
+    cells = surface.cells(1)
+    ax = _axes(ax, _view.square_around(points), "Dual subdivision", "exponent of $x$", "exponent of $y$")
     edges = [points[list(cell.dual)] for cell in cells]
     _lines(ax, edges, colors=_colours(cells), linewidths=_width(len(cells)))
     size = (3 * _width(len(cells))) ** 2
@@ -59,8 +96,8 @@ def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
         )
     ax.scatter(points[:, 0], points[:, 1], s=size, color="black", linewidths=0.5, zorder=4)
     if len(points) <= _MOST_LABELS:
-        _number(ax, [points[list(cell)].mean(axis=0) for cell in surface.dual.cells(2)])
-    if surface._on_lattice:
+        _number(ax, [points[list(cell)].mean(axis=0) for cell in dual.cells(2)])
+    if source_of(surface).on_lattice:
         ax.locator_params(integer=True)
     return ax
 
@@ -68,7 +105,11 @@ def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
 def curve_and_subdivision(
     f: Polynomial, axes: "Sequence[Axes] | None" = None, *, view: Box | None = None
 ) -> "tuple[Axes, Axes]":
-    """T(f) beside its dual subdivision. Blue edges are bounded, or dual to bounded ones."""
+    """T(f) beside its dual subdivision. Blue edges are bounded, or dual to bounded ones.
+
+    `axes` is a pair of matplotlib axes. The other arguments and the errors are those of `subdivision` and
+    `curve`.
+    """
     _require_plane(f, Polynomial)
     if axes is None:
         axes = _style.library("matplotlib.pyplot").subplots(1, 2, figsize=(9.6, 4.8), layout="constrained")[1]
@@ -80,20 +121,32 @@ def curve_and_subdivision(
 def boundary(
     nu: NetworkRational, ax: "Axes | None" = None, *, level: float = 0.0, view: Box | None = None
 ) -> "Axes":
-    """A network's decision boundary, from its complex, over T(f ⊕ level ⊙ g), from its terms."""
+    """A network's decision boundary, from its complex, over T(f ⊕ level ⊙ g), from its terms.
+
+    Args:
+        nu: one output of `rational_of`, for a network with two inputs.
+        ax: matplotlib axes. By default a new figure is made.
+        level: the value of `nu` on the boundary.
+        view: the window, which must lie in `nu.domain`. The default is that of `jaxpoly.plot.regions`.
+
+    Raises:
+        InputError: if `nu` is anything else, or the view leaves its domain.
+    """
     _require_plane(nu, NetworkRational)
     level = read_level(level)
-    cx = nu._complex_at(level)
+    cx = complex_at(nu, level)
     _style.check_axes(ax, 2)
     corners = _view.choose(cx, ax, view)
     if nu.domain is not None and (corners.clip(*nu.domain.bounds(2)) != corners).any():
         raise InputError(
             f"The terms hold only in {nu.domain}, but the view is {Box(*corners)}. Choose a view inside it."
         )
-    shown, cells = _view.clip(cx, corners), nu.level_hypersurface(level).cells(1)
+    shown = _view.clip(cx, corners)
+    cells = nu.level_hypersurface(level).cells(1)
     ax = _axes(ax, corners, "Decision boundary in its hypersurface", "$x$", "$y$")
 
-    regions, sides = _shapes.polygons(shown)[0], shown.cells(2)[:, -1]
+    regions = _shapes.polygons(shown)[0]
+    sides = shown.cells(2)[:, -1]
     for side, relation, colour in ((1, ">", _SKY), (0, "=", _VERMILLION)):
         if chosen := list(compress(regions, sides == side)):
             label = rf"$\nu {relation} {level:g}$"
@@ -113,18 +166,60 @@ def boundary(
     return ax
 
 
-def _without_outliers(points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "m 2"]:
-    """A few of a large curve's vertices are always far away."""
-    return np.quantile(points, [0.1, 0.9], axis=0) if len(points) > 2 * _MOST_LABELS else points
+def _default_view(f: Any, surface: Hypersurface, ax: "Axes | None") -> Corners:
+    points = source_of(surface).points
+    if surface.dual is None:
+        # A network's curve may be drawn over its regions, and it ends at its domain's walls.
+        _style.check_axes(ax, 2)
+        if (shown := _view.fixed_limits(ax, 2)) is not None:
+            return shown
+        if (domain := read_domain(getattr(f, "domain", None), 2)).is_bounded:
+            return domain.bounds
+        if len(points) and not any(len(cell.rays) + len(cell.lines) for cell in surface.cells(1)):
+            return _view.square_around(points)
+    if len(points) > 2 * _MOST_LABELS:  # a few of a large curve's vertices are always far away
+        points = np.quantile(points, [0.1, 0.9], axis=0)
+    return _view.square_around(points if len(points) else np.zeros((1, 2)))
 
 
-def _require_plane(function: Any, kind: type) -> None:
+def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
+    if not cells:
+        ax.annotate("no bends", (0.5, 0.5), xycoords="axes fraction", ha="center", color=_GREY)
+        return
+    weights = np.array([cell.weight for cell in cells])
+    segments = np.array([_segment(cell, corners) for cell in cells])
+    largest = np.abs(weights).max()
+
+    def width(weight: Any) -> Any:
+        return 1.6 * _width(len(cells) // 4) * np.sqrt(np.abs(weight) / largest).clip(0.15, 1)
+
+    for chosen, colour, label in (
+        (weights > 0, _VERMILLION, "convex: weight > 0"),
+        (weights < 0, _BLUE, "concave: weight < 0"),
+    ):
+        if chosen.any():
+            _lines(ax, segments[chosen], colors=colour, linewidths=width(weights[chosen]), label=label)
+    if len(cells) <= _MOST_WEIGHTS:
+        for weight, segment in zip(weights, segments, strict=True):
+            _label_segment(ax, f"{weight:+.3g}".replace("-", "−"), segment, corners)
+    else:
+        for weight in (largest, largest / 10):
+            style = {"color": _GREY, "linewidth": width(weight), "gid": _style.TRUE_TO_SIZE}
+            ax.plot([], [], label=f"|weight| = {weight:.2g}", **style)
+    _style.show_legend(ax, columns=2)
+
+
+def _require_plane(function: Any, kind: type | tuple[type, ...]) -> None:
     if not isinstance(function, kind):
         raise InputError(
-            f"This plot takes a {kind.__name__}, but got a {type(function).__name__}. curve and subdivision "
-            "take a polynomial such as nu.numerator; boundary takes one output of rational_of."
+            f"This plot cannot draw a {type(function).__name__}. subdivision takes a Polynomial such as "
+            "nu.numerator, boundary takes one output of rational_of, and curve takes either."
         )
-    if (dimension := function.dimension) != 2:  # type: ignore[attr-defined]
+    _require_two_variables(function.dimension)  # type: ignore[attr-defined]
+
+
+def _require_two_variables(dimension: int) -> None:
+    if dimension != 2:
         raise InputError(f"This plot needs a function of 2 variables, but got one of {dimension}.")
 
 
@@ -175,16 +270,15 @@ def _number(ax: "Axes", points: Any) -> None:
 def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
     points = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 120).T), axis=-1).reshape(-1, 2)
     winner = (points @ f.exponents.T + f.coefficients).argmax(axis=1)
-    for index, term in enumerate(f._terms.first(len(f))):
+    for index, term in enumerate(terms_of(f).rows_to_print(len(f))):
         if (winner == index).mean() > 0.01:  # there is room for a label
             text = f"${_format.monomial(term, latex=True)}$"
             ax.annotate(text, points[winner == index].mean(axis=0), ha="center", va="center")
 
 
-def _label_weight(ax: "Axes", cell: Cell, segment: Float[np.ndarray, "2 2"], corners: Corners) -> None:
+def _label_segment(ax: "Axes", text: str, segment: Float[np.ndarray, "2 2"], corners: Corners) -> None:
     points = np.linspace(segment[0], segment[1], 400)
     shown = points[(np.clip(points, *corners) == points).all(axis=1)]
     if len(shown):
         patch = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
-        text = f"×{cell.weight:g}"
         ax.annotate(text, shown.mean(axis=0), ha="center", va="center", color=_GREY, fontsize=9, bbox=patch)

@@ -9,7 +9,7 @@ import tropical_oracles as oracle
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxpoly import InputError, JaxpolyError, TooLargeError, tropical
-from jaxpoly.tropical import Polynomial, Polytope, _hull, variables
+from jaxpoly.tropical import Polynomial, Polytope, _hull, _qhull, variables
 
 x, y = variables(2)
 
@@ -168,6 +168,44 @@ def test_the_zonotope_that_attains_both_bounds():
 
 
 @kinds
+@pytest.mark.parametrize("d", [1, 2, 3, 4])
+def test_zonotopes_against_repeated_sums(kind, d):
+    generators = cloud(kind, 5, d, 0)
+    segments = [Polytope([np.zeros(d), generator]) for generator in generators]
+    zonotope, total = tropical.zonotope(generators), sum(segments[1:], segments[0])
+    assert zonotope == total == tropical.minkowski_sum(segments)
+    assert (3 * zonotope).f_vector == total.f_vector
+    assert as_set(zonotope.upper_vertices) == as_set(total.upper_vertices)
+
+
+def test_a_zonotope_in_six_dimensions():
+    zonotope = tropical.zonotope(cloud("normal", 12, 6, 0))
+    assert (len(zonotope.vertices), len(zonotope.faces(5))) == (2048, 2 * comb(12, 5))
+    assert tropical.zonotope(np.zeros((3, 2))).f_vector == (1, 0, 0)
+    moved = tropical.minkowski_sum([[(1, 1), (2, 1)], [(0.5, 0)], [(0, 3), (0, 2)]])
+    assert as_set(moved.vertices) == set(product((1.5, 2.5), (3, 4)))
+
+
+def test_large_hulls_are_refused_before_they_are_built(monkeypatch):
+    honest, sizes = scipy.spatial.ConvexHull, []
+
+    def counting(*args, **options):
+        hull = honest(*args, **options)
+        sizes.append(len(hull.equations))
+        return hull
+
+    monkeypatch.setattr(scipy.spatial, "ConvexHull", counting)
+    for points in (cloud("normal", 200, 20, 0), list(product((0, 1), repeat=10))):
+        assert "points" in repr(Polytope(points))
+        with pytest.raises(TooLargeError, match="200,000 facets"):
+            Polytope(points).faces(0)
+    assert max(sizes) < 20_000
+    for generators in (cloud("normal", 40, 8, 0), np.eye(30)):
+        with pytest.raises(TooLargeError, match="200,000 facets"):
+            tropical.zonotope(generators)
+
+
+@kinds
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_bounds_on_sums(kind, d):
     actual, bound = tropical.minkowski_bound([cloud(kind, 3, d, seed) for seed in range(3)])
@@ -185,7 +223,7 @@ def test_parallel_edges_count_once():
 @pytest.mark.parametrize("kind", ["normal", "lattice"])
 def test_a_facet_that_qhull_misses_is_noticed(kind, monkeypatch):
     points, honest = cloud(kind, 20, 4, 0), _hull._supporting
-    for lost in Polytope(points)._hull.facets:
+    for lost in Polytope(points)._shape.hull.facets:
 
         def forgetful(*args, lost=lost):
             return {facet: normal for facet, normal in honest(*args).items() if facet != lost}
@@ -219,6 +257,6 @@ def test_bad_input_and_limits(monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             call()
-    monkeypatch.setattr(_hull, "MAX_SIMPLICES", 1000)
+    monkeypatch.setattr(_qhull, "MAX_FACETS", 1000)
     with pytest.raises(TooLargeError, match="facets"):
         Polytope(cloud("normal", 200, 20, 0)).faces(0)

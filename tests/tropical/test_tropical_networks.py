@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 
 import jaxpoly
 from jaxpoly import Box, InputError, Network
+from jaxpoly._exact.residues import integer_matmul
 from jaxpoly.tropical import Polynomial, RationalMap, rational_of, variables
-from jaxpoly.tropical._points import integer_matmul
 
 x, y = variables(2)
 (t,) = variables(1)

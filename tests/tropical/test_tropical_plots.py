@@ -39,6 +39,21 @@ def test_degenerate_curves(f, count):
     assert len(left.collections[0].get_segments()) == count
 
 
+def test_a_network_s_curve_shows_signed_weights_and_a_legend():
+    nu = rational_of([AXES, (np.array([[1.0], [2], [-1], [0]]), np.zeros(1))])
+    for drawn in (nu, nu.hypersurface()):
+        ax = plot.curve(drawn)
+        ax.figure.canvas.draw()
+        convex, concave = ax.collections
+        assert not np.array(convex.get_segments())[..., 0].any()
+        assert not np.array(concave.get_segments())[..., 1].any()
+        assert min(convex.get_linewidths()) > max(concave.get_linewidths())
+        assert sorted(text.get_text() for text in ax.texts) == ["+3", "+3", "−1", "−1"]
+        assert [text.get_text()[:7] for text in ax.get_legend().get_texts()] == ["convex:", "concave"]
+    flat = rational_of([AXES, (np.array([[1.0], [-1], [0], [0]]), np.zeros(1))], domain=Box(0, 3))
+    assert not plot.curve(flat).collections and plot.curve(flat).get_xlim() == (0, 3)
+
+
 def test_a_decision_boundary_in_its_hypersurface():
     ax = pyplot.subplots()[1]
     assert plot.boundary(rational_of(DIAMOND), ax, level=0.5, view=Box(-2, 2)) is ax

@@ -1,0 +1,173 @@
+"""T(f) - T(g) for a network, read off its linear regions.
+
+Across a facet between two regions, the gradients of f and of g both jump along its normal. Both functions
+are convex, so the jumps point the same way, and the network bends by the difference of their sizes.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from jaxpoly._complex.regions import LinearRegions
+from jaxpoly.tropical._hypersurface import CellSource, IndexedCell
+from jaxpoly.tropical._points import Points, directions_of, length_of
+
+
+class _Facets(NamedTuple):
+    """The facets of the regions across which the network bends."""
+
+    cells: Int[np.ndarray, " n"]
+    jumps: Shaped[np.ndarray, "n d"]  # of the gradient, up to sign, as numerators
+    weights: Float[np.ndarray, " n"]
+
+
+def bends_of(regions: LinearRegions, gradients: Points) -> CellSource:
+    """`gradients` has a row for each region: the exponents of f's term there, and then those of g's."""
+    on_lattice = gradients.are_integers()
+    facets = _bending_facets(regions, gradients, on_lattice)
+    return (_Curve if regions.complex.dimension == 2 else _Faces)(regions, facets, on_lattice)
+
+
+def _bending_facets(regions: LinearRegions, gradients: Points, on_lattice: bool) -> _Facets:
+    sides = regions.complex.boundary_matrix(regions.complex.dimension).tocsr()
+    inner = np.flatnonzero(np.diff(sides.indptr) == 2)
+    one, other = sides[inner].indices.reshape(-1, 2).T
+    of_f, of_g = np.hsplit(gradients.numerators[one] - gradients.numerators[other], 2)
+    excess = np.abs(of_f).sum(axis=1) - np.abs(of_g).sum(axis=1)
+    bent = excess != 0
+    jumps = of_f[bent] - of_g[bent]
+    lengths = np.array([length_of(jump, gradients.denominator, on_lattice) for jump in jumps])
+    return _Facets(inner[bent], jumps, np.where(excess[bent] > 0, lengths, -lengths))
+
+
+class _Curve:
+    """In the plane. Edges that continue each other are joined, so every vertex is a corner or on a wall."""
+
+    def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
+        cells = regions.complex
+        self.on_lattice = on_lattice
+        ends = cells.boundary_matrix(1)[:, facets.cells].tocsr()
+        degrees = np.diff(ends.indptr)
+        # The jumps around an inner vertex add up to zero. So if there are only two, they have one line.
+        passed = (degrees == 2) & cells.wall_signs(0).all(axis=1)
+        corners = np.flatnonzero((degrees > 0) & ~passed)
+        chains = _chains(ends, passed)
+        chain_ends = (ends[corners] @ chains).T.tocsr()
+
+        # A chain that leaves for infinity does so along one of the regions' rays.
+        rays = cells.rays()
+        outward = dict(zip(rays.edges.tolist(), rays.directions, strict=True))
+        nothing = np.empty((0, 2))
+        points = [cells.vertices[corners]]
+        self._corners = len(corners)
+        self._edges = []
+        for parts, rows in zip(_rows(chains.T.tocsr()), _rows(chain_ends), strict=True):
+            edge = IndexedCell(rows, nothing, nothing, (), float(facets.weights[parts[0]]))
+            if len(rows) < 2:
+                last = next(part for part in parts if facets.cells[part] in outward)
+                along = directions_of(facets.jumps[[last], ::-1] * [1, -1], on_lattice)
+                along = np.sign(along @ outward[facets.cells[last]]) * along + 0.0
+                if rows:
+                    edge = edge._replace(rays=along)
+                else:
+                    edge = edge._replace(rows=[len(corners) + len(points) - 1], lines=along)
+                    points.append(cells.interior_points(1)[facets.cells[[last]]])
+            self._edges.append(edge)
+        self.points = np.concatenate(points)
+        if not self._edges:
+            self.lines = np.eye(2)
+        else:
+            self.lines = nothing if self._corners else self._edges[0].lines
+
+    def count(self, k: int) -> int:
+        return len(self._edges) if k else self._corners
+
+    def cells(self, k: int) -> list[IndexedCell]:
+        nothing = np.empty((0, 2))
+        return (
+            self._edges
+            if k
+            else [IndexedCell([row], nothing, nothing, (), None) for row in range(self._corners)]
+        )
+
+
+class _Faces:
+    """On a line, and in three or more dimensions: the facets that bend, with all their faces."""
+
+    def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
+        cells = regions.complex
+        d = cells.dimension
+        self.on_lattice = on_lattice
+        self._weights = facets.weights.tolist()
+        # The minimal cells are parallel flats. They are points, unless the neurons ignore some direction.
+        self._lowest = next(k for k, count in enumerate(cells.f_vector) if count)
+
+        # For each dimension, the matrix of which cells are facets of those of the next.
+        self._incidence: dict[int, sparse.csr_array] = {}
+        kept = {d - 1: facets.cells}
+        for k in range(d - 1, 0, -1):
+            sides = cells.boundary_matrix(k)[:, kept[k]]
+            kept[k - 1] = np.unique(sides.indices)
+            self._incidence[k] = sides[kept[k - 1]].T.tocsr().astype(bool)
+        self._counts = [len(kept[k]) for k in range(d)]
+
+        self.points = np.empty((0, d))
+        self.lines = np.eye(d)
+        self._directions = np.empty((0, d))
+        if len(facets.cells):
+            self.points = cells.interior_points(self._lowest)[kept[self._lowest]]
+            self.lines = np.empty((0, d))
+        if len(facets.cells) and self._lowest:
+            normals = regions.halfspaces().normals
+            self.lines = np.linalg.eigh(normals.T @ normals).eigenvectors[:, : self._lowest].T
+        if len(facets.cells) and self._lowest + 1 < d:
+            self._directions = self._outward(regions, kept[self._lowest + 1])
+
+    def _outward(self, regions: LinearRegions, edges: Int[np.ndarray, " n"]) -> Float[np.ndarray, "rays d"]:
+        """The direction of each of these cells that has one facet. They lie just above the minimal ones."""
+        ends = self._incidence[self._lowest + 1]
+        unbounded = np.diff(ends.indptr) == 1
+        if not self._lowest:
+            rays = regions.complex.rays()
+            return rays.directions[np.searchsorted(rays.edges, edges[unbounded])]
+        inside = regions.complex.interior_points(self._lowest + 1)[edges[unbounded]]
+        steps = inside - self.points[ends[unbounded].indices]
+        steps -= steps @ self.lines.T @ self.lines
+        return steps / np.linalg.norm(steps, axis=1, keepdims=True)
+
+    def count(self, k: int) -> int:
+        return self._counts[k]
+
+    def cells(self, k: int) -> list[IndexedCell]:
+        if not self._counts[k]:
+            return []
+        corners = sparse.eye_array(len(self.points), dtype=bool, format="csr")
+        rays = sparse.csr_array((len(self.points), len(self._directions)), dtype=bool)
+        for j in range(self._lowest + 1, k + 1):
+            corners = self._incidence[j] @ corners
+            if j == self._lowest + 1:
+                unbounded = np.flatnonzero(np.diff(corners.indptr) == 1)
+                rays = sparse.eye_array(self._counts[j], dtype=bool, format="csc")[:, unbounded].tocsr()
+            else:
+                rays = self._incidence[j] @ rays
+        weights = self._weights if k == len(self._counts) - 1 else [None] * self._counts[k]
+        return [
+            IndexedCell(rows, self._directions[outward], self.lines, (), weight)
+            for rows, outward, weight in zip(_rows(corners), _rows(rays), weights, strict=True)
+        ]
+
+
+def _chains(ends: sparse.csr_array, passed: Bool[np.ndarray, " vertices"]) -> sparse.csr_array:
+    """The matrix of which edges make up which chains, when they are joined at the `passed` vertices."""
+    count, chain = connected_components(ends[passed].T @ ends[passed], directed=False)
+    return sparse.eye_array(count, format="csr")[chain]
+
+
+def _rows(matrix: sparse.csr_array) -> list[list[int]]:
+    """The columns of each row's entries, in order."""
+    columns = matrix.indices.tolist()
+    return [sorted(columns[start:stop]) for start, stop in pairwise(matrix.indptr.tolist())]
