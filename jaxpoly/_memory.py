@@ -1,6 +1,7 @@
 """How much more memory this process can take before it is killed."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -8,53 +9,96 @@ from jaxpoly._caches import remembered
 from jaxpoly._errors import TooLargeError
 
 SMALLER = "Restrict it to a smaller domain=Box(...), or to a slice with slice_through."
-_ALWAYS_FITS = 2**25  # not worth asking the system about
-# Each control group version's files: the limit, the use, and the part of that which can be reclaimed.
-_GROUPS = (
-    ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
-    ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+_ALWAYS_FITS = 2**25  # bytes that are not worth asking the system about
+_SHARE = 0.9  # of the free memory that one step may take
+
+
+class _GroupFiles(NamedTuple):
+    """Where one version of Linux's control groups, which containers use, keeps a group's figures."""
+
+    root: str
+    limit: str
+    use: str
+    # The lines of memory.stat that count the page cache. It is part of the use, but the system gives it up,
+    # active or not, before it kills a process. Shared memory and files in tmpfs are on other lines.
+    cache: tuple[str, ...]
+
+
+_GROUP_VERSIONS = (
+    _GroupFiles("/sys/fs/cgroup", "memory.max", "memory.current", ("inactive_file", "active_file")),
+    _GroupFiles(
+        "/sys/fs/cgroup/memory",
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_inactive_file", "total_active_file"),
+    ),
 )
 
 
 def available() -> int:
     """Bytes left under the tightest of the machine's memory, a container's limit and `ulimit`."""
-    process = psutil.Process()
-    left = [psutil.virtual_memory().available, *_group_headroom()]
-    if hasattr(process, "rlimit"):
-        used = process.memory_info()
-        for resource, amount in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
-                left.append(limit - amount)
+    left = [psutil.virtual_memory().available, *_group_headroom(), *_ulimit_headroom()]
     return max(min(left), 0)
 
 
-def require(size: float, what: str) -> None:
-    """Refuses work that takes `size` more bytes, if they are not there."""
-    if size > _ALWAYS_FITS and size > 0.9 * (left := available()):
+def require(size: float, what: str, remedy: str = SMALLER) -> None:
+    """Refuses work that takes `size` more bytes, if they are not there. Call it before allocating them."""
+    if size <= _ALWAYS_FITS:
+        return
+    free = available()
+    if size > _SHARE * free:
+        needed, allowed = _told_apart(size, _SHARE * free)
         raise TooLargeError(
-            f"{what} would take about {size / 1e9:.2g} GB, but {left / 1e9:.2g} GB are free. {SMALLER}"
+            f"{what} would take about {needed}, but at most {allowed} can be used, "
+            f"which is {_SHARE:.0%} of the free memory. {remedy}"
         )
+
+
+def _told_apart(larger: float, smaller: float) -> tuple[str, str]:
+    """Two numbers of bytes in one unit, with as many decimals as it takes to see that they differ."""
+    unit, scale = ("GB", 1e9) if smaller >= 1e9 else ("MB", 1e6)
+    for decimals in range(unit == "GB", 10):
+        one, other = (f"{size / scale:,.{decimals}f} {unit}" for size in (larger, smaller))
+        if one != other:
+            break
+    return one, other
+
+
+def _ulimit_headroom() -> list[int]:
+    process = psutil.Process()
+    if not hasattr(process, "rlimit"):
+        return []
+    used = process.memory_info()
+    left = []
+    for resource, amount in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        limit = process.rlimit(resource)[0]
+        if limit != psutil.RLIM_INFINITY:
+            left.append(limit - amount)
+    return left
 
 
 def _group_headroom() -> list[int]:
     left = []
-    for folder, (limit, use, reclaimable) in _group_folders():
-        try:
-            counters = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-            headroom = int((folder / limit).read_text()) - int((folder / use).read_text())
-            left.append(headroom + int(counters.get(reclaimable, 0)))
-        except (OSError, ValueError):  # this group has no limit
-            continue
+    for files in _GROUP_VERSIONS:
+        for group in _groups():
+            folder = Path(files.root, group)
+            try:
+                limit = int((folder / files.limit).read_text())
+                use = int((folder / files.use).read_text())
+                counters = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+            except (OSError, ValueError):  # this group has no limit
+                continue
+            left.append(limit - use + sum(int(counters.get(name, 0)) for name in files.cache))
     return left
 
 
 @remembered
-def _group_folders() -> list[tuple[Path, list[str]]]:
+def _groups() -> set[str]:
     """This process's control groups and those above them, which is where a cluster sets a job's limit."""
     try:
         lines = Path("/proc/self/cgroup").read_text().splitlines()
     except OSError:
-        return []
-    groups = [Path(line.split(":", 2)[2]) for line in lines if line.split(":")[1] in ("", "memory")]
-    folders = {str(folder).lstrip("/") for group in groups for folder in (group, *group.parents)}
-    return [(Path(root, folder), files) for root, *files in _GROUPS for folder in folders]
+        return set()
+    entries = (line.split(":", 2) for line in lines)
+    groups = [Path(path) for _, controller, path in entries if controller in ("", "memory")]
+    return {str(folder).lstrip("/") for group in groups for folder in (group, *group.parents)}

@@ -15,7 +15,7 @@ from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
 from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._topology import Cells, Coarsening
+from jaxpoly._topology import Cells, Coarsening, cell_vertices
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)
 _SHARPNESS = 1e-6  # of a vertex, relative to its shortest edge
@@ -85,6 +85,14 @@ class Cellular:
         matrix = self._level(k).boundary_matrix()
         matrix.sort_indices()
         return matrix
+
+    def cell_vertices(self, k: int) -> sparse.csr_array:
+        """A sparse (f_k, V) matrix: 1 where the k-cell of the row has the vertex of the column.
+
+        An unbounded cell has only its finite vertices, which may be none.
+        """
+        k = read_dimension(k, self.dimension)
+        return cell_vertices([self._level(j) for j in range(k + 1)])
 
     def dual_graph(self) -> sparse.csr_array:
         """The symmetric adjacency matrix of the d-cells: 1 where two share a facet."""
@@ -175,6 +183,11 @@ class Cellular:
 def cells_of(cells: Cellular) -> Coarsening:
     """The packed cells behind the public arrays, for the other modules of this package."""
     return cells._cells
+
+
+def readable(cells: Cellular) -> dict[str, np.ndarray]:
+    """The arrays that a saved file offers to other programs."""
+    return {"vertices": cells.vertices, "signs": cells.signs, "wall_signs": cells.wall_signs(0)}
 
 
 def title(cells: Cellular) -> str:

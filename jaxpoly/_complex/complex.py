@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import is_index
 from jaxpoly._complex import degeneracy, storage, subsets
-from jaxpoly._complex.cellular import Cellular, packed, title
+from jaxpoly._complex.cellular import Cellular, packed, readable, title
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.signs import SignComplex
@@ -104,9 +104,12 @@ class Complex(Cellular):
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one `.npz` file to exactly this path, atomically. `jaxpoly.load` reads it back."""
-        readable = {"vertices": self.vertices, "signs": self.signs, "wall_signs": self.wall_signs(0)}
-        storage.write(path, self.network, self.domain, self._skeleton, readable)
+        """Writes one `.npz` file to exactly this path, atomically. `jaxpoly.load` reads it back.
+
+        Raises:
+            InputError: if the file cannot be written. An earlier file there is then intact.
+        """
+        storage.write(path, storage.Saved(self.network, self.domain, self._skeleton), readable(self))
 
     def __repr__(self) -> str:
         kind = "generic" if self.is_generic else "not generic"
@@ -139,6 +142,15 @@ class Complex(Cellular):
             )
 
 
-def load(path: str | os.PathLike[str]) -> Complex:
-    """Reads what `Complex.save` wrote. It runs no code from the file, and does not extract again."""
-    return Complex(*storage.read(path))
+def load(path: str | os.PathLike[str]) -> Complex | Subcomplex:
+    """Reads the complex or the subcomplex that `save` wrote, without extracting it again.
+
+    It runs no code from the file.
+
+    Raises:
+        InputError: if the file is missing, foreign, truncated, edited, or from a newer jaxpoly.
+    """
+    saved = storage.read(path)
+    if saved.subset is None:
+        return Complex(saved.network, saved.domain, saved.skeleton)
+    return Subcomplex(saved.network, saved.domain, saved.skeleton, saved.subset)

@@ -8,8 +8,8 @@ from jaxtyping import Bool, Int
 
 from jaxpoly import _geometry
 from jaxpoly._arguments import read_path
-from jaxpoly._complex import subsets
-from jaxpoly._complex.cellular import Cellular, title
+from jaxpoly._complex import storage, subsets
+from jaxpoly._complex.cellular import Cellular, readable, title
 from jaxpoly._complex.files import replacing
 from jaxpoly._complex.sides import Sides, outcome
 from jaxpoly._domain import Box
@@ -83,6 +83,16 @@ class Subcomplex(Cellular):
         write, mesh = _geometry.mesh_writer(path), self.mesh()
         with replacing(path) as stream:
             write(stream, mesh)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes this set alone to one `.npz` file, atomically. `jaxpoly.load` reads it back.
+
+        Raises:
+            InputError: if the file cannot be written. An earlier file there is then intact.
+        """
+        vertices = self._skeleton.vertices
+        own = self._skeleton.only(self._selector.holds(vertices.positive, vertices.zero))
+        storage.write(path, storage.Saved(self.network, self.domain, own, self._name), readable(self))
 
     def __repr__(self) -> str:
         return f"Subcomplex({self._name} of {title(self)}, f_vector={self.f_vector})"

@@ -71,7 +71,7 @@ def test_foreign_newer_and_missing_files(saved):
         arrays = dict(file)
     for contents, message in (
         ({"kernel": np.eye(2)}, "not a complex"),
-        (arrays | {"version": 2}, "version 2"),
+        (arrays | {"version": 3}, "version 3"),
         (arrays | {"kernel_0": np.array([print], object)}, "damaged"),
         (arrays | {"skeleton_error": np.zeros(3)}, "damaged"),
     ):
@@ -91,3 +91,66 @@ def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
     with pytest.raises(jaxpoly.JaxpolyError, match="No space"):
         cx.save(saved)
     assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", ["normal", "integer", "low_rank", "plateau", "integer_classifier"])
+@pytest.mark.parametrize("domain", [None, jaxpoly.Box([-1, 0], 2)])
+def test_subcomplexes_round_trip(kind, domain, tmp_path):
+    params = networks.MAKERS[kind]((2, 8, 8, 1), 0)
+    cx = jaxpoly.complex_of(params, domain=domain)
+    solids = [cx.class_region(1)] if "classifier" in kind else [cx.sublevel_set(), cx.superlevel_set()]
+    for part in (cx.decision_boundary(), jaxpoly.boundary_of(params, domain=domain), *solids):
+        part.save(tmp_path / "part.npz")
+        loaded = jaxpoly.load(tmp_path / "part.npz")
+        assert_identical(loaded, part)
+        assert (loaded.name, loaded.betti(), loaded.measure()) == (part.name, part.betti(), part.measure())
+        if domain is not None:
+            np.testing.assert_equal(loaded.mesh(), part.mesh())
+
+
+def test_an_empty_boundary_round_trips(tmp_path):
+    jaxpoly.boundary_of(networks.normal((2, 8, 8, 1)), domain=jaxpoly.Box(0, 1), level=1e6).save(
+        tmp_path / "x"
+    )
+    assert jaxpoly.load(tmp_path / "x").f_vector == (0, 0, 0)
+
+
+def test_an_edit_to_any_array_is_refused(saved):
+    with np.load(saved) as file:
+        arrays = dict(file)
+    for name, array in arrays.items():
+        edits = [{other: arrays[other] for other in arrays if other != name}]
+        if array.size and array.dtype.kind != "U":
+            edits.append(arrays | {name: array - array.dtype.type(1)})
+        for edited in edits:
+            np.savez(saved, **edited)
+            with pytest.raises(jaxpoly.InputError, match=saved.name):
+                jaxpoly.load(saved)
+
+
+def test_a_file_packed_anew_with_notes_still_opens(saved):
+    expected = jaxpoly.load(saved)
+    with np.load(saved) as file:
+        arrays = dict(file)
+    np.savez_compressed(saved, notes="epoch 3", lower=0, **dict(reversed(arrays.items())))
+    assert_identical(jaxpoly.load(saved), expected)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_saving_over_a_file_keeps_its_permissions(saved, mode):
+    saved.chmod(mode)
+    link = saved.with_name("link.npz")
+    link.symlink_to(saved)
+    jaxpoly.load(saved).decision_boundary().save(link)
+    assert link.is_symlink() and saved.stat().st_mode & 0o777 == mode
+    assert jaxpoly.load(saved).name == "decision boundary"
+
+
+def test_a_new_file_has_the_usual_permissions(saved):
+    saved.with_name("plain").touch()
+    assert saved.stat().st_mode == saved.with_name("plain").stat().st_mode
+
+
+def test_a_folder_is_not_replaced(saved):
+    with pytest.raises(jaxpoly.InputError, match="folder"):
+        jaxpoly.load(saved).save(saved.parent)
