@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
-from jaxpoly._arguments import is_index
+from jaxpoly import _questions
+from jaxpoly._arguments import is_index, read_index
 from jaxpoly._complex import degeneracy, storage, subsets
 from jaxpoly._complex.cellular import Cellular, packed, readable, title
 from jaxpoly._complex.location import Locator
@@ -55,6 +56,39 @@ class Complex(Cellular):
     def linear_regions(self) -> LinearRegions:
         """The cells of the hidden neurons alone, with the network's affine map on each."""
         return self._regions
+
+    def extrema(self, output: int | None = None) -> _questions.Extrema:
+        """The `minimum` and `maximum` of F over the domain, and points `argmin` and `argmax` that reach them.
+
+        The winning vertices are chosen with certainty, and their values and coordinates are correctly
+        rounded. An infinite extremum has None for its point. F is `network`'s, so it includes any `level`.
+
+        Args:
+            output: which logit of a classifier. A network with one output needs none.
+
+        Raises:
+            InputError: if `output` is missing for a classifier, or is not one of its logits.
+        """
+        count = self.network.widths[-1]
+        if count > 1 and (output is None or isinstance(output, tuple | list)):
+            raise InputError(
+                f"extrema needs one of the network's {count} logits: call extrema(output=j). For the margin "
+                "between two, pass output=(i, j) to complex_of."
+            )
+        logit = 0 if output is None else read_index(output, count, "output", "a logit")
+        return _questions.extrema(self._skeleton, self._cells.fine.vertex_rows, logit)
+
+    def lipschitz(self, ord: float = 2) -> float:
+        """The least L with `|F(x) - F(y)| <= L |x - y|` on the domain, with the same norm on both sides.
+
+        It is the largest norm of a linear region's map, and is good to a few units in the last place. For a
+        classifier, F is the vector of all the logits.
+
+        Args:
+            ord: 1, 2 or `numpy.inf`. Anything else raises `InputError`.
+        """
+        norm = _questions.read_norm(ord)
+        return _questions.lipschitz(self.network.layers, self._regions.signs, norm)
 
     def sign_complex(self) -> SignComplex:
         """The dual cubical complex, which only a generic network with one output has."""

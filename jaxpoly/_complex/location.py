@@ -23,11 +23,8 @@ class Locator:
         self._index = Index(np.hstack([regions.positive & self._kept, regions.zero & self._kept]))
 
     def __call__(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
-        d, array = self._problem.columns.dimension, as_numpy(points, "points").astype(np.float64)
-        if array.shape[-1:] != (d,):
-            raise InputError(f"Got points of shape {array.shape}, but expected (..., {d}): one point a row.")
-        if not np.isfinite(array).all():
-            raise InputError("Some points hold NaN or infinity, which lie in no region. Leave them out.")
+        d = self._problem.columns.dimension
+        array = read_points(points, d)
         flat, bounds = array.reshape(-1, d), self._problem.bounds
         low, high = (-np.inf, np.inf) if bounds is None else bounds
         inside = np.flatnonzero(((low <= flat) & (flat <= high)).all(1))
@@ -43,3 +40,12 @@ class Locator:
         columns, signs = self._problem.columns, self._network.signs_beside(points, inward)
         labels = columns.relabel(*(pack(signs == s, columns.bits, columns.layout.words) for s in (1, 0)))
         return self._index.find(np.hstack(labels))
+
+
+def read_points(points: ArrayLike, d: int) -> Float[np.ndarray, "*points d"]:
+    array = as_numpy(points, "points").astype(np.float64)
+    if array.shape[-1:] != (d,):
+        raise InputError(f"Got points of shape {array.shape}, but expected (..., {d}): one point a row.")
+    if not np.isfinite(array).all():
+        raise InputError("Some points hold NaN or infinity, which lie in no region. Leave them out.")
+    return array

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike
 
-from jaxpoly import _geometry
+from jaxpoly import _geometry, _questions
 from jaxpoly._arguments import read_path
 from jaxpoly._complex import storage, subsets
 from jaxpoly._complex.cellular import Cellular, readable, title
 from jaxpoly._complex.files import replacing
+from jaxpoly._complex.location import read_points
 from jaxpoly._complex.sides import Sides, outcome
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
@@ -54,6 +56,28 @@ class Subcomplex(Cellular):
         if self._solid:
             return float(self.volumes(self.dimension).sum())
         return np.inf if len(self._cells[self.dimension]) else float(self.volumes(self.dimension - 1).sum())
+
+    def distance(self, points: ArrayLike, ord: float = 2) -> _questions.Distances:
+        """The `distances` from points to this set, and the `nearest` point of it to each.
+
+        A point of the set is at distance exactly 0. Other distances are good to 1e-9, relative to the
+        point and its distance beyond norm 1. An empty set is at distance inf, and its nearest points are NaN.
+
+        Args:
+            points: shape (..., d). They may lie outside the domain.
+            ord: the norm, which is 1, 2 or `numpy.inf`.
+
+        Returns:
+            Arrays of shapes (...) and (..., d).
+
+        Raises:
+            InputError: for another norm or shape, or for points that are not finite.
+        """
+        array = read_points(points, self.dimension)
+        found = self._ruler(array.reshape(-1, self.dimension), _questions.read_norm(ord))
+        return _questions.Distances(
+            found.distances.reshape(array.shape[:-1]), found.nearest.reshape(array.shape)
+        )
 
     def mesh(self) -> _geometry.Mesh:
         """Shared `vertices`, and `faces`: triangles for d = 3, segments for d = 2.
@@ -108,6 +132,10 @@ class Subcomplex(Cellular):
     @lazy
     def _cells(self) -> Coarsening:
         return self._skeleton.cells(self._selector)
+
+    @lazy
+    def _ruler(self) -> _questions.Ruler:
+        return _questions.Ruler(self._skeleton, self._cells.fine, self._selector)
 
     def _is_backward(
         self, faces: Int[np.ndarray, "n d"], cells: Int[np.ndarray, " n"]

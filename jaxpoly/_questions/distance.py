@@ -1,0 +1,188 @@
+"""The distance from points to a closed set of cells.
+
+Whether a point is in the set is decided exactly, from its signs. For the others, the cells whose boxes are
+near enough are measured, the nearest boxes first. Each measurement comes with an estimate of its error, from
+the vertices' error bounds and the duality gap. One that is too rough, and might be the least, is done again
+on correctly rounded vertices, and then in fractions.
+"""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
+
+from jaxpoly._exact import ExactNetwork, as_integers
+from jaxpoly._lazy import lazy
+from jaxpoly._problem import Skeleton
+from jaxpoly._problem.columns import pack
+from jaxpoly._questions.hulls import Generators, Hulls, Pairs
+from jaxpoly._questions.norms import DUAL, lengths
+from jaxpoly._questions.solvers import Solution, solve
+from jaxpoly._topology import Lattice, Selector
+
+_ACCURACY = 5e-10  # relative to the point and its distance, beyond norm 1
+_ROUNDOFF = 2.0**-48
+_BLOCK = 2**16  # generators, or signs, in one block of work
+
+
+class Distances(NamedTuple):
+    distances: Float[np.ndarray, "*points"]
+    nearest: Float[np.ndarray, "*points d"]
+
+
+class _Measured(NamedTuple):
+    distances: Float[np.ndarray, " pairs"]  # infinite for a cell that proved to be past its cutoff
+    nearest: Float[np.ndarray, "pairs d"]
+    errors: Float[np.ndarray, " pairs"]
+
+
+class Ruler:
+    """Measures to one closed set. What it builds serves all points and norms."""
+
+    def __init__(self, skeleton: Skeleton, lattice: Lattice, selector: Selector) -> None:
+        self._skeleton = skeleton
+        self._lattice = lattice
+        self._selector = selector
+
+    def __call__(self, points: Float[np.ndarray, "points d"], norm: float) -> Distances:
+        if not len(self._lattice[0]):
+            return Distances(np.full(len(points), np.inf), np.full(points.shape, np.nan))
+        found = Distances(np.zeros(len(points)), points.copy())
+        blocks = np.array_split(points, len(points) * len(self._skeleton.columns.bits) // _BLOCK + 1)
+        outside = np.flatnonzero(~np.concatenate([self._holds(block) for block in blocks]))
+        if len(outside):
+            with np.errstate(all="ignore"):  # an overflow only sends a pair to exact arithmetic
+                found.distances[outside], found.nearest[outside] = _Search(
+                    self._hulls, points[outside], norm
+                ).run()
+        return found
+
+    @lazy
+    def _hulls(self) -> Hulls:
+        return Hulls(self._skeleton, self._lattice)
+
+    def _holds(self, points: Float[np.ndarray, "points d"]) -> Bool[np.ndarray, " points"]:
+        problem = self._skeleton.problem
+        columns = problem.columns
+        homogeneous = as_integers(np.column_stack([points, np.ones(len(points))]))
+        unknown = np.zeros((len(points), len(columns.bits)), bool)
+        signs = ExactNetwork(problem.layers).signs_at(homogeneous, unknown)
+        positive, zero = (pack(signs == sign, columns.bits, columns.layout.words) for sign in (1, 0))
+        low, high = (-np.inf, np.inf) if problem.bounds is None else problem.bounds
+        return self._selector.holds(positive, zero) & ((low <= points) & (points <= high)).all(1)
+
+
+class _Search:
+    """Branch and bound, for all the points at once."""
+
+    def __init__(self, hulls: Hulls, points: Float[np.ndarray, "points d"], norm: float) -> None:
+        self._hulls = hulls
+        self._points = points
+        self._norm = norm
+        self._best = Distances(np.full(len(points), np.inf), np.full(points.shape, np.nan))
+        # A set that is small all over gets a finer tolerance.
+        extent = min(np.abs(hulls.vertex_tree.data).max(), 1) or 1
+        self._scales = np.maximum(np.abs(points).max(1), extent)
+        # The set is within these. At first they reach to the nearest vertex, with room for its error.
+        self._radii = hulls.vertex_tree.query(points, p=norm)[0] * 1.001 + 1e-7 * np.maximum(self._scales, 1)
+
+    def run(self) -> Distances:
+        for pairs in self._hulls.near(self._points, self._radii, self._norm):
+            pairs = pairs.take(np.lexsort((pairs.gaps, pairs.points)))
+            ranks = np.arange(len(pairs.points)) - np.searchsorted(pairs.points, pairs.points)
+            # Each point's nearest few boxes go first, since what they give rules out most of the others.
+            for first, last in ((0, 2), (2, 8), (8, 32), (32, np.inf)):
+                is_open = pairs.gaps <= self._radii[pairs.points]
+                self._measure_all(pairs.take(is_open & (first <= ranks) & (ranks < last)))
+        return self._best
+
+    def _measure_all(self, pairs: Pairs) -> None:
+        """In blocks of cells with about as many generators, since each is padded to the most."""
+        groups = np.frexp(self._hulls.sizes[pairs.cells] | 7)[1]
+        for group in np.unique(groups):
+            chosen = np.flatnonzero(groups == group)
+            for block in np.array_split(chosen, min((len(chosen) << int(group)) // _BLOCK + 1, len(chosen))):
+                self._measure(pairs.points[block], self._hulls.members(pairs.cells[block]))
+
+    def _measure(self, owners: Int[np.ndarray, " pairs"], members: Int[np.ndarray, "pairs most"]) -> None:
+        for generators_of in (self._hulls.generators.take, self._hulls.rounded):
+            found = _in_floats(generators_of(members), self._points[owners], self._radii[owners], self._norm)
+            is_sharp = found.errors <= _ACCURACY * np.maximum(self._scales[owners], found.distances)
+            self._keep(owners[is_sharp], found.distances[is_sharp], found.nearest[is_sharp])
+            again = ~is_sharp & ~(found.distances - found.errors > self._radii[owners])
+            if not again.any():
+                return
+            owners = owners[again]
+            members = members[again]
+        self._keep(owners, *_in_fractions(self._hulls.exact(members), self._points[owners], self._norm))
+
+    def _keep(self, owners: np.ndarray, distances: np.ndarray, nearest: np.ndarray) -> None:
+        np.minimum.at(self._best.distances, owners, distances)
+        np.minimum.at(self._radii, owners, distances)
+        wins = (distances == self._best.distances[owners]) & np.isfinite(distances)
+        self._best.nearest[owners[wins]] = nearest[wins]
+
+
+def _in_floats(
+    cells: Generators, points: Float[np.ndarray, "pairs d"], radii: Float[np.ndarray, " pairs"], norm: float
+) -> _Measured:
+    offsets = cells.places - points[:, None] * cells.is_vertex[..., None]
+    sizes = lengths(offsets, np.inf)
+    # The errors are Euclidean, and no norm exceeds that by more than the root of the dimension.
+    errors = np.sqrt(points.shape[1]) * (cells.errors + _ROUNDOFF * sizes)
+    columns, first, unit, divisors = _columns(offsets, sizes, cells.is_vertex)
+    cutoffs = radii + (errors * cells.is_vertex).max(1)
+    solution, is_far = solve(columns, first, norm, cutoffs / unit)
+
+    weights = _weights(solution, divisors, cells.is_vertex)
+    held = np.arange(len(points))[:, None], solution.held
+    steps = (weights[..., None] * offsets[held]).sum(1)
+    distances = lengths(steps, norm)
+    too_little = (weights * errors[held]).sum(1)
+
+    # The distance is too great by as much as a generator falls short of the plane that should support the
+    # cell. A far one counts in proportion to the weight that it can have near here.
+    normals = -solution.dual[:, :-1] / lengths(solution.dual[:, :-1], DUAL[norm])[:, None]
+    shortfalls = distances[:, None] * cells.is_vertex - (offsets @ normals[..., None])[..., 0] + errors
+    shares = (weights * sizes[held]).sum(1, keepdims=True) / sizes
+    too_much = np.fmin((shortfalls * np.where(cells.is_vertex, np.fmin(shares, 1), shares)).max(1), distances)
+    error = np.where(np.isfinite(distances), np.maximum(too_little, too_much), np.nan)
+    return _Measured(np.where(is_far, np.inf, distances), points + steps, np.where(is_far, 0, error))
+
+
+def _in_fractions(cells: Generators, points: Float[np.ndarray, "pairs d"], norm: float) -> Distances:
+    exact_points = np.frompyfunc(Fraction, 1, 1)(points)
+    offsets = cells.places - exact_points[:, None] * cells.is_vertex[..., None]
+    columns, first, _, divisors = _columns(offsets, np.abs(offsets).max(2), cells.is_vertex)
+    solution, _ = solve(columns, first, norm, None)
+    weights = _weights(solution, divisors, cells.is_vertex)
+    steps = (weights[..., None] * offsets[np.arange(len(points))[:, None], solution.held]).sum(1)
+    half_steps = (steps / 2).astype(float)  # a whole one may be past float64's range
+    return Distances(2 * lengths(half_steps, norm), (exact_points + steps).astype(float))
+
+
+def _columns(
+    offsets: Shaped[np.ndarray, "pairs most d"],
+    sizes: Shaped[np.ndarray, "pairs most"],
+    is_vertex: Bool[np.ndarray, "pairs most"],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell as a cone, with its point at the origin, in units of the distance to its nearest vertex.
+
+    Gives the columns, that vertex, the unit, and what each column was divided by to bring it to size 1.
+    """
+    first = np.where(is_vertex, sizes, np.inf).argmin(1)
+    unit = sizes[np.arange(len(first)), first]
+    unit[unit == 0] += 1
+    heights = unit[:, None] * is_vertex
+    divisors = np.maximum(sizes, heights)
+    return np.concatenate([offsets, heights[..., None]], 2) / divisors[..., None], first, unit, divisors
+
+
+def _weights(
+    solution: Solution, divisors: Shaped[np.ndarray, "pairs most"], is_vertex: Bool[np.ndarray, "pairs most"]
+) -> Shaped[np.ndarray, "pairs d+1"]:
+    """Of the generators that are held. None is negative, and those of the vertices add up to 1."""
+    held = np.arange(len(divisors))[:, None], solution.held
+    weights = solution.weights * ((solution.held >= 0) & (solution.weights > 0)) / divisors[held]
+    return weights / (weights * is_vertex[held]).sum(1, keepdims=True)
