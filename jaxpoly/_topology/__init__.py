@@ -1,19 +1,25 @@
 """From the vertices' signs to every cell, and on to homology over GF(2)."""
 
+from jaxpoly._topology.cells import Cells, Selector
 from jaxpoly._topology.coarsening import Coarsening
+from jaxpoly._topology.groups import Groups, blocks, ranges, starts_of
 from jaxpoly._topology.homology import betti_numbers, components
 from jaxpoly._topology.incidence import cell_vertices
 from jaxpoly._topology.keys import Index, distinct
-from jaxpoly._topology.lattice import Cells, Lattice, Selector
+from jaxpoly._topology.lattice import Lattice
 
 __all__ = [
     "Cells",
     "Coarsening",
+    "Groups",
     "Index",
     "Lattice",
     "Selector",
     "betti_numbers",
+    "blocks",
     "cell_vertices",
     "components",
     "distinct",
+    "ranges",
+    "starts_of",
 ]

@@ -1,62 +1,91 @@
-"""Merging the cells that only helper neurons keep apart."""
+"""Merging the cells that only helper neurons keep apart. The cells before the merge are the *fine* ones."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxpoly._lazy import lazy, once
+from jaxpoly._topology.cells import Cells, Signs, Words
+from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.keys import distinct
-from jaxpoly._topology.lattice import Cells, Lattice, Words
+from jaxpoly._topology.lattice import Lattice
+
+
+class _Merged(NamedTuple):
+    cells: Cells
+    places: Int[np.ndarray, " fine_cells"]
 
 
 class Coarsening:
-    """`coarsening[k]` is the k-cells of the complex whose signs `relabel` reads off those of `fine`."""
+    """`coarsening[k]` is the k-cells of the complex whose signs `relabel` reads off those of `fine`.
+
+    With no `relabel`, there are no helpers, and the cells are the fine ones.
+    """
 
     def __init__(self, fine: Lattice, relabel: Callable[[Words, Words], tuple[Words, Words]] | None) -> None:
-        self.fine, self._relabel = fine, relabel
+        self.fine = fine
+        self._relabel = relabel
 
     def __getitem__(self, k: int) -> Cells:
-        return self.fine[k] if self._relabel is None else self._merged(k)[0]
+        return self.fine[k] if self._relabel is None else self._merged(k).cells
 
     def places(self, k: int) -> Int[np.ndarray, " fine_cells"]:
         """The k-cell that each fine k-cell is part of, or -1 if it is inside a cell of more dimensions."""
-        return np.arange(len(self.fine[k])) if self._relabel is None else self._merged(k)[1]
+        return np.arange(len(self.fine[k])) if self._relabel is None else self._merged(k).places
 
     @lazy
     def vertex_rows(self) -> Int[np.ndarray, " vertices"]:
+        """The row of the skeleton that each vertex is."""
         rows = self.fine.vertex_rows
         return rows if self._relabel is None else rows[self.places(0) >= 0]
 
     @once
-    def _label(self, k: int) -> Words:
-        """The positive words, then the zero words."""
+    def _signs(self, k: int) -> Signs:
+        """Of the fine k-cells, without the helpers'."""
         assert self._relabel is not None
-        return np.hstack(self._relabel(self.fine[k].positive, self.fine[k].zero))
+        return Signs(*self._relabel(self.fine[k].positive, self.fine[k].zero))
 
     @once
-    def _merged(self, k: int) -> tuple[Cells, Int[np.ndarray, " fine_cells"]]:
-        fine, labels = self.fine[k], self._label(k)
-        inside = np.zeros(len(fine), bool)
-        if k < self.fine.dimension:
-            # A face has more zeros than its coface, unless they are one cell.
-            above = self.fine[k + 1]
-            zeros = [np.bitwise_count(np.hsplit(self._label(j), 2)[1]).sum(1) for j in (k, k + 1)]
-            inside[above.facets[zeros[0][above.facets] == zeros[1][above.owners]]] = True
-        parts = np.flatnonzero(~inside)
-        first, places = np.unique(distinct(labels[parts], fine.member[parts]), return_inverse=True)
-        place = np.full(len(fine), -1)
-        place[parts] = places
-        unbounded = np.bincount(places[fine.unbounded[parts]], minlength=len(first)) > 0
-
-        count = len(self[k - 1]) if k else 0
-        owners, facets = place[fine.owners], self.places(k - 1)[fine.facets] if k else fine.facets
-        owners, facets = np.divmod(
-            np.unique((owners * count + facets)[(owners >= 0) & (facets >= 0)]), max(count, 1)
-        )
-        starts = np.searchsorted(owners, np.arange(len(first) + 1))
-        positive, zero = map(np.ascontiguousarray, np.hsplit(labels[parts[first]], 2))
+    def _merged(self, k: int) -> _Merged:
+        """Fine cells with the same signs are parts of one cell."""
+        fine = self.fine[k]
+        parts = np.flatnonzero(~self._is_inside(k))
+        same = distinct(np.hstack(self._signs(k).take(parts)), fine.member[parts])
+        first, cell_of_part = np.unique(same, return_inverse=True)
+        first_parts = parts[first]
+        places = np.full(len(fine), -1)
+        places[parts] = cell_of_part
+        facets = self._facets(k, places, len(first))
         cells = Cells(
-            positive, zero, fine.member[parts[first]], unbounded, facets.astype(np.int32), starts, count
+            signs=self._signs(k).take(first_parts),
+            member=fine.member[first_parts],
+            unbounded=np.bincount(cell_of_part[fine.unbounded[parts]], minlength=len(first)) > 0,
+            facets=facets.entries,
+            starts=facets.starts,
+            facet_count=len(self[k - 1]) if k else 0,
         )
-        return cells, place
+        return _Merged(cells, places)
+
+    def _is_inside(self, k: int) -> Bool[np.ndarray, " fine_cells"]:
+        """Whether each fine k-cell lies within a cell of more dimensions."""
+        inside = np.zeros(len(self.fine[k]), bool)
+        if k < self.fine.dimension:
+            # A facet has more zeros than the cell that it bounds, unless they are parts of one cell.
+            above = self.fine[k + 1]
+            facet_zeros = np.bitwise_count(self._signs(k).zero).sum(1)[above.facets]
+            owner_zeros = np.bitwise_count(self._signs(k + 1).zero).sum(1)[above.owners]
+            inside[above.facets[facet_zeros == owner_zeros]] = True
+        return inside
+
+    def _facets(self, k: int, places: Int[np.ndarray, " fine_cells"], count: int) -> Groups:
+        """A cell's facets are the cells that its parts' facets are parts of, each taken once."""
+        if k == 0:
+            return Groups(np.zeros(0, np.int32), np.zeros(count + 1, np.int64))
+        owners = places[self.fine[k].owners]
+        facets = self.places(k - 1)[self.fine[k].facets]
+        stride = max(len(self[k - 1]), 1)
+        pairs = np.unique((owners * stride + facets)[(owners >= 0) & (facets >= 0)])
+        owners, facets = np.divmod(pairs, stride)
+        return Groups(facets.astype(np.int32), np.searchsorted(owners, np.arange(count + 1)))

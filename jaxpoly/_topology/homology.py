@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
-from jaxpoly._topology.lattice import Cells, Lattice
+from jaxpoly._topology.cells import Cells
+from jaxpoly._topology.lattice import Lattice
 
 _DENSE_SIDE = 512  # dense elimination is quick up to here
 Entries = Int[np.ndarray, "2 entries"]  # the row and the column of each 1 in a matrix

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxpoly import _memory
-from jaxpoly._topology.lattice import Cells
+from jaxpoly._topology.cells import Cells
 
 
 def cell_vertices(levels: Sequence[Cells]) -> sparse.csr_array:

@@ -27,7 +27,7 @@ class Simplicial(list):
             index = {face: i for i, face in enumerate(faces[k - 1])} if k else {}
             facets = np.array([index[face] for s in level for face in combinations(s, k) if k], np.int32)
             none, starts = np.zeros(len(level), np.int32), (k + 1) * bool(k) * np.arange(len(level) + 1)
-            self.append(Cells(None, None, none, none > 0, facets, starts, len(index)))
+            self.append(Cells(None, none, none > 0, facets, starts, len(index)))
 
 
 @pytest.mark.parametrize("dense_side", [4, 512])

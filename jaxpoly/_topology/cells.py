@@ -1,0 +1,108 @@
+"""The cells of one dimension: their signs, packed into rows of 32-bit words, and their facets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int, UInt32
+from scipy import sparse
+
+from jaxpoly import _memory
+from jaxpoly._lazy import lazy
+from jaxpoly._topology.groups import blocks
+
+Words = UInt32[np.ndarray, "cells words"]
+
+
+class Selector(NamedTuple):
+    """A closed set of cells."""
+
+    holds: Callable[[Words, Words], Bool[np.ndarray, " cells"]]  # takes the positive and the zero words
+    pinned: int | None = None  # a bit that is zero on all of them
+
+
+class Signs(NamedTuple):
+    """Two bits for each wall and neuron on each cell. A sign with neither bit is negative."""
+
+    positive: Words
+    zero: Words
+
+    @property
+    def words(self) -> int:
+        return self.zero.shape[1]
+
+    def take(self, rows: Int[np.ndarray, " n"]) -> "Signs":
+        return Signs(self.positive.take(rows, 0), self.zero.take(rows, 0))
+
+
+class ReleasedSigns(NamedTuple):
+    """Signs that are not written out: each cell has those of one of its facets, with one zero released.
+
+    Counts, volumes and homology read no signs, and rows of words would be most of their time and memory.
+    """
+
+    below: "Signs | ReleasedSigns"
+    facet: Int[np.ndarray, " cells"]  # a row of `below`
+    bit: Int[np.ndarray, " cells"]  # the zero that is released
+    is_positive: Bool[np.ndarray, " cells"]  # the side that it is released to
+
+    @property
+    def words(self) -> int:
+        return self.below.words
+
+    def take(self, rows: Int[np.ndarray, " n"]) -> Signs:
+        signs = self.below.take(self.facet.take(rows))
+        bit = self.bit.take(rows)
+        word = np.arange(len(rows)) * self.words + (bit >> 5)  # in the flattened rows
+        mask = np.uint32(1) << (bit & 31).astype(np.uint32)
+        signs.positive.reshape(-1)[word] |= mask * self.is_positive.take(rows)
+        signs.zero.reshape(-1)[word] ^= mask
+        return signs
+
+
+def written_out(signs: Signs | ReleasedSigns) -> Signs:
+    if isinstance(signs, Signs):
+        return signs
+    count = len(signs.facet)
+    _memory.require(8 * count * signs.words, f"The signs of {count:,} cells")
+    positive, zero = np.empty((2, count, signs.words), np.uint32)
+    for block in blocks(count, signs.words):
+        positive[block], zero[block] = signs.take(np.arange(block.start, block.stop))
+    return Signs(positive, zero)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The true cells of one dimension, for any number of networks."""
+
+    signs: Signs | ReleasedSigns
+    member: Int[np.ndarray, " cells"]  # the network that each belongs to
+    unbounded: Bool[np.ndarray, " cells"]
+    facets: Int[np.ndarray, " incidences"]  # those of cell i run from starts[i] to starts[i + 1]
+    starts: Int[np.ndarray, " cells+1"]
+    facet_count: int  # the cells of one dimension less
+
+    def __len__(self) -> int:
+        return len(self.member)
+
+    @property
+    def positive(self) -> Words:
+        return self._written.positive
+
+    @property
+    def zero(self) -> Words:
+        return self._written.zero
+
+    @lazy
+    def owners(self) -> Int[np.ndarray, " incidences"]:
+        """The cell that each entry of `facets` bounds."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    def boundary_matrix(self) -> sparse.csc_array:
+        entries = np.ones(len(self.facets), np.int32), self.facets.copy(), self.starts.copy()
+        return sparse.csc_array(entries, shape=(self.facet_count, len(self)))
+
+    @lazy
+    def _written(self) -> Signs:
+        return written_out(self.signs)
