@@ -17,10 +17,16 @@ class Sides(ExactSigns):
     def normals(self, corners: Vertices) -> Shaped[np.ndarray, "faces d"]:
         """Of the faces whose d corners come in turn, as integers."""
         d = self._problem.columns.dimension
-        points = self._intersect(corners).reshape(-1, d, d + 1)
-        first, rest = points[:, :1], points[:, 1:]
-        edges = rest[..., :d] * first[..., d:] - first[..., :d] * rest[..., d:]
+        edges = self.steps(corners, d)
         return edges[:, 0, ::-1] * [1, -1] if d == 2 else np.cross(edges[:, 0], edges[:, 1])
+
+    def steps(self, corners: Vertices, size: int) -> Shaped[np.ndarray, "groups others d"]:
+        """From the first of each `size` corners toward each of the others, as integers."""
+        d = self._problem.columns.dimension
+        points = self._intersect(corners).reshape(-1, size, d + 1)
+        first = points[:, :1]
+        rest = points[:, 1:]
+        return rest[..., :d] * first[..., d:] - first[..., :d] * rest[..., d:]
 
     def beside(
         self, positive: Words, zero: Words, steps: Shaped[np.ndarray, "faces d"]

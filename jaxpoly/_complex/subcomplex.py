@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry, _questions
@@ -16,6 +16,7 @@ from jaxpoly._complex.location import read_points
 from jaxpoly._complex.sides import Sides, outcome
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
+from jaxpoly._exact.integers import as_floats, as_integers
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
 from jaxpoly._problem.skeleton import Skeleton, take
@@ -85,6 +86,13 @@ class Subcomplex(Cellular):
         A decision boundary's normals point toward F > 0, or toward the class with the higher index. A
         segment's normal is on its right. Where the boundary fills whole regions, the mesh is their border.
         A level set or a class region gives its closed surface, with outward normals.
+
+        Returns:
+            The tuple of `vertices` (vertices, d) and `faces` (faces, d). It also has unit `normals`
+            (faces, d), and `cells` (faces,), the row of `cells(d - 1)` that each face is a part of.
+
+        Raises:
+            InputError: unless d is 2 or 3 and the set is bounded.
         """
         if self.dimension not in (2, 3):
             raise InputError(
@@ -98,8 +106,46 @@ class Subcomplex(Cellular):
             )
         faces, cells = _geometry.simplices(self._cells, _geometry.surface_cells(self._cells, self._solid))
         walls = self._cells[0].zero[:, 0]
-        faces = _geometry.oriented(faces, walls, lambda some: self._is_backward(faces[some], cells[some]))
-        return _geometry.surface_mesh(self._cells, self.vertices, faces)
+        faces = _geometry.oriented(
+            faces, walls, lambda some: self._is_backward(self._exact_normals(faces[some]), cells[some])
+        )
+        normals = _geometry.face_normals(
+            self.vertices, faces, cells, lambda thin: as_floats(self._exact_normals(thin))
+        )
+        return _geometry.surface_mesh(self._cells, self.vertices, faces, normals, cells)
+
+    def curvature(self) -> Float[np.ndarray, " V"]:
+        """The turning angle at each vertex for d = 2, or the angle defect for d = 3, in radians.
+
+        A turning angle is positive where the curve bends around F < 0, the class with the lower index, or
+        the inside of a level set or a class region. An angle defect is 2π less the angles at the vertex.
+
+        Returns:
+            An array of shape (V,). It is NaN on the domain's walls, and wherever the boundary, or a solid's
+            surface, is not one curve or one sheet around the vertex.
+
+        Raises:
+            InputError: unless d is 2 or 3.
+        """
+        if self.dimension not in (2, 3):
+            raise InputError(
+                f"Curvature needs 2 or 3 inputs, but the network has {self.dimension}. "
+                "Restrict it to a plane or a 3-space with slice_through."
+            )
+        directions = _geometry.edge_directions(self._cells[1], self.vertices, self._exact_steps)
+        rays = self.rays()
+        directions[rays.edges] = rays.directions
+        allowed = self.wall_signs(0).all(1)
+        if not self._solid:
+            allowed &= ~_geometry.fills_regions(self._cells)
+        surface = _geometry.surface_cells(self._cells, self._solid)
+        if self.dimension == 3:
+            return _geometry.angle_defects(self._cells, surface, directions, allowed)
+
+        def is_backward(normals: np.ndarray, edges: np.ndarray) -> np.ndarray:
+            return self._is_backward(as_integers(normals), edges)
+
+        return _geometry.turning_angles(self._cells[1], surface, directions, allowed, is_backward)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes `mesh()` to a `.ply` or an `.obj` file, atomically."""
@@ -137,16 +183,23 @@ class Subcomplex(Cellular):
     def _ruler(self) -> _questions.Ruler:
         return _questions.Ruler(self._skeleton, self._cells.fine, self._selector)
 
+    def _exact_normals(self, faces: Int[np.ndarray, "n d"]) -> Shaped[np.ndarray, "n d"]:
+        corners = take(self._skeleton.vertices, self._cells.vertex_rows[faces.ravel()])
+        return Sides(self._skeleton.problem).normals(corners)
+
+    def _exact_steps(self, pairs: Int[np.ndarray, "n 2"]) -> Float[np.ndarray, "n d"]:
+        ends = take(self._skeleton.vertices, self._cells.vertex_rows[pairs.ravel()])
+        return as_floats(Sides(self._skeleton.problem).steps(ends, 2)[:, 0])
+
     def _is_backward(
-        self, faces: Int[np.ndarray, "n d"], cells: Int[np.ndarray, " n"]
+        self, normals: Shaped[np.ndarray, "n d"], cells: Int[np.ndarray, " n"]
     ) -> Bool[np.ndarray, " n"]:
-        """Whether each face, a part of that (d - 1)-cell, has its normal the wrong way round."""
+        """Whether each integer vector points to the wrong side of that (d - 1)-cell to be its normal."""
         skeleton, k = self._skeleton, self.dimension - 1
         places, part_of_cell = self._cells.places(k), np.empty(len(self._cells[k]), np.int64)
         part_of_cell[places[places >= 0]] = np.flatnonzero(places >= 0)
         own = self._cells.fine[k].positive[part_of_cell[cells]], self._cells.fine[k].zero[part_of_cell[cells]]
         sides = Sides(skeleton.problem)
-        normals = sides.normals(take(skeleton.vertices, self._cells.vertex_rows[faces.ravel()]))
 
         def height(steps: np.ndarray) -> np.ndarray:
             positive, zero, leaves = sides.beside(*own, steps)

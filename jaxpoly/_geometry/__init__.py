@@ -1,12 +1,17 @@
 """Coordinates for the cells: points, volumes, affine maps and meshes, for all cells at once."""
 
 from jaxpoly._geometry.affine import neuron_planes, output_maps
+from jaxpoly._geometry.curvature import angle_defects, edge_directions, fills_regions, turning_angles
 from jaxpoly._geometry.export import mesh_writer
-from jaxpoly._geometry.mesh import Mesh, oriented, simplices, surface_cells, surface_mesh
+from jaxpoly._geometry.mesh import Mesh, face_normals, oriented, simplices, surface_cells, surface_mesh
 from jaxpoly._geometry.polyhedra import interior_points, shortest_edges, volumes
 
 __all__ = [
     "Mesh",
+    "angle_defects",
+    "edge_directions",
+    "face_normals",
+    "fills_regions",
     "interior_points",
     "mesh_writer",
     "neuron_planes",
@@ -16,5 +21,6 @@ __all__ = [
     "simplices",
     "surface_cells",
     "surface_mesh",
+    "turning_angles",
     "volumes",
 ]

@@ -30,7 +30,8 @@ def _write_ply(stream: BinaryIO, mesh: Mesh) -> None:
     else:
         header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
         records = np.empty(len(faces), [("count", "u1"), ("corners", "<i4", 3)])
-        records["count"], records["corners"] = 3, faces
+        records["count"] = 3
+        records["corners"] = faces
     stream.write("\n".join([*header, "end_header\n"]).encode())
     stream.write(_in_space(vertices).astype("<f8").tobytes())
     stream.write(records.tobytes())

@@ -1,4 +1,4 @@
-"""Segments and triangles for the surface of a bounded set. Nothing here reads a coordinate.
+"""Segments and triangles for the surface of a bounded set. Their winding reads no coordinate.
 
 A face's normal is (b - a) × (c - a) for a triangle, and points to the right of a segment from a to b.
 """
@@ -14,10 +14,29 @@ from jaxpoly._topology import Coarsening
 
 Faces = Int[np.ndarray, "faces d"]
 
+# Relative to its coordinates, the least length whose direction is taken from rounded vertices.
+SHORTEST = 1e-6
 
-class Mesh(NamedTuple):
+
+class _Pair(NamedTuple):
     vertices: Float[np.ndarray, "vertices d"]
-    faces: Faces  # rows of the vertices
+    faces: Faces
+
+
+class Mesh(_Pair):
+    """Triangles in space, or segments in the plane. It is the tuple `(vertices, faces)`.
+
+    Attributes:
+        vertices: of shape (vertices, d).
+        faces: of shape (faces, d), as rows of `vertices`.
+        normals: of shape (faces, d) and length 1, on the side that the winding gives.
+        cells: of shape (faces,): the row of the set's `cells(d - 1)` that each face is a part of.
+
+    A mesh that is made from other arrays, as by `_replace`, has None for the last two.
+    """
+
+    normals: Float[np.ndarray, "faces d"] | None = None
+    cells: Int[np.ndarray, " faces"] | None = None
 
 
 def surface_cells(cells: Coarsening, lids: bool) -> Int[np.ndarray, " n"]:
@@ -35,7 +54,8 @@ def simplices(cells: Coarsening, chosen: Int[np.ndarray, " n"]) -> tuple[Faces, 
     if cells.fine.dimension == 2:
         return ends[chosen], chosen
     rims = cells[2].boundary_matrix()[:, chosen]
-    sides, owners = ends[rims.indices], np.repeat(np.arange(len(chosen)), np.diff(rims.indptr))
+    sides = ends[rims.indices]
+    owners = np.repeat(np.arange(len(chosen)), np.diff(rims.indptr))
     lowest = np.minimum(*sides.T)
     apexes = np.minimum.reduceat(lowest, rims.indptr[:-1])[owners]
     opposite = lowest != apexes
@@ -64,14 +84,55 @@ def oriented(
     return np.where(flipped[:, None], faces[:, ::-1], faces)
 
 
-def surface_mesh(cells: Coarsening, vertices: Float[np.ndarray, "V d"], faces: Faces) -> Mesh:
+def face_normals(
+    vertices: Float[np.ndarray, "V d"],
+    faces: Faces,
+    owners: Int[np.ndarray, " faces"],
+    exact_normals: Callable[[Int[np.ndarray, "n d"]], Float[np.ndarray, "n d"]],
+) -> Float[np.ndarray, "faces d"]:
+    """Each face gets the unit normal of the thickest face in its cell, which `owners` gives.
+
+    If even that is so thin that rounding hides its normal, `exact_normals` is asked about it.
+    """
+    corners = vertices[faces]
+    corners /= np.abs(corners).max((1, 2), initial=1, keepdims=True)
+    sides = corners[:, 1:] - corners[:, :1]
+    if faces.shape[1] == 2:
+        normals = sides[:, 0, ::-1] * [1, -1]
+        heights = np.linalg.norm(normals, axis=1)
+    else:
+        normals = np.cross(sides[:, 0], sides[:, 1])
+        heights = np.linalg.norm(normals, axis=1) / np.abs(sides).max((1, 2), initial=SHORTEST)
+    order = np.argsort(-heights)
+    thickest = order[np.unique(owners[order], return_index=True)[1]]
+    thin = thickest[heights[thickest] < SHORTEST]
+    if len(thin):
+        normals[thin] = exact_normals(faces[thin])
+    return unit(normals[thickest])[np.searchsorted(owners[thickest], owners)]
+
+
+def unit(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
+    scaled = vectors / np.abs(vectors).max(1, keepdims=True)  # so that no square overflows
+    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True) + 0.0
+
+
+def surface_mesh(
+    cells: Coarsening,
+    vertices: Float[np.ndarray, "V d"],
+    faces: Faces,
+    normals: Float[np.ndarray, "faces d"],
+    owners: Int[np.ndarray, " faces"],
+) -> Mesh:
     """Leaves out the vertices that a solid hides. Those of lone points and curves stay, with no face."""
     d = cells.fine.dimension
     hidden = np.ones(len(cells[d]), bool)
     for k in range(d, 0, -1):
         hidden = np.bincount(cells[k].facets[hidden[cells[k].owners]], minlength=len(cells[k - 1])) > 0
     hidden[faces] = False
-    return Mesh(vertices[~hidden], (np.cumsum(~hidden) - 1)[faces])
+    mesh = Mesh(vertices[~hidden], (np.cumsum(~hidden) - 1)[faces])
+    mesh.normals = normals
+    mesh.cells = owners
+    return mesh
 
 
 def _hinges(
@@ -80,17 +141,21 @@ def _hinges(
     """The pairs of faces that a sheet joins, and whether their windings clash."""
     d = faces.shape[1]
     if d == 2:
-        tails, heads, forward = faces.ravel(), faces.ravel(), np.tile([False, True], len(faces))
+        tails = heads = faces.ravel()
+        forward = np.tile([False, True], len(faces))
     else:
-        tails, heads = faces.ravel(), np.roll(faces, -1, 1).ravel()
+        tails = faces.ravel()
+        heads = np.roll(faces, -1, 1).ravel()
         forward = tails < heads
     keys = np.minimum(tails, heads) * len(walls) + np.maximum(tails, heads)
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
     pairs = starts[:-1][np.diff(starts) == 2]
-    one, other = order[pairs], order[pairs + 1]
+    one = order[pairs]
+    other = order[pairs + 1]
     # At a wall, the outer sides of two faces are cut off from each other, unless both lie in that wall.
     in_walls = np.bitwise_and.reduce(walls[faces.T])
     joined = walls[tails[one]] & walls[heads[one]] == in_walls[one // d] & in_walls[other // d]
-    one, other = one[joined], other[joined]
+    one = one[joined]
+    other = other[joined]
     return one // d, other // d, forward[one] == forward[other]

@@ -1,3 +1,5 @@
+import copy
+import pickle
 from math import factorial
 
 import networks
@@ -47,7 +49,10 @@ def test_normals_point_to_the_greater_side(kind, d):
         steps = 1e-7 * normals / np.linalg.norm(normals, axis=1, keepdims=True)
         ahead, behind = (outcome(boundary.network, (centres + s).clip(-2, 2)) for s in (steps, -steps))
         assert (ahead > behind).all() if kind in GENERIC else (ahead >= behind).all()
+        np.testing.assert_allclose(1e-7 * mesh.normals, steps, atol=1e-14)
         if boundary.f_vector[d] == 0:
+            areas = np.bincount(mesh.cells, np.linalg.norm(normals, axis=1))
+            np.testing.assert_allclose(areas, boundary.volumes(d - 1), atol=1e-12)
             assert np.linalg.norm(normals, axis=1).sum() == pytest.approx(boundary.measure())
             assert np.array_equal(mesh.vertices, boundary.vertices)
 
@@ -85,6 +90,16 @@ def test_a_shape_smaller_than_the_spacing_of_floats_is_still_oriented(d):
     np.testing.assert_allclose(mesh.vertices, 1)
     magnified = mesh._replace(vertices=boundary.signs[:, :d].astype(float))
     assert enclosed(magnified) == pytest.approx(2**d / factorial(d))
+    np.testing.assert_allclose(mesh.normals, magnified.vertices[mesh.faces].sum(1) / d**0.5)
+
+
+def test_a_mesh_is_still_a_pair():
+    mesh = jaxpoly.boundary_of(diamond(2)).mesh()
+    vertices, faces = mesh
+    assert len(mesh) == 2 and mesh[0] is vertices and mesh._asdict()["faces"] is faces
+    assert type(mesh)(vertices, faces) == mesh == (vertices, faces)
+    for twin in (pickle.loads(pickle.dumps(mesh)), copy.deepcopy(mesh)):
+        assert np.array_equal(twin.normals, mesh.normals) and np.array_equal(twin.cells, mesh.cells)
 
 
 @each_dimension

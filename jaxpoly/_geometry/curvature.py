@@ -1,0 +1,111 @@
+"""How a curve or a surface bends at each vertex. Incidence alone decides where that is defined.
+
+An *end* is an edge together with one of its vertices. Ends are numbered as the entries of `cells[1].facets`.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from jaxpoly._geometry.mesh import SHORTEST, oriented, unit
+from jaxpoly._topology import Cells, Coarsening
+
+
+def edge_directions(
+    edges: Cells,
+    vertices: Float[np.ndarray, "V d"],
+    exact_steps: Callable[[Int[np.ndarray, "n 2"]], Float[np.ndarray, "n d"]],
+) -> Float[np.ndarray, "f_1 d"]:
+    """From each bounded edge's first vertex to its second, of length 1. The other rows are zero.
+
+    Rounding hides the direction of a very short edge, so `exact_steps` is asked about its two vertices.
+    """
+    bounded = np.flatnonzero(np.diff(edges.starts) == 2)
+    pairs = edges.facets[edges.starts[bounded, None] + [0, 1]]
+    steps = vertices[pairs[:, 1]] / 2 - vertices[pairs[:, 0]] / 2  # halved, so that it cannot overflow
+    short = np.abs(steps).max(1) < SHORTEST * np.abs(vertices[pairs]).max((1, 2), initial=1)
+    if short.any():
+        steps[short] = exact_steps(pairs[short])
+    directions = np.zeros((len(edges), vertices.shape[1]))
+    directions[bounded] = unit(steps)
+    return directions
+
+
+def fills_regions(cells: Coarsening) -> Bool[np.ndarray, " V"]:
+    """Whether each vertex is a corner of a d-cell."""
+    d = cells.fine.dimension
+    reached = np.ones(len(cells[d]), bool)
+    for k in range(d, 0, -1):
+        reached = cells[k].boundary_matrix() @ reached > 0
+    return reached
+
+
+def turning_angles(
+    edges: Cells,
+    curve: Int[np.ndarray, " n"],
+    directions: Float[np.ndarray, "f_1 2"],
+    allowed: Bool[np.ndarray, " V"],
+    is_backward: Callable[[Float[np.ndarray, "m 2"], Int[np.ndarray, " m"]], Bool[np.ndarray, " m"]],
+) -> Float[np.ndarray, " V"]:
+    """Positive to the left, at the `allowed` vertices where just two edges of the `curve` meet.
+
+    `is_backward` says whether each of some vectors points to the wrong side of its edge to be its normal.
+    """
+    count = len(allowed)
+    ends = np.flatnonzero(np.isin(edges.owners, curve))
+    defined = allowed & (np.bincount(edges.facets[ends], minlength=count) == 2)
+    ends = ends[defined[edges.facets[ends]]]
+    angles = np.full(count, np.nan)
+    if not len(ends):
+        return angles
+
+    # Every other end of a segment gets a vertex of its own, so that the curve stops there.
+    used, segment = np.unique(edges.owners[ends], return_inverse=True)
+    segments = count + np.arange(2 * len(used)).reshape(-1, 2)
+    segments[segment, ends - edges.starts[edges.owners[ends]]] = edges.facets[ends]
+    to_the_right = directions[used, ::-1] * [1, -1]
+    no_walls = np.zeros(count + segments.size, np.uint32)
+    wound = oriented(segments, no_walls, lambda some: is_backward(to_the_right[some], used[some]))
+    tangents = directions[used] @ [1, 1j] * np.where(wound[:, 0] == segments[:, 0], 1, -1)
+
+    leaving, arriving = np.ones((2, len(no_walls)), complex)
+    leaving[wound[:, 0]] = tangents
+    arriving[wound[:, 1]] = tangents
+    angles[defined] = np.angle(leaving * arriving.conj())[:count][defined]
+    return angles
+
+
+def angle_defects(
+    cells: Coarsening,
+    surface: Int[np.ndarray, " n"],
+    directions: Float[np.ndarray, "f_1 3"],
+    allowed: Bool[np.ndarray, " V"],
+) -> Float[np.ndarray, " V"]:
+    """2π less the polygons' angles, at the `allowed` vertices around which the `surface` is a disc."""
+    from scipy.sparse.csgraph import connected_components
+
+    edges = cells[1]
+    count = len(allowed)
+    vertex_of_end = edges.facets.astype(np.int64)
+    is_first = np.arange(len(vertex_of_end)) == edges.starts[edges.owners]
+    outward = directions[edges.owners] * np.where(is_first, 1, -1)[:, None]
+
+    # At each of its corners, a polygon has just two ends.
+    polygons = cells[2].boundary_matrix().tocsr()
+    ends, polygon = polygons[:, surface][edges.owners].nonzero()
+    one, other = ends[np.lexsort((polygon, vertex_of_end[ends]))].reshape(-1, 2).T
+    sines = np.linalg.norm(np.cross(outward[one], outward[other]), axis=1)
+    angles = np.arctan2(sines, (outward[one] * outward[other]).sum(1))
+    defects = 2 * np.pi - np.bincount(vertex_of_end[one], angles, minlength=count)
+
+    # Around a disc, each end is in two polygons, and the corners join all the ends into one ring.
+    sides = np.bincount(ends, minlength=len(vertex_of_end))
+    is_inside_a_solid = (sides == 0) & (np.diff(polygons.indptr)[edges.owners] > 0)
+    flaws = np.bincount(vertex_of_end[(sides != 2) & ~is_inside_a_solid], minlength=count)
+    corners = sparse.coo_array((np.ones(len(one), bool), (one, other)), shape=(len(sides),) * 2)
+    ring = connected_components(corners, directed=False)[1]
+    one_corner_a_ring = one[np.unique(ring[one], return_index=True)[1]]
+    rings = np.bincount(vertex_of_end[one_corner_a_ring], minlength=count)
+    return np.where(allowed & (flaws == 0) & (rings == 1), defects, np.nan)
