@@ -1,11 +1,12 @@
-"""Pictures. Each function draws on the matplotlib axes `ax`, or on a new figure, and returns the axes.
+"""Pictures. A still plot draws on the matplotlib axes `ax`, or on a new figure, and returns the axes.
 
 A `view` is the `Box` to show. By default it is what the axes show already, if their limits are set; else the
 complex's box; else a square around most of the vertices. Cells are clipped to it exactly.
 """
 
+from jaxpoly.plot._animation import animate
 from jaxpoly.plot._boundary import boundary, interactive_boundary
 from jaxpoly.plot._data import betti, points
 from jaxpoly.plot._regions import dual, hyperplanes, regions
 
-__all__ = ["betti", "boundary", "dual", "hyperplanes", "interactive_boundary", "points", "regions"]
+__all__ = ["animate", "betti", "boundary", "dual", "hyperplanes", "interactive_boundary", "points", "regions"]

@@ -5,18 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly.plot import _shapes, _style, _view
+from jaxpoly.plot import _colours, _numbers, _shapes, _style, _view
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from plotly.graph_objects import Figure
 
 _SURFACE = _style.STRONG[4]
+_ART_3D = "mpl_toolkits.mplot3d.art3d"
 _LIGHT = np.array([-4, -4, 7]) / 9
+_MOST_DOTS = 100  # past this, dots at the vertices would hide a curve
 _MOST_EDGES = 30_000  # past this, lines would hide an interactive surface
 
 
@@ -27,33 +30,61 @@ def boundary(
     view: Box | None = None,
     color: Any = None,
     label: str | None = None,
+    per: str | None = None,
+    cmap: Any = None,
+    norm: Any = None,
+    legend: bool = True,
 ) -> Axes:
-    """The decision boundary of a complex, or one that `boundary_of` found. Three inputs need 3-D axes.
+    """The decision boundary. Lone points are drawn as dots, and regions that it fills are hatched.
 
-    Lone points are drawn as dots, and regions that the boundary fills are hatched. `color` is matplotlib's,
-    and a `label` goes in the legend.
+    Args:
+        cx: a complex with 1 to 3 inputs, its decision boundary, or a result of `boundary_of`.
+        ax: matplotlib axes, with `projection="3d"` for three inputs. By default a new figure is made.
+        view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
+        color: one matplotlib colour, or an array with a number for each of the boundary's `vertices`, its
+            `cells(d - 1)` or its `mesh().faces`. NaN is drawn in grey.
+        label: the boundary's name in the legend. For an array, it is the colour bar's label.
+        per: "vertex", "cell" or "face", for an array. By default it is the first of these that fits the
+            array's length. A closed curve has as many cells as vertices, so its cells need `per="cell"`.
+        cmap, norm: for an array, as in `regions`. Numbers of both signs are centred on zero by default.
+        legend: whether to draw the legend or the colour bar.
+
+    Raises:
+        InputError: for another set or dimension, or an array or another argument that does not fit.
     """
-    whole = _read(cx, (1, 2, 3))
+    whole = read_boundary(cx, (1, 2, 3))
+    numbers = _numbers.read_boundary_numbers(whole, color, per)
+    if numbers is None and (cmap is not None or norm is not None):
+        raise InputError("cmap and norm need numbers to colour by. Pass color=boundary.curvature(), say.")
+    corners = _view.choose(whole, ax, view)
+    shown = _part_in_view(cx, whole, corners)
+    scale = None if numbers is None else numbers.scale(cmap, norm)
+    ax = _view.axes_showing(corners, ax)
     colour = (_SURFACE if whole.dimension == 3 else _style.INK) if color is None else color
-    if not _style.library("matplotlib.colors").is_color_like(colour):
-        raise InputError(f"color must be one matplotlib colour, but got {color!r}.")
-    if isinstance(cx, Complex) and cx.dimension < 3:
-        # The clipped complex is shared with the other plots on these axes.
-        ax, part = _view.prepare(cx, ax, Box(*_view.choose(whole, ax, view)))
-        shown = part.decision_boundary()
-    else:
-        ax, shown = _view.prepare(whole, ax, view)
+    if numbers is not None:
+        _draw_numbers(ax, shown, _numbers.carry(numbers, whole, shown), scale)
+        if legend:
+            _colours.colour_bar(ax, scale, numbers.label if label is None else label)
+        return ax
     (_draw_surface if shown.dimension == 3 else _draw_curve)(ax, shown, colour, label)
-    if shown.dimension > 1 and len(dots := shown.vertices[_shapes.lone(shown, 0)]):
-        ax.scatter(*dots.T, s=30, color=colour, zorder=2)
-    if label is not None:
+    _draw_lone_points(ax, shown, colour)
+    if label is not None and legend:
         _style.show_legend(ax)
     return ax
 
 
 def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -> Figure:
-    """The decision boundary of a network with three inputs, as a Plotly figure to turn and zoom."""
-    whole, plotly = _read(cx, (3,)), _style.library("plotly.graph_objects")
+    """The decision boundary of a network with three inputs, as a Plotly figure to turn and zoom.
+
+    Args:
+        cx: a complex, its decision boundary, or a result of `boundary_of`.
+        view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
+
+    Raises:
+        InputError: for another set, or another number of inputs.
+    """
+    whole = read_boundary(cx, (3,))
+    plotly = _style.library("plotly.graph_objects")
     corners = _view.choose(whole, None, view)
     shown = _view.clip(whole, corners)
     vertices, faces = shown.mesh()
@@ -81,7 +112,7 @@ def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -
     return plotly.Figure(traces, {"scene": scene, "margin": dict.fromkeys("lrtb", 10)})
 
 
-def _read(cx: Any, dimensions: tuple[int, ...]) -> Subcomplex:
+def read_boundary(cx: Any, dimensions: tuple[int, ...]) -> Subcomplex:
     whole = cx.decision_boundary() if isinstance(cx, Complex) else cx
     _view.require(whole, Subcomplex, dimensions)
     if whole.name != "decision boundary":
@@ -92,24 +123,100 @@ def _read(cx: Any, dimensions: tuple[int, ...]) -> Subcomplex:
     return whole
 
 
+def _part_in_view(cx: Complex | Subcomplex, whole: Subcomplex, corners: _view.Corners) -> Subcomplex:
+    inside = (corners[0] <= whole.vertices) & (whole.vertices <= corners[1])
+    if inside.size and inside.all() and not whole.components().unbounded:
+        return whole
+    if isinstance(cx, Complex) and cx.dimension < 3:
+        # The clipped complex is shared with the other plots on these axes.
+        return _view.clip(cx, corners).decision_boundary()
+    return _view.clip(whole, corners)
+
+
 def _draw_curve(ax: Axes, cells: Subcomplex, colour: Any, label: str | None) -> None:
-    d = cells.dimension
-    if cells.f_vector[d]:
-        _shapes.fill(ax, cells, facecolors="none", edgecolors=[colour], hatch="///", linewidths=0, zorder=2)
-    border = cells.boundary_matrix(d).sum(1) < 2
-    style = {"linewidths": 2.0} if d == 2 else {"linestyles": "dashed"}
+    style = {"linewidths": 2.0} if cells.dimension == 2 else {"linestyles": "dashed"}
+    border = _hatch(ax, cells, colour)
     _shapes.stroke(ax, cells, border, colors=[colour], label=label, zorder=2, **style)
 
 
+def _hatch(ax: Axes, cells: Subcomplex, colour: Any) -> np.ndarray:
+    """Draws the regions that the boundary fills, and says which (d - 1)-cells are not inside them."""
+    d = cells.dimension
+    if cells.f_vector[d]:
+        _shapes.fill(ax, cells, facecolors="none", edgecolors=[colour], hatch="///", linewidths=0, zorder=2)
+    return cells.boundary_matrix(d).sum(1) < 2
+
+
 def _draw_surface(ax: Any, cells: Subcomplex, colour: Any, label: str | None) -> None:
-    art = _style.library("mpl_toolkits.mplot3d.art3d")
     polygons, normals = _shapes.polygons(cells)
-    if polygons:
-        shades = _style.rgb(colour) * (0.4 + 0.6 * np.abs(normals @ _LIGHT))[:, None]
-        style = {"edgecolors": 0.55 * shades, "linewidths": _style.line_width(len(polygons), 0.5)}
-        ax.add_collection(art.Poly3DCollection(polygons, facecolors=shades, label=label, **style), False)
+    shades = _lit(_style.rgb(colour), normals, shadow=0.6)
+    width = _style.line_width(len(polygons), 0.5)
+    _add_polygons(ax, polygons, facecolors=shades, edgecolors=0.55 * shades, linewidths=width, label=label)
+    _draw_lone_curves(ax, cells, colour)
+
+
+def _draw_numbers(ax: Any, cells: Subcomplex, numbers: _numbers.Numbers, scale: Any) -> None:
+    colours = _colours.paint(scale, numbers.values)
+    if cells.dimension == 3:
+        _paint_surface(ax, cells, colours, numbers.per)
+    else:
+        _paint_curve(ax, cells, colours, numbers.per)
+    _draw_lone_points(ax, cells, colours[_shapes.lone(cells, 0)] if numbers.per == "vertex" else _style.GREY)
+
+
+def _paint_curve(ax: Any, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
+    border = _hatch(ax, cells, _style.GREY)
+    style = {"linewidths": 3.0, "zorder": 2}
+    if per != "vertex" or cells.dimension == 1:
+        _shapes.stroke(ax, cells, border, colors=colours[border], **style)
+        return
+    # Each half of an edge takes the colour of its own vertex.
+    ends = cells.boundary_matrix(1).indices.reshape(-1, 2)[border]
+    middles = np.repeat(cells.vertices[ends].mean(1), 2, 0)
+    halves = np.stack([cells.vertices[ends.ravel()], middles], 1)
+    lines = _style.library("matplotlib.collections").LineCollection
+    _shapes.add(ax, lines(halves, colors=colours[ends.ravel()], **style), 2)
+    dots = np.unique(ends)
+    size = 36 if len(dots) <= _MOST_DOTS else 9  # small ones only round off the joints
+    ax.scatter(*cells.vertices[dots].T, s=size, color=colours[dots], linewidths=0, zorder=2.1)
+
+
+def _paint_surface(ax: Any, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
+    shapes: Any
+    shapes, normals = _shapes.polygons(cells)
+    if per == "vertex":
+        shapes, vertices, owners = _shapes.corner_patches(cells)
+        colours = colours[vertices]
+        normals = normals[owners]
+    elif per == "face":
+        mesh = cells.mesh()
+        shapes = mesh.vertices[mesh.faces]
+        normals = normals[mesh.cells]
+    # Light shadows show the form, and still let the colours be read. Edges close the seams.
+    shades = _lit(colours[:, :3], normals, shadow=0.25)
+    _add_polygons(ax, shapes, facecolors=shades, edgecolors=shades, linewidths=0.3)
+    _draw_lone_curves(ax, cells, _style.GREY)
+
+
+def _lit(colours: np.ndarray, normals: Float[np.ndarray, "n 3"], shadow: float) -> Float[np.ndarray, "n 3"]:
+    return colours * (1 - shadow + shadow * np.abs(normals @ _LIGHT))[:, None]
+
+
+def _add_polygons(ax: Any, polygons: Any, **style: Any) -> None:
+    if len(polygons):
+        ax.add_collection(_style.library(_ART_3D).Poly3DCollection(polygons, **style), False)
+
+
+def _draw_lone_curves(ax: Any, cells: Subcomplex, colour: Any) -> None:
     if len(curves := _shapes.segments(cells)[_shapes.lone(cells, 1)]):
-        ax.add_collection(art.Line3DCollection(curves, colors=[colour], linewidths=2.0), False)
+        ax.add_collection(
+            _style.library(_ART_3D).Line3DCollection(curves, colors=[colour], linewidths=2.0), False
+        )
+
+
+def _draw_lone_points(ax: Any, cells: Subcomplex, colour: Any) -> None:
+    if cells.dimension > 1 and len(dots := cells.vertices[_shapes.lone(cells, 0)]):
+        ax.scatter(*dots.T, s=30, color=colour, zorder=2)
 
 
 def _xyz(points: np.ndarray) -> dict[str, Any]:

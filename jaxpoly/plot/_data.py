@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_CLASSES = 100
 _MOST_MARKERS = 25
+_DARK = 0.39  # the mean of a colour's red, green and blue
 
 
 def points(
@@ -24,6 +25,15 @@ def points(
     """Points of 1, 2 or 3 coordinates, with a colour and a marker for each label.
 
     Label c has the colour of class c. Labels that are not class numbers, such as ±1, are taken in order.
+
+    Args:
+        x: of shape (points, d).
+        labels: of shape (points,), with at most 100 distinct values.
+        ax: matplotlib axes, with `projection="3d"` for d = 3. By default a new figure is made.
+        legend: whether to draw the legend.
+
+    Raises:
+        InputError: for another shape, too many labels, or axes that do not fit.
     """
     x = as_numpy(x, "x").astype(float)
     if x.ndim != 2 or x.shape[1] not in (1, 2, 3):
@@ -44,10 +54,17 @@ def points(
         if labels is not None:
             style["label"] = f"{name:g}" if names.dtype.kind in "iuf" else str(name).replace("$", r"\$")
         own = np.vstack([own, np.zeros_like(own)]) if d == 1 else own
-        ax.scatter(*own, color=colour, edgecolors=_style.INK, linewidths=0.3, **style)
+        # Among many classes, a region's fill is nearly as dark as its points, so these get a light rim.
+        is_dark = classes.max() > 1 and colour.mean() < _DARK
+        rim = (
+            {"edgecolors": "white", "linewidths": 0.5}
+            if is_dark
+            else {"edgecolors": _style.INK, "linewidths": 0.3}
+        )
+        ax.scatter(*own, color=colour, **rim, **style)
     _style.label_inputs(ax, d)
     if legend:
-        _style.show_legend(ax)
+        _style.show_legend(ax, columns=5)
     return ax
 
 
@@ -56,8 +73,17 @@ def betti(
 ) -> Axes:
     """Betti numbers against `x`: training steps, say, or widths.
 
-    `numbers` has one tuple for each x, or for each x the table `boundary_betti()` of a batch, whose mean is
-    drawn with its standard error. The last Betti number is left out where it is always 0.
+    The last Betti number is left out where it is always 0.
+
+    Args:
+        numbers: of shape (n, d + 1), with one tuple for each x. Or of shape (n, networks, d + 1), with a
+            batch's `boundary_betti()` for each x, whose mean is drawn with its standard error.
+        x: of shape (n,). By default it counts from 0.
+        ax: matplotlib axes. By default a new figure is made.
+        xlabel: the name of x.
+
+    Raises:
+        InputError: for another shape, or axes that do not fit.
     """
     table = as_numpy(numbers, "numbers").astype(float)
     if table.ndim not in (2, 3) or not table.size:
@@ -74,7 +100,8 @@ def betti(
     table = table if table[..., -1].any() or table.shape[-1] == 1 else table[..., :-1]
     for k, colour in enumerate(_style.class_colours(np.arange(table.shape[-1]))):
         values = table[..., k].reshape(len(x), -1)
-        mean, networks = values.mean(1), values.shape[1]
+        mean = values.mean(1)
+        networks = values.shape[1]
         style: dict[str, Any] = {"color": colour, "linestyle": _style.DASHES[k % 4], "linewidth": 2}
         if len(x) <= _MOST_MARKERS:
             style["marker"] = _style.MARKERS[k % len(_style.MARKERS)]

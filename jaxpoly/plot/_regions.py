@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Float, Int8
+from jaxtyping import Int
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -14,16 +14,14 @@ from jaxpoly._arguments import is_index
 from jaxpoly._complex import Complex
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._layers.arrays import as_numpy
-from jaxpoly.plot import _shapes, _style, _view
+from jaxpoly.plot import _colours, _numbers, _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLOURINGS = ("signs", "gradient", "value", "class")
-_PIXELS = 320  # along each axis, of the picture of the network's value
 _EDGE = (0.1, 0.1, 0.1, 0.55)
+_NUMBERED = 0.004  # the least share of the view that a further patch of a class needs, to get its number
 
 
 def regions(
@@ -33,38 +31,49 @@ def regions(
     color: str | ArrayLike = "signs",
     view: Box | None = None,
     legend: bool = True,
+    cmap: Any = None,
+    norm: Any = None,
 ) -> Axes:
     """The linear regions in the plane. On a line they are bands, under the network's graph.
 
-    `color` is one of these, or a number for each of `cx.linear_regions()`:
+    Args:
+        cx: a complex with 1 or 2 inputs.
+        ax: matplotlib axes. By default a new figure is made.
+        color: an array with a number for each of `cx.linear_regions()`, or one of these:
+            "signs": a region keeps its colour for as long as it keeps its signs, as in training.
+            "gradient": the norm of the gradient, or the Frobenius norm of a classifier's Jacobian.
+            "value": F, or a classifier's lead of the top logit over the next.
+            "class": the sign of F, or the top class.
+        view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
+        legend: whether to draw the legend, the colour bar and the classes' numbers.
+        cmap: a matplotlib colour map, or its name. "signs" and "class" take their palette from it.
+        norm: a matplotlib `Normalize`, or the name of a scale such as "log". Plots that are given the same
+            `Normalize` share a scale. A number that the scale cannot place, such as inf, is drawn in grey.
 
-    - "signs": a region keeps its colour for as long as it keeps its signs, as in training.
-    - "gradient": the norm of the gradient, or the Frobenius norm of a classifier's Jacobian.
-    - "value": F, or a classifier's lead of the top logit over the next.
-    - "class": the sign of F, or the top class.
+    Raises:
+        InputError: for another number of inputs, or an array or another argument that does not fit.
     """
     _view.require(cx, Complex, (1, 2))
-    values = _read_colouring(cx, color)
-    ax, shown = _view.prepare(cx, ax, view)
+    colouring = _numbers.read_colouring(cx, color)
+    corners = _view.choose(cx, ax, view)
+    shown = _view.clip(cx, corners)
+    numbers = _numbers.on_regions(cx, shown, colouring)
+    if numbers is None and norm is not None:
+        raise InputError(f"norm needs numbers, but color is {color!r}. Use 'gradient', 'value' or an array.")
+    scale = None if numbers is None else numbers.scale(cmap, norm)
+    ax = _view.axes_showing(corners, ax)
     linear = shown.linear_regions()
     style = {"edgecolors": [_EDGE], "linewidths": _style.line_width(len(linear), 0.5), "zorder": 0.6}
     if cx.dimension == 1:
         style["alpha"] = 0.5  # so that the graph stands out
-    if values is not None:
-        rows = slice(None) if shown is cx else cx.linear_regions().locate(linear.interior_points())
-        filled = _shapes.fill(ax, linear.complex, array=values[rows], cmap=_style.RAMP, **style)
-        _colour_bar(ax, filled, "", legend)
-    elif color == "signs":
-        _shapes.fill(ax, linear.complex, facecolors=_stable_colours(linear.signs), **style)
-    elif color == "gradient":
-        norms = np.linalg.norm(linear.weights, axis=(1, 2))
-        filled = _shapes.fill(ax, linear.complex, array=norms, cmap=_style.RAMP, **style)
-        _colour_bar(ax, filled, r"$\|\nabla F\|$", legend)
-    elif color == "value":
-        _shade_values(ax, shown, legend)
-        _shapes.fill(ax, linear.complex, facecolors="none", **style)
+    if numbers is not None:
+        artist = _fill_numbers(ax, shown, numbers, scale, style)
+        if legend:
+            _colours.colour_bar(ax, artist, numbers.label)
+    elif colouring == "signs":
+        _shapes.fill(ax, linear.complex, facecolors=_colours.sign_colours(linear.signs, cmap), **style)
     else:
-        _fill_classes(ax, shown, legend, style | {"edgecolors": [(*_EDGE[:3], 0.3)]})
+        _fill_classes(ax, shown, cmap, legend, style | {"edgecolors": [(*_EDGE[:3], 0.3)]})
     if cx.dimension == 1:
         _graph(ax, shown, legend)
     return ax
@@ -78,9 +87,21 @@ def hyperplanes(
     view: Box | None = None,
     legend: bool = True,
 ) -> Axes:
-    """The bent hyperplanes, with one colour a layer. `layers` chooses some, counting the first as 1."""
+    """The bent hyperplanes, with one colour a layer.
+
+    Args:
+        cx: a complex with 1 or 2 inputs.
+        ax: matplotlib axes. By default a new figure is made.
+        layers: the hidden layers to draw, counting the first as 1. By default all are drawn.
+        view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
+        legend: whether to draw the legend.
+
+    Raises:
+        InputError: for another number of inputs, a layer that is not there, or an argument that does not fit.
+    """
     _view.require(cx, Complex, (1, 2))
-    ends, d = np.cumsum([0, *cx.network.widths[1:-1]]), cx.dimension
+    ends = np.cumsum([0, *cx.network.widths[1:-1]])
+    d = cx.dimension
     chosen = _read_layers(layers, len(ends) - 1)
     ax, shown = _view.prepare(cx, ax, view)
     cells = shown.linear_regions().complex
@@ -105,14 +126,24 @@ def dual(cx: Complex, ax: Axes | None = None, *, view: Box | None = None) -> Axe
 
     For a generic network it is the sign complex, and the patches are its squares. On a new figure, the
     regions and the decision boundary are drawn under it.
+
+    Args:
+        cx: a complex with 2 inputs.
+        ax: matplotlib axes. By default a new figure is made.
+        view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
+
+    Raises:
+        InputError: for another number of inputs, or an argument that does not fit.
     """
     _view.require(cx, Complex, (2,))
     if ax is None:
         ax = boundary(cx, regions(cx, view=view))
     ax, shown = _view.prepare(cx, ax, view)
-    centres, middles = shown.interior_points(2), shown.interior_points(1)
+    centres = shown.interior_points(2)
+    middles = shown.interior_points(1)
     edges, vertices = (np.flatnonzero(shown.wall_signs(k).all(1)) for k in (1, 0))
-    sides, ends = shown.boundary_matrix(2).tocsr(), shown.boundary_matrix(1).tocsr()[vertices]
+    sides = shown.boundary_matrix(2).tocsr()
+    ends = shown.boundary_matrix(1).tocsr()[vertices]
     # A link bends at the middle of its edge, so that it stays within its two cells.
     first, second = centres[sides[edges].indices.reshape(-1, 2).T]
     links = np.stack([first, middles[edges], second], 1)
@@ -121,7 +152,8 @@ def dual(cx: Complex, ax: Axes | None = None, *, view: Box | None = None) -> Axe
     offsets = corners - np.repeat(shown.vertices[vertices], np.diff(stars.indptr), 0)
     patches = _shapes.around(corners, offsets, stars.indptr)
 
-    collections, width = _style.library("matplotlib.collections"), _style.line_width(len(centres), 1.4)
+    collections = _style.library("matplotlib.collections")
+    width = _style.line_width(len(centres), 1.4)
     colour = _style.STRONG[7]
     _shapes.add(ax, collections.PolyCollection(patches, facecolors=[(1, 1, 1, 0.55)], zorder=0.8), 2)
     _shapes.add(ax, collections.LineCollection(links, colors=colour, linewidths=width, zorder=2.5), 2)
@@ -129,17 +161,12 @@ def dual(cx: Complex, ax: Axes | None = None, *, view: Box | None = None) -> Axe
     return ax
 
 
-def _read_colouring(cx: Complex, color: Any) -> Float[np.ndarray, " R"] | None:
-    """None for a colouring that is named."""
-    expected = f"color must be one of {_COLOURINGS}, or a number for each linear region"
-    if isinstance(color, str):
-        if color not in _COLOURINGS:
-            raise InputError(f"{expected}, but got {color!r}.")
-        return None
-    values, count = as_numpy(color, "color").astype(float), len(cx.linear_regions())
-    if values.shape != (count,):
-        raise InputError(f"{expected}, of which there are {count}, but got the shape {values.shape}.")
-    return values
+def label_classes(ax: Axes, classes: Iterable[int], outputs: int, cmap: Any) -> None:
+    """Puts these classes in the legend. A tie is class -1."""
+    names, colours = _colours.class_key(outputs, cmap)
+    for c in classes:
+        ax.fill([], [], color=colours[c], label=names[c])
+    _style.show_legend(ax, columns=5)
 
 
 def _read_layers(layers: Any, count: int) -> list[int]:
@@ -151,60 +178,60 @@ def _read_layers(layers: Any, count: int) -> list[int]:
     return sorted(set(map(int, chosen)))
 
 
-def _stable_colours(signs: Int8[np.ndarray, "R hidden"]) -> Float[np.ndarray, "R 3"]:
-    """Each active neuron moves the colour on by a step that is never 0, so neighbours differ."""
-    count = len(_style.LIGHT)
-    steps = (1 + np.arange(signs.shape[1]) % (count - 1)).astype(np.uint8)
-    return _style.rgb(_style.LIGHT)[((signs > 0) * steps).sum(1) % count]
-
-
-def _colour_bar(ax: Axes, artist: Any, label: str, wanted: bool) -> None:
-    if wanted:
-        ax.figure.colorbar(artist, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label=label)
-
-
-def _shade_values(ax: Axes, cx: Complex, legend: bool) -> None:
-    assert cx.domain is not None
-    ticks = [np.linspace(low, high, _PIXELS + 1) for low, high in cx.domain.bounds(cx.dimension).T]
-    grid = np.stack(np.meshgrid(*((tick[1:] + tick[:-1]) / 2 for tick in ticks)), -1)
-    outputs = np.sort([cx.network(row) for row in grid.reshape(-1, _PIXELS, cx.dimension)])
-    style: dict[str, Any] = {"cmap": _style.RAMP, "rasterized": True, "zorder": 0.5}
-    if outputs.shape[-1] == 1:
-        values, label = outputs[..., 0], "$F$"
-        style |= {"cmap": "RdBu_r", "norm": _style.library("matplotlib.colors").CenteredNorm()}
-    else:
-        values, label = outputs[..., -1] - outputs[..., -2], "lead of the top logit"
+def _fill_numbers(ax: Axes, cx: Complex, numbers: _numbers.Numbers, scale: Any, style: dict[str, Any]) -> Any:
+    """Returns the artist that has the colours."""
+    cells = cx.linear_regions().complex
+    colouring = {"cmap": scale.cmap, "norm": scale.norm}
+    if numbers.per == "region":
+        return _shapes.fill(ax, cells, array=numbers.values, **colouring, **style)
+    edges = _numbers.pixel_edges(cx)
     if cx.dimension == 1:
-        ticks.append(np.array([0.0, 1.0]))
-        style |= {"transform": ax.get_xaxis_transform(), "alpha": 0.5}
-    _colour_bar(ax, ax.pcolormesh(*ticks, values, **style), label, legend)
+        edges.append(np.array([0.0, 1.0]))
+        colouring |= {"transform": ax.get_xaxis_transform(), "alpha": 0.5}
+    image = ax.pcolormesh(*edges, numbers.values, rasterized=True, zorder=0.5, **colouring)
+    _shapes.fill(ax, cells, facecolors="none", **style)
+    return image
 
 
-def _fill_classes(ax: Axes, cx: Complex, legend: bool, style: dict[str, Any]) -> None:
-    count = cx.network.widths[-1]
-    signs, names = cx.cells(cx.dimension)[:, -count:], [f"class {c}" for c in range(count)] + ["tie"]
-    if count == 1:
-        signs, names = signs * [-1, 1], ["$F < 0$", "$F > 0$", "$F = 0$"]
+def _fill_classes(ax: Axes, cx: Complex, cmap: Any, legend: bool, style: dict[str, Any]) -> None:
+    outputs = cx.network.widths[-1]
+    signs = cx.cells(cx.dimension)[:, -outputs:]
+    if outputs == 1:
+        signs = signs * [-1, 1]
     classes = np.where((signs > 0).any(1), signs.argmax(1), -1)
-    colours = np.vstack([_style.class_colours(np.arange(signs.shape[1])), _style.rgb(_style.GREY)])
-    colours = 0.55 + 0.45 * colours  # pale, so that data points of the same class show
-    _shapes.fill(ax, cx, facecolors=colours[classes], **style)
-    if not legend:
-        return
-    for c in np.unique(classes):
-        if count > 2 and cx.dimension == 2 and c >= 0:
-            _name_class(ax, cx, np.flatnonzero(classes == c), str(c))
-        else:
-            ax.fill([], [], color=colours[c], label=names[c])
-    _style.show_legend(ax)
+    _shapes.fill(ax, cx, facecolors=_colours.class_key(outputs, cmap)[1][classes], **style)
+    if legend:
+        label_classes(ax, np.unique(classes), outputs, cmap)
+    if legend and outputs > 2 and cx.dimension == 2:
+        _number_classes(ax, cx, classes)
 
 
-def _name_class(ax: Axes, cx: Complex, cells: np.ndarray, name: str) -> None:
-    """Many classes are easier to find by number than by colour."""
-    points, areas = cx.interior_points(2)[cells], cx.volumes(2)[cells]
-    place = points[np.linalg.norm(points * areas.sum() - areas @ points, axis=1).argmin()]
+def _number_classes(ax: Axes, cx: Complex, classes: Int[np.ndarray, " cells"]) -> None:
+    """Many classes are easier to find by number. Each gets it on its largest patch, and on its large ones."""
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    one, other = cx.dual_graph().nonzero()
+    alike = classes[one] == classes[other]
+    links = sparse.coo_array((alike[alike], (one[alike], other[alike])), shape=(len(classes),) * 2)
+    patch_of_cell = connected_components(links, directed=False)[1]
+    areas = np.bincount(patch_of_cell, cx.volumes(2))
+    class_of_patch = classes[np.unique(patch_of_cell, return_index=True)[1]]
+    # A number goes in the cell that is farthest from the borders between classes, and from the walls.
+    points = cx.interior_points(2)
+    rims = cx.boundary_matrix(2) @ sparse.eye_array(len(areas), format="csr")[patch_of_cell]
+    borders = np.unique((rims == 1).nonzero()[0])
+    depths = KDTree(cx.interior_points(1)[borders]).query(points)[0]
+    deepest_first = np.argsort(-depths)
+    places = points[deepest_first[np.unique(patch_of_cell[deepest_first], return_index=True)[1]]]
+
     circle = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "edgecolor": _style.INK}
-    ax.annotate(name, place, ha="center", va="center", bbox=circle, zorder=5)
+    numbered = set()
+    for patch in np.argsort(-areas):
+        c = class_of_patch[patch]
+        if c >= 0 and (c not in numbered or areas[patch] >= _NUMBERED * areas.sum()):
+            ax.annotate(str(c), places[patch], ha="center", va="center", bbox=circle, zorder=5)
+            numbered.add(c)
 
 
 def _graph(ax: Axes, cx: Complex, legend: bool) -> None:

@@ -13,7 +13,11 @@ STRONG = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0
 STRONG += ["#332288", "#882255", "#999933"]
 # Paul Tol's light scheme.
 LIGHT = ["#77AADD", "#EE8866", "#EEDD88", "#FFAABB", "#99DDFF", "#44BB99", "#BBCC33", "#DDDDDD"]
-RAMP = "YlGnBu"  # light enough for black lines, but at its very top
+RAMP = "YlGnBu"  # light enough for black lines, except at its very top
+DIVERGING = "RdBu_r"
+LINE_RAMP = "viridis"
+# Blue, through a sand that shows on white and is not the grey of a missing number, to red.
+LINE_DIVERGING = ["#0B3C8C", "#3F93CF", "#E3D49B", "#E0703A", "#8E0F1E"]
 MARKERS = "o^sDvP*X<>"
 DASHES = ("solid", "dashed", "dashdot", "dotted")
 INK = "#1A1A1A"

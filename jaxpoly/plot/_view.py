@@ -17,7 +17,10 @@ from jaxpoly.plot._style import check_axes, label_inputs, new_axes
 Corners = Float[np.ndarray, "2 d"]
 Drawn = TypeVar("Drawn", Complex, Subcomplex)
 
-# The last view of each complex, since a picture is often several plots of one.
+_LARGEST = 1e150  # of a coordinate in a view, so that its square is a float too
+_FINEST = 1e-14  # of a view's side, relative to its coordinates
+
+# The last view of each complex, since a picture is often several plots of one. It dies with the complex.
 _clipped: WeakKeyDictionary[Complex | Subcomplex, Any] = WeakKeyDictionary()
 
 
@@ -36,15 +39,37 @@ def prepare(cx: Drawn, ax: Any, view: Box | None) -> tuple[Any, Drawn]:
     """Axes with their limits set, and the part of the complex that they show."""
     corners = choose(cx, ax, view)
     shown = clip(cx, corners)
-    ax = new_axes(cx.dimension) if ax is None else ax
+    return axes_showing(corners, ax), shown
+
+
+def axes_showing(corners: Corners, ax: Any) -> Any:
+    d = corners.shape[1]
+    ax = new_axes(d) if ax is None else ax
     for name, (low, high) in zip("xyz", corners.T, strict=False):
         inverted = getattr(ax, f"{name}axis").get_inverted()
         ax.set(**{f"{name}lim": (high, low) if inverted else (low, high)})
-    label_inputs(ax, cx.dimension)
-    return ax, shown
+    label_inputs(ax, d)
+    return ax
 
 
 def choose(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
+    return drawable(_wanted(cx, ax, view))
+
+
+def drawable(corners: Corners) -> Corners:
+    """The same corners, if matplotlib's floats can tell the points between them apart."""
+    sizes = np.abs(corners).max(0)
+    if not (sizes <= _LARGEST).all():
+        problem = f"reaches beyond {_LARGEST:g}. Give a smaller box or view"
+    elif (corners[1] - corners[0] < np.maximum(_FINEST * sizes, 1 / _LARGEST)).any():
+        problem = "is too thin for float64. Give a wider box or view"
+    else:
+        return corners
+    lower, upper = corners.tolist()
+    raise InputError(f"Cannot draw the box from {lower} to {upper}, which {problem}, or rescale the inputs.")
+
+
+def _wanted(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
     check_axes(ax, d := cx.dimension)
     if view is not None:
         if not isinstance(view, Box):
@@ -75,9 +100,10 @@ def clip(cx: Drawn, corners: Corners) -> Drawn:
             )
         corners = inside
     box = Box(*corners)
-    if cx not in _clipped or _clipped[cx].domain != box:
-        _clipped[cx] = (complex_of if isinstance(cx, Complex) else boundary_of)(cx.network, domain=box)
-    return _clipped[cx]
+    part = _clipped.get(cx)  # read once, since another thread may replace it
+    if part is None or part.domain != box:
+        part = _clipped[cx] = (complex_of if isinstance(cx, Complex) else boundary_of)(cx.network, domain=box)
+    return part
 
 
 def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:
@@ -85,9 +111,11 @@ def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:
     if not any(cx.f_vector):
         return np.zeros((1, cx.dimension))
     points = cx.interior_points(next(k for k, count in enumerate(cx.f_vector) if count))
-    centre, boundary = np.median(points, axis=0), cx.decision_boundary() if isinstance(cx, Complex) else cx
+    centre = np.median(points, axis=0)
+    boundary = cx.decision_boundary() if isinstance(cx, Complex) else cx
     distances, to_boundary = (np.abs(part - centre).max(1) for part in (points, boundary.vertices))
-    radius, wanted = 2 * np.quantile(distances, 0.7), np.argsort(to_boundary)
+    radius = 2 * np.quantile(distances, 0.7)
+    wanted = np.argsort(to_boundary)
     if boundary.components().unbounded:
         wanted = wanted[:1]
     if boundary is not cx:
@@ -103,8 +131,8 @@ def _data_corners(ax: Any, d: int) -> Float[np.ndarray, "n d"]:
 
 
 def square_around(points: Float[np.ndarray, "n d"]) -> Corners:
-    low, high = points.min(0), points.max(0)
-    centre, side = (low + high) / 2, (high - low).max()
+    centre = (points.min(0) + points.max(0)) / 2
+    side = np.ptp(points, axis=0).max()
     if side <= 1e-9 * np.abs(centre).max():  # one point, as far as the ticks can tell
         side = max(2.0, 1e-6 * np.abs(centre).max())
     # A few vertices need room around them, to show the unbounded cells.

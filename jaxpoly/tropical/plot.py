@@ -36,7 +36,7 @@ def curve(
     """A tropical curve in the plane.
 
     A polynomial's T(f) has blue bounded edges and orange rays. If it is small, it shows its vertices'
-    numbers, its weights and each region's term. A network's T(f) - T(g) is red where the network is convex
+    numbers, its weights and each region's term. A network's T(f) - T(g) is orange where the network is convex
     and blue where it is concave, with wider lines for larger weights, and a legend for both.
 
     Args:
@@ -229,6 +229,7 @@ def _collections() -> Any:
 
 def _axes(ax: "Axes | None", corners: Corners, title: str, x: str, y: str) -> "Axes":
     _style.check_axes(ax, 2)
+    _view.drawable(corners)
     ax = _style.new_axes(2) if ax is None else ax
     ax.set(xlim=corners[:, 0], ylim=corners[:, 1], aspect="equal", title=title, xlabel=x, ylabel=y)
     return ax

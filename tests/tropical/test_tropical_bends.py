@@ -2,6 +2,7 @@ import networks
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import nnls
 
 from jaxpoly import Box, Network
 from jaxpoly.tropical import Hypersurface, rational_of
@@ -39,7 +40,7 @@ def test_what_cancels_is_left_out():
     assert (line.f_vector, line.weights.tolist(), np.abs(line.lines).tolist()) == ((0, 1, 0), [3], [[0, 1]])
     assert line.cells(1)[0].points[0, 0] == pytest.approx(1) and not len(line.rays)
     for d in (1, 2, 3):
-        flat = rational_of(kinks([[1] * d, [-1] * d], 0, [1, -1])).hypersurface()
+        flat = rational_of(kinks([[1] * d, [-1] * d, [1] * d], 0, [1, -1, 0])).hypersurface()
         assert flat.f_vector == (0,) * (d + 1) and not flat.cells(d - 1) and flat.vertices.shape == (0, d)
 
 
@@ -73,8 +74,6 @@ def test_the_weights_are_the_jumps_of_the_gradient(maker, domain, widths):
 
 
 def holds(cell, point):
-    from scipy.optimize import nnls
-
     columns = np.vstack([cell.points, cell.rays, cell.lines, -cell.lines]).T
     convex = np.arange(columns.shape[1]) < len(cell.points)
     return nnls(np.vstack([columns, convex]), np.append(point, 1))[1] < 1e-8

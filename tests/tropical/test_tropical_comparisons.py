@@ -47,6 +47,7 @@ def test_a_difference_that_no_sample_would_meet(no_products):
     assert rational_of(bumped, domain=left).equivalent(rational_of(LAYERS, domain=left))
 
 
+@pytest.mark.slow
 def test_the_parts_of_a_network_are_not_taken_for_the_network():
     nu, other = rational_of(LAYERS), rational_of(with_units(LAYERS, [[1], [0]], [-1e9], np.ones((1, 5))))
     assert not (nu.numerator / other.denominator).equivalent(nu)
@@ -63,7 +64,7 @@ def test_maps_are_compared_output_by_output(no_products):
         rational_of(layers).equivalent(rational_of(LAYERS))
 
 
-@pytest.mark.parametrize("slope", [0, 0.1, -1])
+@pytest.mark.parametrize("slope", [0, *(pytest.param(a, marks=pytest.mark.slow) for a in (0.1, -1))])
 def test_rounding_to_a_denominator(slope):
     nu = rational_of(LAYERS, domain=BOX, negative_slope=slope, thresholds=0.25)
     scaled = nu.scale_to_integers(denominator=100)
@@ -88,6 +89,7 @@ def test_rounding_to_a_denominator(slope):
     assert pickle.loads(pickle.dumps(scaled)).error == scaled.error
 
 
+@pytest.mark.slow
 def test_the_error_of_rounding_without_a_domain():
     assert rational_of(LAYERS).scale_to_integers().error == 0
     assert rational_of(LAYERS).scale_to_integers(10).error == np.inf

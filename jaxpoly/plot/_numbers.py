@@ -1,0 +1,144 @@
+"""The numbers that colour regions, and the user's own numbers on a boundary, carried into a view."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpoly._complex import Complex, Subcomplex
+from jaxpoly._complex.cellular import packed
+from jaxpoly._domain import read_domain
+from jaxpoly._errors import InputError
+from jaxpoly._layers.arrays import as_numpy
+from jaxpoly._topology import Index
+from jaxpoly.plot import _colours, _style
+
+COLOURINGS = ("signs", "gradient", "value", "class")
+_PLACES = ("vertex", "cell", "face")
+_PIXELS = 320  # along each axis, of the picture of the network's value
+_SAME_POINT = 1e-8  # relative to the coordinates, each of which is good to 1e-9
+
+
+class Numbers(NamedTuple):
+    values: Float[np.ndarray, "*shape"]
+    per: str  # "region", "pixel", or one of _PLACES
+    label: str  # of the colour bar
+    centred: bool = False  # whether their sign matters
+
+    def scale(self, cmap: Any, norm: Any) -> Any:
+        """Numbers whose sign matters get a diverging scale around zero, unless the user chose otherwise."""
+        colors = _style.library("matplotlib.colors")
+        if cmap is None and self.per not in _PLACES:
+            cmap = _style.DIVERGING if self.centred else _style.RAMP
+        elif cmap is None:  # a thin line needs colours that are never near white
+            diverging = colors.LinearSegmentedColormap.from_list("signed", _style.LINE_DIVERGING)
+            cmap = diverging if self.centred else _style.LINE_RAMP
+        if norm is None:
+            norm = colors.CenteredNorm() if self.centred else colors.Normalize()
+        return _colours.scale_of(self.values, cmap, norm)
+
+
+def read_colouring(cx: Complex, color: Any) -> str | Float[np.ndarray, " R"]:
+    expected = f"color must be one of {COLOURINGS}, or a number for each linear region"
+    if isinstance(color, str):
+        if color not in COLOURINGS:
+            raise InputError(f"{expected}, but got {color!r}.")
+        return color
+    values = as_numpy(color, "color").astype(float)
+    if values.shape != (count := len(cx.linear_regions()),):
+        raise InputError(f"{expected}, of which there are {count}, but got the shape {values.shape}.")
+    return values
+
+
+def on_regions(cx: Complex, shown: Complex, colouring: str | Float[np.ndarray, " R"]) -> Numbers | None:
+    """Those that colour `shown`, the part of `cx` in a view. None if the colouring needs no numbers."""
+    linear = shown.linear_regions()
+    if not isinstance(colouring, str):
+        rows = slice(None) if shown is cx else _same_signs(cx.linear_regions().signs, linear.signs)
+        return Numbers(colouring[rows], "region", "")
+    if colouring == "gradient":
+        return Numbers(np.linalg.norm(linear.weights, axis=(1, 2)), "region", r"$\|\nabla F\|$")
+    if colouring != "value":
+        return None
+    grid = np.stack(np.meshgrid(*((tick[1:] + tick[:-1]) / 2 for tick in pixel_edges(shown))), -1)
+    outputs = np.sort([shown.network(row) for row in grid.reshape(-1, _PIXELS, cx.dimension)])
+    if outputs.shape[-1] == 1:
+        return Numbers(outputs[..., 0], "pixel", "$F$", centred=True)
+    return Numbers(outputs[..., -1] - outputs[..., -2], "pixel", "lead of the top logit")
+
+
+def pixel_edges(shown: Complex) -> list[Float[np.ndarray, " pixels"]]:
+    bounds = read_domain(shown.domain, shown.dimension).bounds
+    return [np.linspace(low, high, _PIXELS + 1) for low, high in bounds.T]
+
+
+def read_boundary_numbers(boundary: Subcomplex, color: Any, per: str | None) -> Numbers | None:
+    """None if `color` is one colour."""
+    if per is not None and per not in _PLACES:
+        raise InputError(f"per must be one of {_PLACES}, or None, but got {per!r}.")
+    is_colour = color is None or _style.library("matplotlib.colors").is_color_like(color)
+    expected = "color must be one matplotlib colour, or a number for each vertex, cell or mesh face"
+    if is_colour and per is None and not isinstance(color, np.ndarray):
+        return None
+    if color is None or isinstance(color, str):
+        raise InputError(f"{expected}, but got {color!r}" + (f" with per={per!r}." if per else "."))
+    values = as_numpy(color, "color").astype(float)
+    counts = {}
+    for place in _PLACES if per is None else (per,):
+        counts[place] = _count(boundary, place)
+        if values.shape == (counts[place],):
+            finite = values[np.isfinite(values)]
+            centred = bool((finite < 0).any() and (finite > 0).any())
+            return Numbers(values, place, f"at each {place}", centred)
+    if is_colour and per is None:  # three or four numbers that are a colour's components
+        return None
+    sizes = ", ".join(f"{count} per {place}" for place, count in counts.items() if count is not None)
+    raise InputError(f"{expected} ({sizes or 'it has no mesh'}), but got the shape {values.shape}.")
+
+
+def carry(numbers: Numbers, whole: Subcomplex, shown: Subcomplex) -> Numbers:
+    """For the part of a boundary that a view shows. A vertex that the view's wall makes gets NaN."""
+    k = whole.dimension - 1
+    if numbers.per == "face" and (shown is not whole or k < 2):
+        # A view cuts the polygons into other triangles, so each polygon takes the mean of its own.
+        cells = whole.mesh().cells
+        assert cells is not None
+        totals, counts = (np.bincount(cells, w, len(whole.cells(k))) for w in (numbers.values, None))
+        means = np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
+        numbers = numbers._replace(values=means, per="cell")
+    if shown is whole:
+        return numbers
+    if numbers.per == "vertex":
+        rows = _same_vertices(whole, shown)
+    else:
+        rows = _same_signs(whole.cells(k), shown.cells(k))
+    return numbers._replace(values=np.append(numbers.values, np.nan)[rows])
+
+
+def _count(boundary: Subcomplex, place: str) -> int | None:
+    if place != "face":
+        return len(boundary.cells(0 if place == "vertex" else boundary.dimension - 1))
+    has_mesh = boundary.dimension > 1 and not boundary.components().unbounded
+    return len(boundary.mesh().faces) if has_mesh else None
+
+
+def _same_signs(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " wanted"]:
+    """The row of `known` that equals each row of `wanted`, or -1."""
+    if not len(known) or not len(wanted) or not known.shape[1]:
+        return np.full(len(wanted), len(known) - 1)
+    return Index(packed(known)).find(packed(wanted))
+
+
+def _same_vertices(whole: Subcomplex, shown: Subcomplex) -> Int[np.ndarray, " shown"]:
+    """Vertices on walls can share their signs, so a vertex is known by its signs and its place."""
+    from scipy.spatial import KDTree
+
+    if not len(whole.vertices) or not len(shown.vertices):
+        return np.full(len(shown.vertices), -1)
+    size = np.abs(shown.vertices).max(initial=1)
+    known, wanted = (
+        np.column_stack([part.vertices / size, _same_signs(whole.signs, part.signs)])
+        for part in (whole, shown)
+    )
+    distances, rows = KDTree(known).query(wanted, distance_upper_bound=_SAME_POINT)
+    return np.where(np.isfinite(distances), rows, -1)
