@@ -5,6 +5,8 @@ from contextlib import contextmanager
 import jax
 import pytest
 
+os.environ["KERAS_BACKEND"] = "jax"  # Its default is TensorFlow.
+
 
 def pytest_configure(config):
     """Compiling is most of the suite's time, so its workers and child processes share one cache."""

@@ -1,4 +1,4 @@
-"""`jaxpoly analyze`: the complex of a saved MLP."""
+"""`jaxpoly analyze`: the complex of a saved network."""
 
 import json
 import os
@@ -9,13 +9,12 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from jaxpoly._cli import report
+from jaxpoly._cli import report, source
 from jaxpoly._complex import Complex, complex_of
 from jaxpoly._complex.files import replacing
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._network import Network
-from jaxpoly._readers.files.formats import latest_step, read_checkpoint
-from jaxpoly._readers.files.weights import layers_in
+from jaxpoly._readers.files import SavedModel
 
 # The suffixes and the numbers of inputs that each result allows.
 _FILES = {
@@ -26,15 +25,8 @@ _FILES = {
 
 
 def analyze(options: Namespace) -> None:
-    source = latest_step(options.model)
-    layers = layers_in(
-        read_checkpoint(source),
-        key=options.key,
-        layout=options.layout,
-        order=options.order,
-        negative_slope=options.negative_slope,
-    )
-    network = Network(layers)
+    model = source.read_model(options)
+    network = Network(model.layers)
     _check_files(options, network.widths[0])
     if options.level and options.output is None and network.widths[-1] > 1:
         raise InputError(f"--level needs one output, but there are {network.widths[-1]}. Give --output too.")
@@ -46,7 +38,7 @@ def analyze(options: Namespace) -> None:
     # The complex is saved first, in case its topology runs out of memory or patience.
     _attempt_all(
         partial(_write, Complex.save, cx, options.save),
-        partial(_print, cx, options, source, network.widths, seconds),
+        partial(_print, cx, options, model, network.widths, seconds),
         partial(_write, _plot, cx, options.plot),
         partial(_write, _mesh, cx, options.mesh),
     )
@@ -70,11 +62,13 @@ def _write(writer: Callable[[Complex, Path], None], cx: Complex, path: Path | No
         report.note(f"Wrote {path}")
 
 
-def _print(cx: Complex, options: Namespace, source: Path, widths: tuple[int, ...], seconds: float) -> None:
+def _print(
+    cx: Complex, options: Namespace, model: SavedModel, widths: tuple[int, ...], seconds: float
+) -> None:
     summary = {
-        "model": str(source),
+        "model": str(model.source),
         "widths": list(widths),
-        "negative_slope": options.negative_slope or 0.0,
+        "negative_slope": source.common_slope(model, options.negative_slope),
         "output": options.output,
         "level": options.level or 0.0,
         **report.summarise(cx),
@@ -83,20 +77,20 @@ def _print(cx: Complex, options: Namespace, source: Path, widths: tuple[int, ...
     if options.json:
         print(json.dumps(summary), flush=True)
     else:
-        report.show(_heading(options, source, widths) | report.rows(summary))
+        report.show(_heading(options, model, widths) | report.rows(summary))
 
 
-def _heading(options: Namespace, source: Path, widths: tuple[int, ...]) -> dict[str, str]:
-    slope, output = options.negative_slope, options.output
-    activation = "ReLU (assumed: a file does not record it)" if slope is None else f"negative slope {slope:g}"
+def _heading(options: Namespace, model: SavedModel, widths: tuple[int, ...]) -> dict[str, str]:
+    output = options.output
     if output is None:
         function = "output" if widths[-1] == 1 else None
     else:
         function = f"logit {output}" if isinstance(output, int) else "logit {} - logit {}".format(*output)
     return {
-        "model": str(source),
+        "model": str(model.source),
         "widths": report.dashed(widths),
-        "activation": activation,
+        "activation": source.activation(model, options.negative_slope),
+        **source.bounds_note(model),
         "boundary": f"{function} = {options.level or 0:g}" if function else "where the top logits tie",
     }
 

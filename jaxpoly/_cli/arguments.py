@@ -10,7 +10,7 @@ from typing import NoReturn
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 
-_NUMERIC_FLAGS = ("--box", "--level", "--negative-slope", "--output")
+_NUMERIC_FLAGS = ("--box", "--input-shape", "--level", "--negative-slope", "--output")
 
 
 class UsageError(InputError):
@@ -26,7 +26,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="jaxpoly", description="The exact polyhedral complex of a ReLU network.")
     parser.add_argument("--version", action="version", version=f"jaxpoly {version('jaxpoly')}")
     commands = parser.add_subparsers(dest="command", required=True)
-    about = "count the cells of a saved MLP, and find the topology of its decision boundary"
+    about = "count the cells of a saved network, and find the topology of its decision boundary"
     _analyze_flags(commands.add_parser("analyze", help=about, description=about, allow_abbrev=False))
     about = "train a network to separate a torus from its core circle, and find its Betti numbers"
     demo = commands.add_parser("demo", help=about, description=about)
@@ -35,14 +35,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _analyze_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", type=_path, help="Flax msgpack, an Orbax checkpoint, safetensors or .npz"
-    )
+    formats = "ONNX, .keras, .h5, .nnet, safetensors, Flax msgpack, an Orbax checkpoint or .npz"
+    parser.add_argument("model", metavar="MODEL", type=_path, help=formats)
     add = parser.add_argument_group("reading the file").add_argument
     add("--negative-slope", metavar="A", type=float, help="the activation is x if x > 0 else A * x (ReLU)")
     add("--layout", choices=("in-out", "out-in"), help="the weights' axes: in-out in Flax, out-in in PyTorch")
     add("--order", metavar="NAME,...", type=_names, help="the layers from input to output")
-    add("--key", metavar="PATH", help="the part of the file that holds the model, such as ema/params")
+    add("--key", metavar="PATH", help="a part of the file, such as ema/params, or an ONNX model's output")
+    add("--input-shape", metavar="N,...", type=_shape, help="of one input, if the model leaves it open")
+    add("--logits", action="store_true", help="drop a final sigmoid, tanh, softmax or log-softmax")
     add = parser.add_argument_group("what is analysed").add_argument
     add("--box", metavar="LOW HIGH", type=_box, help="one pair for all axes, or a pair for each (all of R^d)")
     add("--output", metavar="I [J]", type=_output, help="logit I, or logit I minus logit J (a classifier)")
@@ -92,6 +93,13 @@ def _output(text: str) -> int | tuple[int, ...]:
     if len(logits) not in (1, 2):
         raise argparse.ArgumentTypeError(f"expected one logit or two, but got '{text}'")
     return logits[0] if len(logits) == 1 else logits
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = tuple(map(_natural, _fields(text.strip("()[]"))))
+    if not sizes or 0 in sizes:
+        raise argparse.ArgumentTypeError(f"expected sizes such as 1,28,28, but got '{text}'")
+    return sizes
 
 
 def _natural(text: str) -> int:

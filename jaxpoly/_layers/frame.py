@@ -1,4 +1,4 @@
-"""Orthonormal coordinates on the line, plane or 3-space through a few inputs."""
+"""Orthonormal coordinates on the line, plane or space through a few inputs."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from jaxpoly._layers.arrays import as_numpy
 
 # Directions shorter than this, relative to the points' size, are float32 rounding and not data.
 _FLAT = 4 * float(np.finfo(np.float32).eps)
+_MAX_POINTS = 11  # They span 10 dimensions, the most that a complex can have.
 
 
 class Frame(NamedTuple):
@@ -29,7 +30,7 @@ def frame_through(points: Any) -> Frame:
     single = np.array_equal(flat, flat.astype(np.float32))
     noise = (_FLAT if single else 1e-12) * np.linalg.norm(flat, axis=1).max()
     if len(heights) < len(flat) - 1 or (np.abs(heights) <= noise).any():
-        fault = {2: "equal", 3: "collinear", 4: "coplanar"}[len(flat)]
+        fault = {2: "equal", 3: "collinear", 4: "coplanar"}.get(len(flat), "affinely dependent")
         raise InputError(
             f"The {len(flat)} points are {fault}, to rounding, so they span fewer than {len(flat) - 1} "
             "dimensions. Give other points, or fewer."
@@ -40,10 +41,10 @@ def frame_through(points: Any) -> Frame:
 
 
 def _read_inputs(points: Any) -> Float[np.ndarray, "points *input"]:
-    expected = "slice_through needs 2 to 4 inputs of one shape"
+    expected = f"slice_through needs 2 to {_MAX_POINTS} inputs of one shape"
     if not isinstance(points, list | tuple):
         points = np.atleast_1d(as_numpy(points, "points"))
-    if not 2 <= len(points) <= 4:
+    if not 2 <= len(points) <= _MAX_POINTS:
         raise InputError(f"{expected}, but got {len(points)}.")
     inputs = [as_numpy(point, f"Point {i}").astype(np.float64) for i, point in enumerate(points)]
     if len({point.shape for point in inputs}) > 1 or inputs[0].ndim == 0 or inputs[0].size == 0:

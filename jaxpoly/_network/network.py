@@ -1,24 +1,29 @@
 """A piecewise linear function, as a chain of dense layers in float64."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.arrays import as_numpy, is_traced, read_weights, require_finite
+from jaxpoly._layers.arrays import as_numpy, is_array, is_traced, read_weights, require_finite
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
-from jaxpoly._readers.builder import read_function
-from jaxpoly._readers.params import read_params, read_slope, require_slope
+from jaxpoly._readers.files import read_file
+from jaxpoly._readers.options import Options, read_options, read_shape
+from jaxpoly._readers.params import on_input, read_callable, read_params, read_slope, require_slope
 
 
 class Network:
     """A chain of dense layers in float64. Results are exact for these weights.
 
-    Make one with `from_params`, `from_function` or `jaxpoly.slice_through`. Its arrays are read-only.
+    Make one with `from_params`, `from_function`, `from_file` or `jaxpoly.slice_through`. Its arrays are
+    read-only.
     """
 
     def __init__(self, layers: Iterable[Layer], frame: Frame | None = None) -> None:
@@ -28,32 +33,77 @@ class Network:
 
     @classmethod
     def from_params(
-        cls, params: Any, *, negative_slope: float | None = None, order: Iterable[str] | None = None
+        cls,
+        params: Any,
+        *,
+        negative_slope: float | None = None,
+        order: Iterable[str] | None = None,
+        input_shape: int | Sequence[int] | None = None,
+        logits: bool = False,
     ) -> "Network":
-        """Read anything that `complex_of` takes.
+        """Read a parameter tree, or a Flax, Equinox, PyTorch, Keras, scikit-learn or ONNX model.
 
         `negative_slope` gives a bare parameter tree the activation `x if x > 0 else negative_slope * x`.
         `order` names such a tree's layers from input to output, where shapes and numbers leave that open.
+        `input_shape` is the shape of one input, with no batch axis, for a model that does not show it.
+        The network takes that input flattened.
+        `logits` drops a final sigmoid, tanh, softmax or log-softmax. A scikit-learn classifier is always read
+        as its logits.
+
+        Raises `InputError` for a model that is not continuous and piecewise linear, and names the operation.
+        Raises `TooLargeError` if it needs over 2^27 weights as dense layers.
         """
+        options = read_options(input_shape, logits)
         if not isinstance(params, Network):
-            return cls(read_params(params, negative_slope, order=order))
+            return cls(read_params(params, negative_slope, options, order=order))
         if order is not None:
             raise InputError("A Network's layers are in order already. Leave order out.")
-        require_slope(params.layers, read_slope(negative_slope))
+        on_input(read_layers(params, negative_slope), options)
         return params
 
     @classmethod
-    def from_function(cls, f: Callable[[Any], Any], input_shape: int | Sequence[int]) -> "Network":
+    def from_function(
+        cls, f: Callable[[Any], Any], input_shape: int | Sequence[int], *, logits: bool = False
+    ) -> "Network":
         """Read a continuous piecewise linear JAX function of one input, from the operations it performs.
 
-        The network takes that input flattened, and gives the output flattened. Each kink is a neuron.
-        Any other operation is refused by name, and the result is checked against `f` itself.
+        The network takes that input flattened, and gives the output flattened. Each kink is a neuron, and
+        the result is checked against `f` itself. `logits` and the errors are as in `from_params`.
         """
         if not callable(f):
             raise InputError(
                 f"from_function needs a function, but got a {type(f).__name__}. Use from_params."
             )
-        return cls(read_function(f, _read_shape(input_shape)))
+        shape = read_shape(input_shape)
+        return cls(read_callable(f, shape, read_options(shape, logits)))
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        key: str | None = None,
+        layout: str | None = None,
+        order: Iterable[str] | None = None,
+        negative_slope: float | None = None,
+        input_shape: int | Sequence[int] | None = None,
+        logits: bool = False,
+    ) -> "Network":
+        """Read a saved model, as `jaxpoly analyze` does. Nothing is unpickled, and no stored code runs.
+
+        ONNX, Keras and `.nnet` files record their graph. A `.nnet` network takes and gives values in their
+        own units, and does not clip its inputs to the bounds in the header. Safetensors, Flax msgpack, Orbax
+        and `.npz` files hold bare weights, which are read as a chain of dense layers with ReLU between them.
+
+        `key` picks a part of a file of weights, such as "ema/params", or one output of an ONNX model.
+        `layout` is "in-out" or "out-in": the axes of bare weights that fit either way round.
+        The other keywords are as in `from_params`.
+
+        Raises `InputError` for a file that is missing, damaged or ambiguous, or whose model cannot be read.
+        """
+        options = read_options(input_shape, logits)
+        saved = read_file(path, options, key=key, layout=layout, order=order, negative_slope=negative_slope)
+        return cls(saved.layers)
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -93,6 +143,9 @@ class Network:
         return Network(layers, self.frame)
 
     def __call__(self, points: ArrayLike) -> Float[np.ndarray, "*points outputs"]:
+        """The outputs in float64. Traced points, as inside `from_function`, go through JAX instead."""
+        if any(map(is_traced, jax.tree.leaves(points, is_leaf=is_array))):
+            return self._call_in_jax(jnp.asarray(points))
         x = _read_points(points, self.widths[:1])
         for layer in self.layers:
             x = layer.activate(x @ layer.kernel + layer.bias)
@@ -112,6 +165,16 @@ class Network:
             notes.append(f"slice of inputs of shape {self.frame.origin.shape}")
         return f"Network({', '.join(notes)})"
 
+    def _call_in_jax(self, x: Any) -> Any:
+        _require_points(x, self.widths[:1])
+        for layer in self.layers:
+            # Copies, since JAX remembers the precision in which it first met a NumPy array.
+            x = x @ np.array(layer.kernel) + np.array(layer.bias)
+            if layer.neurons:
+                bent, carried = jnp.split(x, [layer.neurons], -1)
+                x = jnp.concatenate([jnp.where(bent > 0, bent, np.array(layer.slopes) * bent), carried], -1)
+        return x
+
     def _slice_frame(self) -> Frame:
         if self.frame is None:
             raise InputError(f"{self!r} is not a slice. Only a result of slice_through has a frame.")
@@ -124,28 +187,25 @@ def read_layers(params: Any, negative_slope: float | None = None, *, stacked: bo
     With `stacked`, every array has a leading axis over networks.
     """
     if not isinstance(params, Network):
-        return read_params(params, negative_slope, stacked=stacked)
+        return read_params(params, negative_slope, Options(), stacked=stacked)
     if stacked:
         raise InputError(f"Got the single {params!r}, not a stack. Use complex_of, or put it in a list.")
     require_slope(params.layers, read_slope(negative_slope))
     return list(params.layers)
 
 
-def _read_shape(shape: Any) -> tuple[int, ...]:
-    sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-        raise InputError(f"input_shape must be the shape of one input, such as (2,), but got {shape!r}.")
-    return tuple(map(int, sizes))
-
-
 def _read_points(points: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
     array = as_numpy(points, "points").astype(np.float64, copy=False)
+    _require_points(array, shape)
+    return array
+
+
+def _require_points(array: Any, shape: tuple[int, ...]) -> None:
     if array.shape[-len(shape) :] != shape:
         expected = ", ".join(map(str, shape))
         raise InputError(
             f"Got points of shape {array.shape}, but expected (..., {expected}): one point a row."
         )
-    return array
 
 
 def _frozen(value: Any, name: str) -> Float[np.ndarray, "..."]:

@@ -23,6 +23,7 @@ from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers import builder
 from jaxpoly._readers.builder import Program
+from jaxpoly._readers.options import Options
 from jaxpoly._readers.trees.sources import LayerSource, copy_layers
 
 _EVAL_FLAGS: tuple[dict[str, bool], ...] = (
@@ -33,8 +34,8 @@ _EVAL_FLAGS: tuple[dict[str, bool], ...] = (
     {"deterministic": True},
 )
 _REMEDY = (
-    "Use Network.from_function(f, input_shape) or slice_through, or complexes_of for a vmapped stack. "
-    "The bare parameters, such as state.params, are read as a ReLU MLP without a check."
+    "Give its input_shape to Network.from_params, or a function that calls it to Network.from_function. "
+    f"For a vmapped stack, use complexes_of. {builder.NOT_BARE_WEIGHTS}"
 )
 
 
@@ -75,20 +76,17 @@ class JaxModel(NamedTuple):
     stacked: bool
 
     def is_plain(self) -> bool:
-        return _reading(self.architecture, None).sources is not None
+        return _reading(self.architecture, None, False).sources is not None
 
     def members(self) -> Iterator["JaxModel"]:
         arrays = [_on_host(array) for array in self.arrays]
         return (JaxModel(self.architecture, [a[i] for a in arrays], False) for i in range(len(arrays[0])))
 
-    def layers(self) -> list[Layer]:
-        reading = _reading(self.architecture, None)
+    def layers(self, options: Options) -> list[Layer]:
+        reading = _reading(self.architecture, options.input_shape, options.logits)
         if reading.sources is not None:
             return copy_layers(reading.sources, self.arrays, stacked=self.stacked)
-        return self._read(reading, None)
-
-    def sliced(self, frame: Frame) -> list[Layer]:
-        return self._read(_reading(self.architecture, frame.origin.shape), frame)
+        return self._read(reading, options.frame)
 
     def _read(self, reading: _Reading, frame: Frame | None) -> list[Layer]:
         if self.stacked or any(map(is_traced, self.arrays)):
@@ -161,22 +159,23 @@ class _Applied:
         return self.module.apply(*arguments, **flags)
 
 
-def _reading(architecture: _Architecture, shape: tuple[int, ...] | None) -> _Reading:
+def _reading(architecture: _Architecture, shape: tuple[int, ...] | None, logits: bool) -> _Reading:
     try:
-        return _cached_reading(architecture, shape)
+        return _cached_reading(architecture, shape, logits)
     except InputError:
         raise
     except (TypeError, ValueError):  # A static attribute cannot be hashed or compared.
-        return _cached_reading.__wrapped__(architecture, shape)
+        return _cached_reading.__wrapped__(architecture, shape, logits)
 
 
 @lru_cache(maxsize=64)
-def _cached_reading(architecture: _Architecture, shape: tuple[int, ...] | None) -> _Reading:
+def _cached_reading(architecture: _Architecture, shape: tuple[int, ...] | None, logits: bool) -> _Reading:
     """With no shape given, the model must take vectors of the width of one of its kernels."""
     arrays = architecture.arrays()
     if shape is not None:
-        return _Reading(_trace(architecture, [shape, (prod(shape),)], known=True), list(arrays), None)
-    program = _trace(architecture, _input_shapes(arrays), known=False)
+        program = _trace(architecture, [shape, (prod(shape),)], known=True)
+        return _Reading(builder.settle_head(program, logits), list(arrays), None)
+    program = builder.settle_head(_trace(architecture, _input_shapes(arrays), known=False), logits)
     return _Reading(program, list(arrays), _find_sources(program, list(arrays)))
 
 

@@ -1,6 +1,7 @@
 """Whatever a user passes as `params`, read as layers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,36 +9,82 @@ import numpy as np
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_traced
 from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.builder import read_function
 from jaxpoly._readers.jax_models import JaxModel, as_jax_model
-from jaxpoly._readers.torch_modules import is_torch_module, read_torch_module
+from jaxpoly._readers.keras_models import is_keras_model, read_keras_model
+from jaxpoly._readers.onnx_models import is_onnx_model, read_onnx_model
+from jaxpoly._readers.options import Options
+from jaxpoly._readers.sklearn_models import is_estimator, read_estimator
+from jaxpoly._readers.torch_models import is_torch_model, read_torch_model
 from jaxpoly._readers.trees.chain import read_tree
+
+# Keras comes before PyTorch, since on that back end its models are PyTorch modules too.
+_OTHER_LIBRARIES = (
+    (is_keras_model, read_keras_model),
+    (is_torch_model, read_torch_model),
+    (is_estimator, read_estimator),
+    (is_onnx_model, read_onnx_model),
+)
 
 
 def read_params(
-    params: Any, negative_slope: float | None, *, stacked: bool = False, order: Iterable[str] | None = None
+    params: Any,
+    negative_slope: float | None,
+    options: Options,
+    *,
+    stacked: bool = False,
+    order: Iterable[str] | None = None,
 ) -> list[Layer]:
     slope = read_slope(negative_slope)
     params = list(params) if isinstance(params, Iterator) else params
-    layers = _read_own_function(params, stacked)
+    layers = _read_own_function(params, options, stacked)
     if layers is None:
-        return read_tree(params, slope or 0.0, stacked=stacked, order=_read_order(order))
+        return on_input(read_tree(params, slope or 0.0, stacked=stacked, order=read_order(order)), options)
     if order is not None:
         raise InputError(f"A {type(params).__name__} shows the order of its layers itself. Leave order out.")
     require_slope(layers, slope)
     return layers
 
 
-def _read_own_function(params: Any, stacked: bool) -> list[Layer] | None:
+def read_callable(f: Any, shape: tuple[int, ...], options: Options) -> list[Layer]:
+    """The layers of a JAX function, or of another library's model that was given as a function."""
+    reader = _other_librarys_reader(f)
+    return reader(f, options) if reader else read_function(f, shape, options)
+
+
+def on_input(layers: list[Layer], options: Options) -> list[Layer]:
+    """Layers that were read without the options, held to their input shape and restricted to their slice."""
+    first, *rest = layers
+    if options.input_shape is not None and prod(options.input_shape) != len(first.kernel):
+        raise InputError(
+            f"Got inputs of shape {options.input_shape}, but the network has {len(first.kernel)} inputs. "
+            "Give inputs with that many elements."
+        )
+    if (frame := options.frame) is None:
+        return layers
+    axes = frame.axes.reshape(len(frame.axes), -1)
+    return [Layer(axes @ first.kernel, frame.origin.ravel() @ first.kernel + first.bias, first.slopes), *rest]
+
+
+def _other_librarys_reader(model: Any) -> Callable[[Any, Options], list[Layer]] | None:
+    return next((reader for is_its_model, reader in _OTHER_LIBRARIES if is_its_model(model)), None)
+
+
+def _read_own_function(params: Any, options: Options, stacked: bool) -> list[Layer] | None:
     """The layers of an object that shows what it computes, or None for a bare tree."""
     if isinstance(params, dict | list):
         return None
-    if is_torch_module(params):
+    if reader := _other_librarys_reader(params):
         if stacked:
-            raise InputError("Got one PyTorch module, not a stack. Use complex_of, or put it in a list.")
-        return read_torch_module(params)
+            raise InputError(
+                f"Got one {type(params).__name__}, not a stack. Use complex_of, or put it in a list."
+            )
+        return reader(params, options)
     if model := params if isinstance(params, JaxModel) else as_jax_model(params, stacked=stacked):
-        return model.layers()
+        return model.layers(options)
     if callable(params):
+        if options.input_shape is not None:
+            return read_function(params, options.input_shape, options)
         raise InputError(
             f"Got a {type(params).__name__} that holds no weights. Pass the parameters, or read a function "
             "with Network.from_function(f, input_shape)."
@@ -79,7 +126,7 @@ def require_slope(layers: Sequence[Layer], slope: float | None) -> None:
             )
 
 
-def _read_order(order: Any) -> tuple[str, ...] | None:
+def read_order(order: Any) -> tuple[str, ...] | None:
     if order is None:
         return None
     if isinstance(order, str | set | frozenset) or not isinstance(order, Iterable):

@@ -153,6 +153,7 @@ def test_equinox(run):
     assert_analysed(run, jax.vmap(model))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [torch_safetensors, lambda module: npz(**module.state_dict())])
 @pytest.mark.parametrize("bias", [True, False])
 def test_pytorch(run, write, bias):
@@ -234,6 +235,7 @@ def test_a_bad_file_gets_one_line_with_the_cause(refusal, cause):
     assert "--key" not in message
 
 
+@pytest.mark.slow
 def test_torch_save_is_never_unpickled(refusal):
     pytest.importorskip("torch").save(torch_mlp().state_dict(), "model")
     assert "is a pickle" in refusal("analyze model")

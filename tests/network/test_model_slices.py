@@ -22,11 +22,11 @@ from readers.model_zoo import (
 
 from jaxpoly import InputError, Network, slice_through
 
-IMAGES = np.random.default_rng(0).random((4, 6, 6, 1), np.float32)
+IMAGES = np.random.default_rng(0).random((11, 6, 6, 1), np.float32)
 LAYERS = pairs((36, 8, 8, 3))
 
 
-@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("count", [2, 3, 4, 11])
 def test_coordinates_are_orthonormal_and_centred(count):
     inputs = IMAGES[:count].astype(np.float64)
     network = slice_through(LAYERS, list(inputs))
@@ -62,6 +62,7 @@ def test_images_for_a_model_of_vectors():
         assert_close(network(points()), model.apply(variables, network.lift(points()).reshape(-1, 36)))
 
 
+@pytest.mark.slow
 def test_a_torch_model_and_torch_points():
     module = torch_mlp(widths=(36, 8, 3))
     import torch
@@ -80,8 +81,9 @@ def test_a_slice_of_a_slice():
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        (IMAGES[:1], "2 to 4"),
-        ([*IMAGES, IMAGES[0] + 1], "2 to 4"),
+        (IMAGES[:1], "2 to 11"),
+        ([*IMAGES, IMAGES[0] + 1], "2 to 11"),
+        ([*IMAGES[:4], IMAGES[:4].mean(0)], "affinely dependent"),
         ([IMAGES[0], IMAGES[0]], "equal"),
         ([IMAGES[0], IMAGES[1], (IMAGES[0] + 2 * IMAGES[1]) / 3], "collinear"),
         ([IMAGES[0], IMAGES[1, :3]], "one shape"),

@@ -67,7 +67,7 @@ def test_a_vmapped_init():
 
 
 def test_mixed_architectures_and_libraries():
-    members = [pairs(), pairs((3, 2, 1)), Network.from_params(pairs(), negative_slope=0.5), torch_mlp()]
+    members = [pairs(), pairs((3, 2, 1)), Network.from_params(pairs(), negative_slope=0.5), nnx_sequential()]
     stacks = read_stacks(members)
     assert [indices.tolist() for indices, _ in stacks] == [[0, 2, 3], [1]]
     assert_members(stacks, members)
@@ -89,7 +89,7 @@ def test_a_bad_member_is_named():
         lambda: variables_of(MLP()),
         lambda: train_state(MLP()),
         lambda: Network.from_params(pairs()),
-        torch_mlp,
+        pytest.param(torch_mlp, marks=pytest.mark.slow),
     ],
 )
 def test_one_network_is_no_stack(make):

@@ -259,3 +259,62 @@ def test_a_model_too_large_for_dense_layers_is_refused():
     model = Compact(lambda x: nn.relu(nn.Conv(16, (3, 3))(x)).sum())
     with pytest.raises(TooLargeError, match="slice_through"):
         Network.from_function(partial(model.apply, variables_of(model, (64, 64, 3))), (64, 64, 3))
+
+
+HIDDEN = np.array([False, True, False, False])
+MASKED = {
+    "maximum": lambda z: z - jnp.max(z, where=~HIDDEN, initial=-jnp.inf),
+    "minimum": lambda z: z - jnp.min(z, where=~HIDDEN, initial=jnp.inf),
+    "empty group": lambda z: z - jnp.tile(jnp.max(z.reshape(2, 2), 1, where=np.c_[[0, 1]] > 0, initial=0.5), 2),
+    "elementwise": lambda z: jnp.maximum(z[::-1], jnp.where(HIDDEN, -jnp.inf, z)),
+    "elementwise minimum": lambda z: jnp.minimum(jnp.where(HIDDEN, jnp.inf, z), z[::-1]),
+}
+
+
+@pytest.mark.parametrize("name", MASKED)
+def test_elements_that_an_infinity_masks(name):
+    assert_read(with_activation(MASKED[name]))
+
+
+def test_a_network_can_be_called_inside_a_function():
+    inner = Network.from_function(with_activation(lambda z: z[::-1] + nn.leaky_relu(z)), 2)
+    outer = Network.from_function(lambda x: inner(2 * x) - inner([x[1], x[0]]), 2)
+    x = points()
+    np.testing.assert_allclose(outer(x), inner(2 * x) - inner(x[:, ::-1]), atol=1e-12)
+    assert Network.from_function(inner, 2).widths == inner.widths
+    assert_close(jax.jit(inner)(x), inner(x))
+    with pytest.raises(InputError, match="one point a row"):
+        Network.from_function(inner, 3)
+
+
+CLASSIFIER = partial(forward, pairs((2, 4, 3)), activation=nn.relu)
+HEADS = {
+    "sigmoid": nn.sigmoid,
+    "tanh": lambda z: jnp.tanh(z)[None],
+    "softmax": nn.softmax,
+    "softmax by hand": lambda z: jnp.exp(z) / jnp.exp(z).sum(),
+    "log_softmax": nn.log_softmax,
+    "log_softmax of two steps": lambda z: jnp.log(nn.softmax(z[None]))[0],
+}
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_logits_are_what_goes_into_the_head(name):
+    def f(x):
+        return HEADS[name](CLASSIFIER(x))
+
+    with pytest.raises(InputError, match=f"ends in a {name.split()[0]}.*logits=True"):
+        Network.from_function(f, 2)
+    network = Network.from_function(f, 2, logits=True)
+    assert network.widths == (2, 4, 3)
+    assert_close(network(points()), CLASSIFIER(points()))
+
+
+@pytest.mark.parametrize(
+    "finish", [lambda z: nn.softmax(z)[1], lambda z: 2 * jnp.tanh(z), lambda z: nn.sigmoid(nn.gelu(z))]
+)
+def test_logits_are_not_offered_where_they_would_not_help(finish):
+    for logits in False, True:
+        with pytest.raises(InputError, match="it applies") as refusal:
+            Network.from_function(lambda x: finish(CLASSIFIER(x)), 2, logits=logits)
+        assert "logits" not in str(refusal.value)

@@ -24,7 +24,6 @@ from readers.model_zoo import (
     nnx_sequential,
     points,
     randomized,
-    torch_function,
     torch_mlp,
     train_state,
     variables_of,
@@ -50,10 +49,9 @@ def state_of(apply_fn, params):
         (lambda: nnx_model(partial(NnxMLP, activation=nnx.elu)), "elu"),
         (lambda: equinox_mlp(activation=jax.nn.softplus), "softplus"),
         (lambda: equinox_mlp(final_activation=jnp.tanh), "tanh"),
-        (lambda: torch_mlp("GELU"), "gelu"),
         (lambda: {"model": nnx_sequential(nnx.tanh)}, "Pass that model itself"),
         (lambda: [train_state(MLP(activation=nn.gelu))], "Pass that model itself"),
-        (lambda: {"model": torch_mlp("Tanh")}, "Sequential"),
+        pytest.param(lambda: {"model": torch_mlp("Tanh")}, "Sequential", marks=pytest.mark.slow),
     ],
 )
 def test_another_activation_is_never_read_as_relu(make, name):
@@ -233,50 +231,18 @@ def test_an_equinox_sequential_with_prelu_and_dropout():
     assert_close(read(model)(points()), jax.vmap(model)(points()))
 
 
-def torch_module(forward):
-    torch = pytest.importorskip("torch")
-
-    class Module(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.last, self.first = torch.nn.Linear(2, 1), torch.nn.Linear(2, 2)
-
-    Module.forward = forward
-    torch.manual_seed(0)
-    return Module()
-
-
-def test_a_torch_module_is_read_from_its_forward_pass():
-    module = torch_module(lambda self, x: self.last(self.first(x.view(x.size(0), -1)).abs_()).squeeze(-1))
-    assert_close(read(module)(points()), torch_function(module)(points()))
+def test_logits_and_an_input_shape():
+    body = Compact(lambda x: MLP((4, 3))(x.reshape(len(x), -1)[:, :2]))
+    variables = variables_of(body, (1, 2))
+    headed = state_of(lambda variables, x: nn.softmax(body.apply(variables, x)), variables)
+    with pytest.raises(InputError, match="logits=True"):
+        read(headed, input_shape=(1, 2, 2))
+    network = read(headed, input_shape=(1, 2, 2), logits=True)
+    assert_close(network(points(4)), body.apply(variables, points(4)))
+    with pytest.raises(InputError, match="has 2 inputs"):
+        read(variables, input_shape=3)
 
 
-def test_a_torch_batch_norm_needs_eval_mode():
-    torch = pytest.importorskip("torch")
-    module, norm = torch_mlp("LeakyReLU"), torch.nn.BatchNorm1d(5, eps=0.1)
-    module.insert(1, norm).insert(3, torch.nn.Dropout())
-    torch.nn.init.normal_(norm.weight), torch.nn.init.normal_(norm.bias)
-    module(torch.tensor(points()))
-    with pytest.raises(InputError, match="training mode"):
-        read(module)
-    assert norm.num_batches_tracked == 1
-    assert_close(read(module.eval())(points()), torch_function(module)(points()))
-
-
-def _branching(self, x):
-    h = self.first(x)
-    return self.last(h.relu() if x.sum() >= 0 else h)
-
-
-@pytest.mark.parametrize(
-    "forward",
-    [
-        lambda self, x: self.last(self.first(x).relu() + x),
-        lambda self, x: self.last(self.first(x).relu()) * 2,
-        lambda self, x: self.last(self.first(x).relu().data),
-        _branching,
-    ],
-)
-def test_a_torch_module_that_is_no_chain_is_refused(forward):
-    with pytest.raises(InputError, match="PyTorch module"):
-        read(torch_module(forward))
+def test_a_refusal_warns_against_the_bare_weights():
+    with pytest.raises(InputError, match="Do not fall back on the model's bare weights"):
+        read(nnx_sequential(nnx.tanh))

@@ -1,6 +1,38 @@
-"""Reading a network from the operations that a JAX function performs."""
+"""The one builder: it turns the operations of a JAX function into dense layers.
 
-from jaxpoly._readers.builder.program import Program, trace
-from jaxpoly._readers.builder.reader import check_reading, only_moves_weights, read_function, read_program
+Models of other libraries are first translated into such a function, so each operation is understood once.
+"""
 
-__all__ = ["Program", "check_reading", "only_moves_weights", "read_function", "read_program", "trace"]
+from jaxpoly._readers.builder.affine import require_room
+from jaxpoly._readers.builder.check import Original, check_layers
+from jaxpoly._readers.builder.heads import HEADS
+from jaxpoly._readers.builder.program import Program, labelled, trace
+from jaxpoly._readers.builder.reader import (
+    check_reading,
+    only_moves_weights,
+    read_function,
+    read_program,
+    read_translation,
+    require_small_array,
+    settle_head,
+)
+from jaxpoly._readers.builder.refusals import NOT_BARE_WEIGHTS, unreadable
+
+__all__ = [
+    "HEADS",
+    "NOT_BARE_WEIGHTS",
+    "Original",
+    "Program",
+    "check_layers",
+    "check_reading",
+    "labelled",
+    "only_moves_weights",
+    "read_function",
+    "read_program",
+    "read_translation",
+    "require_room",
+    "require_small_array",
+    "settle_head",
+    "trace",
+    "unreadable",
+]

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._readers.builder import curve
-from jaxpoly._readers.builder.affine import Affine, at_one_depth, neurons, selection
+from jaxpoly._readers.builder.affine import Affine, at_one_depth, concatenate, constant, neurons, selection
 from jaxpoly._readers.builder.curve import Curve
 
 # Two spellings of one affine map may differ by the rounding of a few float64 operations.
@@ -66,6 +66,12 @@ def take(value: Value, index: Int[np.ndarray, " m"]) -> Value:
     if isinstance(value, Bent) and curve.jumps(value.curve):
         return Bent(value.base.take(index), Curve(*(array[index] for array in value.curve)), value.step)
     return as_affine(value).take(index)
+
+
+def joined(values: list[Value]) -> Affine:
+    """One after the other. At least one of them must depend on the input."""
+    draft = next(as_affine(value).draft for value in values if not isinstance(value, np.ndarray))
+    return concatenate([constant(draft, v) if isinstance(v, np.ndarray) else as_affine(v) for v in values])
 
 
 def add(a: Value, b: Value) -> Value:
@@ -121,15 +127,28 @@ def select(condition: Value, if_false: Value, if_true: Value) -> Value:
 
 
 def maximum(a: Value, b: Value) -> Value:
+    a, b = _unmasked(a, b, -np.inf)
     if _common_base([a, b]) is None:
         return add(b, maximum(subtract(a, b), np.zeros(len(a))))
     return select(of_sign(a, b, lambda sign: sign > 0, ""), b, a)
 
 
 def minimum(a: Value, b: Value) -> Value:
+    a, b = _unmasked(a, b, np.inf)
     if _common_base([a, b]) is None:
         return subtract(a, maximum(subtract(a, b), np.zeros(len(a))))
     return select(of_sign(a, b, lambda sign: sign > 0, ""), a, b)
+
+
+def _unmasked(a: Value, b: Value, mask: float) -> tuple[Value, Value]:
+    """Where one side of a maximum or minimum is an infinite mask, put the other side in its place."""
+    a_masked, b_masked = (isinstance(v, Affine) and v.offset == mask for v in (a, b))
+    if not np.any(a_masked | b_masked):
+        return a, b
+    both = joined([a, b])
+    in_a = np.arange(len(a))
+    in_b = in_a + len(a)
+    return both.take(np.where(a_masked, in_b, in_a)), both.take(np.where(b_masked, in_a, in_b))
 
 
 def _is_step(value: Value) -> bool:

@@ -20,6 +20,7 @@ from jaxpoly._layers.arrays import is_traced
 Function = Callable[[Sequence[Any], Any], Any]
 
 _CALLS = {"jit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_LABEL = "translated:"
 
 
 @dataclass(eq=False)
@@ -36,7 +37,7 @@ class Slot:
 
 
 class Operation(NamedTuple):
-    """`run` computes it on arrays. `sources` are the tracebacks of the calls that it is nested in."""
+    """`run` computes it on arrays. `sources` are JAX's records of the calls that it is nested in."""
 
     name: str
     params: dict[str, Any]
@@ -47,7 +48,10 @@ class Operation(NamedTuple):
 
     def place(self) -> str:
         """The library function or layer that it came from, such as ' (in gelu)', where that is known."""
-        for traceback in filter(None, self.sources):
+        for source in self.sources:
+            if label := str(source.name_stack).partition(_LABEL)[2]:
+                return f" (in {label})"
+        for traceback in filter(None, (source.traceback for source in self.sources)):
             frames = [(frame.file_name.replace("\\", "/"), frame.function_name) for frame in traceback.frames]
             functions = [name for file, name in frames if file.endswith("/nn/functions.py")]
             layers = [name for file, name in frames if name.endswith(".__call__") and "/jax/" not in file]
@@ -65,6 +69,17 @@ class Program(NamedTuple):
     input: Slot
     output: Slot
     operations: list[Operation]
+    head: str | None = None  # What the function goes on to apply to that output, such as "softmax".
+
+    def ending_at(self, output: Slot) -> "Program":
+        """Only the operations that this array needs."""
+        needed = {output}
+        operations = []
+        for operation in reversed(self.operations):
+            if not needed.isdisjoint(operation.outputs):
+                needed.update(operation.inputs)
+                operations.append(operation)
+        return self._replace(output=output, operations=operations[::-1])
 
     def evaluate(self, weights: Sequence[Any], x: np.ndarray) -> np.ndarray:
         """What the function itself returns, called as its owner would call it."""
@@ -100,6 +115,21 @@ def trace(function: Function, weights: Sequence[Any], shape: tuple[int, ...]) ->
         f"with no Python branch on the input. It raised {type(errors[0]).__name__}: "
         + str(errors[0]).strip().partition("\n")[0]
     ) from errors[0]
+
+
+def trace_translation(function: Callable[[Any], Any], shape: tuple[int, ...]) -> Program:
+    """Trace one of the readers' own functions, whose shape is known and whose arrays are its own copies."""
+
+    def call(_: Sequence[Any], x: Any) -> Any:
+        return function(x)
+
+    with jax.enable_x64(True):
+        return _record(call, [], jax.ShapeDtypeStruct(shape, np.float64)).program(call)
+
+
+def labelled(name: str) -> contextlib.AbstractContextManager:
+    """Marks what is traced inside as the translation of another library's operator, for errors to name."""
+    return jax.named_scope(_LABEL + name)
 
 
 def _record_in_float64(
@@ -162,7 +192,7 @@ class _Recording:
             return self.slot(var.aval, var.val) if isinstance(var, Literal) else slots[var]
 
         for eqn in jaxpr.eqns:
-            outputs = self._equation(eqn, [*map(read, eqn.invars)], (*sources, eqn.source_info.traceback))
+            outputs = self._equation(eqn, [*map(read, eqn.invars)], (*sources, eqn.source_info))
             slots.update(zip(eqn.outvars, outputs, strict=True))
         return [*map(read, jaxpr.outvars)]
 
@@ -181,14 +211,14 @@ class _Recording:
                 f"The model returns arrays of shapes {[slot.shape for slot in self.outputs]}, but must "
                 "return one array of outputs. Give Network.from_function a function that picks it."
             )
-        needed, operations = set(self.outputs), []
-        for operation in reversed(self.operations):
-            if not needed.isdisjoint(operation.outputs):
-                needed.update(operation.inputs)
-                operations.append(operation)
+        output = self.outputs[0]
+        program = Program(function, self.inputs[:-1], self.inputs[-1], output, self.operations).ending_at(
+            output
+        )
+        needed = [output, *(slot for operation in program.operations for slot in operation.inputs)]
         if any(is_traced(slot.value) for slot in needed):
             raise InputError(
                 "The function closes over traced values, but its weights must be concrete. "
                 "Read it outside jit, vmap and grad."
             )
-        return Program(function, self.inputs[:-1], self.inputs[-1], self.outputs[0], operations[::-1])
+        return program

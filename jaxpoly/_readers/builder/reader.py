@@ -1,11 +1,11 @@
 """Run a program on symbolic values to get its layers, and check them against the function itself."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
 from scipy import sparse
 
 from jaxpoly._errors import InputError
@@ -13,26 +13,63 @@ from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import affine, rules
 from jaxpoly._readers.builder.affine import Affine, Draft
+from jaxpoly._readers.builder.check import Original, check_layers
+from jaxpoly._readers.builder.heads import find_head
 from jaxpoly._readers.builder.layers import finish
 from jaxpoly._readers.builder.nnx_modules import keeping_modules, on_a_copy
 from jaxpoly._readers.builder.pointwise import Bent, NotPiecewiseLinearError, as_affine
-from jaxpoly._readers.builder.program import Operation, Program, Slot, trace
+from jaxpoly._readers.builder.program import Operation, Program, Slot, trace, trace_translation
+from jaxpoly._readers.builder.refusals import unreadable
+from jaxpoly._readers.options import Options, Shape
 
 _MAX_ELEMENTS = 2**22
-_REMEDY = (
-    "jaxpoly reads continuous piecewise linear functions: dense layers, convolutions, pooling, ReLU and its "
-    "relatives. Leave out a final sigmoid or softmax, and put BatchNorm and Dropout in eval mode."
-)
+_FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
-def read_function(f: Callable[[Any], Any], shape: tuple[int, ...], frame: Frame | None = None) -> list[Layer]:
-    """The layers of `f`, as a function of its flattened input or of the frame's coordinates."""
+def read_function(f: Callable[[Any], Any], shape: Shape, options: Options) -> list[Layer]:
+    """The layers of `f`, as a function of its flattened input or of the coordinates of a slice."""
     call = on_a_copy(f)
     with keeping_modules():
         program = trace(lambda _, x: call(x), [], shape)
-    layers = read_program(program, [], frame)
-    check_reading(program, [], layers, frame)
+    program = settle_head(program, options.logits)
+    layers = read_program(program, [], options.frame)
+    check_reading(program, [], layers, options.frame)
     return layers
+
+
+def read_translation(
+    f: Callable[[Any], Any], shape: Shape, options: Options, original: Original | None, eps: float = 0.0
+) -> list[Layer]:
+    """The layers of another library's model, from its translation `f` into JAX.
+
+    They are checked against the `original`, if there is one to run, which rounds to a relative `eps`.
+    """
+    require_small_array(shape)
+    program = settle_head(trace_translation(f, shape), options.logits)
+    layers = read_program(program, [], options.frame)
+    if original is not None:
+        check_layers(layers, original, eps=max(eps, _FLOAT32_EPS), head=program.head, frame=options.frame)
+    return layers
+
+
+def require_small_array(shape: Sequence[int]) -> None:
+    affine.require_room(prod(map(int, shape)), _MAX_ELEMENTS, "elements in one array")
+
+
+def settle_head(program: Program, logits: bool) -> Program:
+    """Drop a final sigmoid, tanh, softmax or log-softmax if logits were asked for, or else refuse it."""
+    head = find_head(program)
+    if head is None:
+        return program
+    headless = program.ending_at(head.logits)._replace(head=head.name)
+    if logits:
+        return headless
+    _screen(headless)  # Asking for logits would not help a model that has other faults.
+    raise unreadable(
+        f"it ends in a {head.name}{head.last.place()}, which is not piecewise linear",
+        "To read what goes into that, pass logits=True to Network.from_params, from_function, from_file or "
+        "slice_through, or --logits on the command line.",
+    )
 
 
 def read_program(program: Program, weights: Sequence[Any], frame: Frame | None = None) -> list[Layer]:
@@ -65,36 +102,14 @@ def only_moves_weights(program: Program) -> bool:
 def check_reading(
     program: Program, weights: Sequence[Any], layers: Sequence[Layer], frame: Frame | None = None
 ) -> None:
-    """Refuse layers that differ from the function by more than its own rounding, on a few seeded inputs."""
-    points = np.random.default_rng(0).normal(size=(6, len(layers[0].kernel)))
-    points *= np.array([0, 0.1, 1, 1, 3, 10])[:, None]
-    if frame is None:
-        inputs = points = points.astype(np.float32).astype(np.float64)
-    else:
-        points = np.vstack([frame.anchors, points[:4] * np.abs(frame.anchors).max()])
-        inputs = frame.origin + np.tensordot(points, frame.axes, 1)
-    expected = np.stack([program.evaluate(weights, x) for x in inputs])
+    """Refuse layers that differ from the program's own function by more than its rounding."""
+
+    def original(inputs: np.ndarray) -> np.ndarray:
+        return np.stack([program.evaluate(weights, x) for x in inputs])
+
     types = {slot.dtype for slot in _downstream(program, [program.input]) if rules.is_float(slot)}
     eps = max(float(jnp.finfo(dtype).eps) for dtype in (np.float32, *types))
-    actual, size = _evaluate(layers, points, 16 * np.sqrt(eps) * np.abs(inputs).max())
-    wrong = ~(np.abs(actual - expected) <= np.sqrt(eps) * size + 16 * eps * np.abs(inputs).max())
-    if wrong.any():
-        raise InputError(
-            f"The function returns {expected[wrong][0]} where its traced operations give {actual[wrong][0]}. "
-            "It must be deterministic, finite and the same under jax.jit as outside it."
-        )
-
-
-def _evaluate(
-    layers: Sequence[Layer], x: Float[np.ndarray, "points d"], noise: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The outputs, and the size of the terms that went into them, which sets the scale of their rounding."""
-    variance = x**2 + noise**2
-    for layer in layers:
-        x = layer.activate(x @ layer.kernel + layer.bias)
-        variance = variance @ layer.kernel**2 + layer.bias**2
-        variance[:, : layer.neurons] *= np.maximum(layer.slopes**2, 1)
-    return x, np.sqrt(variance)
+    check_layers(layers, original, eps=eps, head=program.head, frame=frame)
 
 
 def _downstream(program: Program, slots: Sequence[Slot]) -> set[Slot]:
@@ -109,9 +124,9 @@ def _screen(program: Program) -> None:
     """Refuse what shows in the list of operations, before any work is done."""
     varying = _downstream(program, [program.input])
     if any(operation.name in ("random_bits", "threefry2x32") for operation in program.operations):
-        raise InputError(
-            "The model draws random numbers ('random_bits'), as Dropout does in training. "
-            "Put it in eval mode, and draw any fixed random weights outside the function."
+        raise unreadable(
+            "it draws random numbers ('random_bits'), as Dropout does in training",
+            "Put it in eval mode, and draw any fixed random weights outside the function.",
         )
     unknown = [
         operation
@@ -120,10 +135,10 @@ def _screen(program: Program) -> None:
     ]
     if unknown:
         names = dict.fromkeys(f"'{operation.name}'{operation.place()}" for operation in unknown[:50])
-        raise InputError(f"Cannot read the model: it applies {', '.join(list(names)[:8])}. {_REMEDY}")
+        raise unreadable(f"it applies {', '.join(list(names)[:8])}")
     if any(jnp.issubdtype(slot.dtype, jnp.complexfloating) for slot in varying):
-        raise InputError(f"Cannot read the model: it computes with complex numbers. {_REMEDY}")
-    affine.require_room(max(slot.size for slot in varying), _MAX_ELEMENTS, "elements in one array")
+        raise unreadable("it computes with complex numbers")
+    require_small_array(max((slot.shape for slot in varying), key=prod))
 
 
 def _input(size: int, frame: Frame | None) -> Affine:
@@ -152,9 +167,7 @@ def _apply(operation: Operation, values: list[Any]) -> list[Any]:
     try:
         results = rules.RULES[operation.name](operation, *flat)
     except NotPiecewiseLinearError as error:
-        raise InputError(
-            f"Cannot read the model: '{operation.name}'{operation.place()} {error}. {_REMEDY}"
-        ) from None
+        raise unreadable(f"'{operation.name}'{operation.place()} {error}") from None
     return results if isinstance(results, list) else [results]
 
 
@@ -164,4 +177,4 @@ def _output(value: Any, draft: Draft) -> Affine:
     try:
         return as_affine(value)
     except NotPiecewiseLinearError as error:
-        raise InputError(f"Cannot read the model: its output {error}. {_REMEDY}") from None
+        raise unreadable(f"its output {error}") from None

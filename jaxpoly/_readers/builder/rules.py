@@ -10,11 +10,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from scipy import sparse
 
 from jaxpoly._readers.builder import affine, operators, pointwise
-from jaxpoly._readers.builder.affine import Affine
 from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine
 from jaxpoly._readers.builder.program import Operation, Slot
 
@@ -43,6 +42,10 @@ def run(operation: Operation, arrays: list[Any]) -> list[Any]:
             return [arrays[0].reshape(shape)]
         if name == "transpose":
             return [arrays[0].transpose(params["permutation"])]
+        if name == "concatenate":
+            return [np.concatenate(arrays, params["dimension"])]
+        if name == "gather" and _picks_from_a_vector(*arrays, params):
+            return [arrays[0][arrays[1][..., 0]].reshape(shape)]
         if name == "broadcast_in_dim":
             new = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]
             return [np.broadcast_to(np.expand_dims(arrays[0], new), shape)]
@@ -50,6 +53,12 @@ def run(operation: Operation, arrays: list[Any]) -> list[Any]:
         # Copies, since JAX may hand back a rounded cache entry for an array that it has seen in float32.
         results = operation.run(*(np.array(a) if isinstance(a, np.ndarray) else a for a in arrays))
     return [concrete(result) for result in (results if isinstance(results, list | tuple) else [results])]
+
+
+def _picks_from_a_vector(array: np.ndarray, indices: np.ndarray, params: dict[str, Any]) -> bool:
+    """Whether a gather takes single elements of a vector, all of them within its bounds."""
+    is_single = params["slice_sizes"] == (1,) and indices.shape[-1:] == (1,)
+    return is_single and bool(((indices >= 0) & (indices < len(array))).all())
 
 
 def concrete(array: Any) -> Any:
@@ -121,15 +130,8 @@ def _move(operation: Operation, *values: Value) -> list[Value]:
         run(operation, [arrays[0] + 1, *arrays[1:]])[0], moved[0] + 1
     ):
         raise NotPiecewiseLinearError("reads out of bounds")
-    joined = data[0] if len(data) == 1 else _concatenate(data)
+    joined = data[0] if len(data) == 1 else pointwise.joined(data)
     return [pointwise.take(joined, index.ravel().astype(int)) for index in moved]
-
-
-def _concatenate(values: list[Value]) -> Affine:
-    draft = next(as_affine(value).draft for value in values if not isinstance(value, np.ndarray))
-    return affine.concatenate(
-        [affine.constant(draft, v) if isinstance(v, np.ndarray) else as_affine(v) for v in values]
-    )
 
 
 def _dot(operation: Operation, *values: Value) -> Value:
@@ -167,7 +169,7 @@ def _accumulate(operation: Operation, *values: Any) -> Value:
 
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
         matrix = np.asarray(jax.vmap(image)(np.eye(ends[-1]))).astype(np.float64)
-    return _concatenate(data).mapped(sparse.csr_array(matrix.T))
+    return pointwise.joined(data).mapped(sparse.csr_array(matrix.T))
 
 
 def _groups(operation: Operation) -> Int[np.ndarray, "results terms"]:
@@ -186,7 +188,8 @@ def _sum(operation: Operation, x: Value) -> Value:
 
 def _max(operation: Operation, x: Value) -> Value:
     """A tournament: each round is a layer, with a neuron for each match. Overlapping windows share them."""
-    value, groups = as_affine(x), -np.sort(-_groups(operation), 1)
+    value = as_affine(x)
+    groups = -np.sort(-_without_masked(_groups(operation), value.offset == -np.inf), 1)
     if not (groups[:, :1] >= 0).all():
         raise NotPiecewiseLinearError("has a window that lies wholly in the padding")
     while groups.shape[1] > 1:
@@ -203,6 +206,16 @@ def _max(operation: Operation, x: Value) -> Value:
             winners = winners + leads.mapped(affine.selection(matches, len(first)).T.tocsr())
         value = winners
     return value.take(groups[:, 0])
+
+
+def _without_masked(
+    groups: Int[np.ndarray, "results terms"], masked: Bool[np.ndarray, " n"]
+) -> Int[np.ndarray, "results terms"]:
+    """Turn elements that are minus infinity into padding. A group of nothing else keeps one of them."""
+    kept = np.where(masked[groups], -1, groups)
+    lost = (kept < 0).all(1)
+    kept[lost, :1] = groups[lost].max(1, keepdims=True, initial=-1)
+    return kept
 
 
 def _min(operation: Operation, x: Value) -> Value:

@@ -1,4 +1,4 @@
-"""From a checkpoint's arrays to a network, asking for a flag wherever the file leaves something open."""
+"""From a checkpoint's arrays to a network, asking for an option wherever the file leaves something open."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.layer import Layer
-from jaxpoly._readers.params import read_slope
 from jaxpoly._readers.trees.chain import AmbiguousLayoutError, KernelAxes, read_tree
 from jaxpoly._readers.trees.leaves import Path, named_leaves
 from jaxpoly._readers.trees.order import AmbiguousOrderError
@@ -17,46 +16,80 @@ _POSITION = re.compile(r"(?:params/)*(?:arr_)?(\d+(?:/\d+)*)")
 
 
 def layers_in(
-    checkpoint: Any,
-    *,
-    key: str | None,
-    layout: KernelAxes | None,
-    order: Sequence[str] | None,
-    negative_slope: float | None,
+    checkpoint: Any, *, key: str | None, layout: KernelAxes | None, order: Sequence[str] | None, slope: float
 ) -> list[Layer]:
     tree = _part(_nested(checkpoint), key)
-    slope = read_slope(negative_slope) or 0.0
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:
-        return read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape")
+        layers = read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape")
     except AmbiguousLayoutError:
-        raise InputError(
+        fault = (
             "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "
             "they are (inputs, outputs), as in Flax, Haiku and Keras, or --layout out-in if they are "
-            "(outputs, inputs), as in PyTorch and Equinox."
-        ) from None
+            "(outputs, inputs), as in PyTorch and Equinox (in Python, layout='in-out' or 'out-in')."
+        )
     except AmbiguousOrderError as error:
-        message = f"{error.cause} Name them from input to output, as in --order {','.join(error.example)}."
+        fault = (
+            f"{error.cause} Name them from input to output, as in --order {','.join(error.example)} "
+            "(in Python, order=[...])."
+        )
     except InputError as error:
-        message = str(error)
-    if parts := _networks_among(tree):
-        flags = " or ".join(f"--key {key}/{part}" if key else f"--key {part}" for part in parts[:4])
-        message += f" If a part of the file is the whole network, pick it with {flags}."
-    raise InputError(message)
+        fault = str(error)
+    else:
+        if order is not None or not _has_parallel_networks(tree):
+            return layers
+        fault = "Name its layers from input to output, with --order (in Python, order=[...])."
+    raise InputError(_with_keys(fault, tree, key))
 
 
-def _networks_among(tree: dict[str, Any]) -> list[str]:
-    """The parts that are chains of layers by themselves. Beside a BatchNorm's statistics, none is."""
-    if len(tree) == 1 or "batch_stats" in tree:
-        return []
-    return [name for name, part in tree.items() if isinstance(part, dict) and _is_chain(part)]
+def _with_keys(fault: str, tree: dict[str, Any], key: str | None) -> str:
+    """What is wrong with the whole file, and which parts of it could be read by themselves."""
+    keys = [f"{key}/{part}" if key else part for part in _networks_among(tree)]
+    if not keys:
+        return fault
+    flags = " or ".join(f"--key {key}" for key in keys[:12]) + f" (in Python, key={keys[0]!r})"
+    if len(keys) == 1:
+        return f"{fault} If a part of the file is the whole network, pick it with {flags}."
+    return (
+        f"The file holds {len(keys)} networks. Pick one with {flags}. "
+        f"If they are the blocks of a single network: {fault}"
+    )
 
 
-def _is_chain(tree: dict[str, Any]) -> bool:
+def _networks_among(tree: dict[str, Any]) -> dict[str, int | None]:
+    """The parts that are chains of layers by themselves, each with its number of inputs if that is clear.
+
+    Beside a BatchNorm's statistics, none is.
+    """
+    if "batch_stats" in tree:
+        return {}
+    found: dict[str, int | None] = {}
+    for name, part in tree.items():
+        if not isinstance(part, dict) or name == "opt_state":  # Adam's moments are shaped like a network.
+            continue
+        inner = _networks_among(part)
+        if len(inner) > 1 or len(tree) == 1:
+            found |= {f"{name}/{below}": inputs for below, inputs in inner.items()}
+        else:
+            found |= _as_network(name, part)
+    return found
+
+
+def _has_parallel_networks(tree: dict[str, Any]) -> bool:
+    """Whether two networks take the same input, as an actor and a critic do. They can chain by accident.
+
+    Parts whose names differ only in their numbers are the blocks of one network.
+    """
+    kinds = {(re.sub(r"\d+", "", name), inputs) for name, inputs in _networks_among(tree).items() if inputs}
+    return len({inputs for _, inputs in kinds}) < len(kinds)
+
+
+def _as_network(name: str, tree: dict[str, Any]) -> dict[str, int | None]:
     try:
-        return len(read_tree(_named_positions(tree), 0.0, layout="by-shape")) > 1
+        layers = read_tree(_named_positions(tree), 0.0, layout="by-shape")
     except InputError as error:
-        return isinstance(error, AmbiguousLayoutError | AmbiguousOrderError)
+        return {name: None} if isinstance(error, AmbiguousLayoutError | AmbiguousOrderError) else {}
+    return {name: len(layers[0].kernel)} if len(layers) > 1 else {}
 
 
 def _split(name: str) -> Path:
@@ -90,7 +123,7 @@ def _part(tree: Any, key: str | None) -> dict[str, Any]:
     for name in _split(key) if key else ():
         if not isinstance(tree.get(name), dict):
             parts = ", ".join([part for part in tree if isinstance(tree[part], dict)][:12]) or "only arrays"
-            raise InputError(f"--key {key}: the file has no part '{name}' there, but has {parts}.")
+            raise InputError(f"The key is '{key}', and the file has no part '{name}' there, but has {parts}.")
         tree = tree[name]
     return tree
 

@@ -13,6 +13,7 @@ from jaxpoly._layers.arrays import as_numpy, is_array
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.trees.leaves import Path, named_leaves
 from jaxpoly._readers.trees.order import (
+    PASS_THE_MODEL,
     AmbiguousOrderError,
     Link,
     find_order,
@@ -30,7 +31,6 @@ KernelAxes = Literal["in-out", "out-in", "by-name", "by-shape"]
 _PLACE = r"\d+|(?:in|input|hidden|out|output)_?\d*"
 _LEAF = re.compile(rf"(?:(.*)[./_])?(kernels?|weights?|w|bias|biases|b)(?:[./_]?({_PLACE}))?(?::0)?", re.I)
 _IS_TRANSPOSED = {"kernel": False, "w": False, "weight": True}
-_USE_FUNCTION = "Read the model with Network.from_function(lambda x: model.apply(params, x), input_shape)."
 
 
 class AmbiguousLayoutError(InputError):
@@ -61,8 +61,9 @@ def read_tree(
     if not named or not named[0][0]:
         raise InputError(
             f"Found no layers in the {type(tree).__name__} given. Expected Flax parameters, a TrainState, an "
-            "NNX, Haiku, Equinox or PyTorch model, a list of (kernel[in, out], bias) or a jaxpoly.Network."
-            + " Load a file first, or run `jaxpoly analyze` on it."
+            "NNX, Haiku, Equinox, PyTorch, Keras or scikit-learn model, a list of (kernel[in, out], bias) "
+            "or a jaxpoly.Network."
+            + " For a file, use Network.from_file or `jaxpoly analyze`."
             * isinstance(tree, str | os.PathLike)
         )
     leaves = [leaf if is_array(leaf) else _as_array(path, leaf) for path, leaf in named]
@@ -111,14 +112,16 @@ def _group(outline: Sequence[tuple[Path, Shape]]) -> dict[str, _Dense]:
             raise InputError(f"Layer '{name}' has both '{found[name].word}' and '{word}'. Keep only one.")
         found[name] = _Leaf(position, word, shape)
     for name in biases.keys() - kernels.keys():
-        raise InputError(f"Layer '{name}' has a bias but no kernel, so it is no dense layer. {_USE_FUNCTION}")
+        raise InputError(
+            f"Layer '{name}' has a bias but no kernel, so it is no dense layer. {PASS_THE_MODEL}"
+        )
     return {name: _Dense(kernel, biases.get(name)) for name, kernel in kernels.items()}
 
 
 def _unknown_leaf(name: str, what: str) -> InputError:
     return InputError(
         f"The leaf '{name}' ({what}) is not a dense layer's kernel or bias. A parameter tree does not show "
-        f"how a BatchNorm or any other such layer is applied. {_USE_FUNCTION}"
+        f"how a BatchNorm or any other such layer is applied. {PASS_THE_MODEL}"
     )
 
 
@@ -134,7 +137,8 @@ def _check_ranks(layers: dict[str, _Dense], stacked: bool) -> None:
         if not stacked and len(kernel.shape) != 2:
             raise InputError(
                 f"{found}, but a dense layer's is a matrix. For a vmapped stack of networks, use "
-                "complexes_of. For a convolution, a normalisation or nn.scan, use Network.from_function."
+                "complexes_of. Weights alone do not show a convolution, a normalisation or nn.scan. "
+                + PASS_THE_MODEL
             )
         if 0 in kernel.shape[-2:]:
             raise InputError(f"{found}. Every layer needs at least one input and one output.")

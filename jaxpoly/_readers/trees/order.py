@@ -14,6 +14,10 @@ from jaxpoly._errors import InputError
 
 _NUMBER = re.compile(r"_?(\d+)")
 _SEARCH_STEPS = 20_000
+PASS_THE_MODEL = (
+    "Pass the model itself to Network.from_params, a JAX function that calls it to Network.from_function, "
+    "or its ONNX export to Network.from_file or the command line."
+)
 
 
 class Link(NamedTuple):
@@ -139,8 +143,8 @@ def _broken_chain(order: Sequence[Link], how: str) -> InputError:
     before, after = next((a, b) for a, b in pairwise(order) if a.outputs != b.inputs)
     return InputError(
         f"The layers' shapes do not chain{how}: layer {before} has {before.outputs} outputs, but layer "
-        f"{after} takes {after.inputs} inputs. Each layer must feed the next. For a model with skip "
-        "connections or branches, use Network.from_function."
+        f"{after} takes {after.inputs} inputs. Each layer must feed the next. Weights alone do not show "
+        f"skip connections or branches. {PASS_THE_MODEL}"
     )
 
 

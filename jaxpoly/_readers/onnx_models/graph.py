@@ -1,0 +1,149 @@
+"""An ONNX graph's translation into JAX."""
+
+import math
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxpoly._layers.arrays import is_traced
+from jaxpoly._readers.builder import labelled, require_room, unreadable
+from jaxpoly._readers.onnx_models import operators
+from jaxpoly._readers.translation.moves import for_one_input, moved, varies
+from jaxpoly._readers.translation.operators import narrowing
+
+_MAX_TURNS = 1000  # Of a loop.
+
+
+class Translator:
+    """Runs a graph on a tracer. `precision` is its input's type, and `batch` how many inputs that holds."""
+
+    def __init__(self, model: Any, precision: np.dtype, batch: int) -> None:
+        self._model = model
+        self._versions = {opset.domain: opset.version for opset in model.opset_import}
+        self._precision = precision
+        self._batch = batch
+
+    def output_for(self, input_name: str, x: Any) -> Any:
+        (output,) = self._run(self._model.graph, {input_name: x})
+        return _widened(output)
+
+    def _run(self, graph: Any, known: Mapping[str, Any]) -> list[Any]:
+        from onnx.numpy_helper import to_array
+
+        # An empty name stands for an optional input that is left out.
+        values = {**known, **{tensor.name: to_array(tensor) for tensor in graph.initializer}, "": None}
+        for node in graph.node:
+            inputs = [values[name] for name in node.input]
+            if node.op_type in ("If", "Loop"):
+                results = self._control(node, inputs, values)
+            else:
+                with labelled(node.op_type), np.errstate(all="ignore"):
+                    results = self._apply(node, inputs)
+            if any(node.output[len(results) :]):
+                raise unreadable(f"it uses a further output of '{node.op_type}'")
+            values.update((name, value) for name, value in zip(node.output, results, strict=False) if name)
+        return [values[output.name] for output in graph.output]
+
+    def _apply(self, node: Any, inputs: list[Any]) -> Sequence[Any]:
+        name = node.op_type
+        if name in operators.RANDOM:
+            raise unreadable(f"it draws random numbers ('{name}')", "Export it in eval mode, with no noise.")
+        if name == "CastLike":
+            return [self._cast(inputs[0], self._precision if is_traced(inputs[1]) else inputs[1].dtype)]
+        if name in ("Shape", "Size"):
+            return self._evaluate(node, [np.broadcast_to(np.float32(0), inputs[0].shape)])
+        if not varies(inputs):
+            return self._evaluate(node, inputs)
+        attributes = attributes_of(node)
+        if name == "Cast":
+            from onnx.helper import tensor_dtype_to_np_dtype
+
+            return [self._cast(inputs[0], tensor_dtype_to_np_dtype(attributes["to"]))]
+        if name in ("Reshape", "Expand") and not varies(inputs[1]):
+            inputs[1] = np.array(for_one_input(inputs[1], inputs[0], self._batch), np.int64)
+        if name in operators.MOVES and attributes.get("reduction", "none") == "none":
+            return moved(name, lambda operands: self._evaluate(node, operands), _widened(inputs))
+        if name not in operators.RULES:
+            raise unreadable(f"it applies '{name}'")
+        results = operators.RULES[name](*_widened(inputs), **attributes)
+        return results if isinstance(results, list) else [results]
+
+    def _cast(self, x: Any, dtype: np.dtype) -> Any:
+        """Floats stay float64. The builder refuses any other cast, except that of a mask."""
+        if not is_traced(x) or not jnp.issubdtype(dtype, jnp.floating):
+            return x.astype(dtype)
+        if x.dtype != bool and jnp.finfo(dtype).eps > np.finfo(self._precision).eps:
+            raise narrowing(self._precision, dtype)
+        return x.astype(np.float64)
+
+    def _control(self, node: Any, inputs: list[Any], values: dict[str, Any]) -> list[Any]:
+        """A branch or a loop whose course does not depend on the input."""
+        attributes = attributes_of(node)
+
+        def holds(condition: Any) -> bool:
+            if varies(condition):
+                raise unreadable(f"it applies '{node.op_type}' with a condition that depends on the input")
+            return condition is None or bool(condition)
+
+        if node.op_type == "If":
+            return self._run(attributes["then_branch" if holds(inputs[0]) else "else_branch"], values)
+        body = attributes["body"]
+        turns, condition, *state = inputs
+        history: list[list[Any]] = []
+        while holds(condition) and holds(None if turns is None else len(history) < turns):
+            if len(history) == _MAX_TURNS:
+                raise unreadable(f"it has a 'Loop' of over {_MAX_TURNS} turns")
+            arguments = [np.array(len(history)), np.array(True), *state]
+            local = {entry.name: value for entry, value in zip(body.input, arguments, strict=True)}
+            condition, *results = self._run(body, ChainMap(local, values))
+            state = results[: len(state)]
+            history.append(results[len(state) :])
+        stacks = [(jnp if varies(turn) else np).stack(turn) for turn in zip(*history, strict=True)]
+        return [*state, *stacks]
+
+    def _evaluate(self, node: Any, inputs: Sequence[Any]) -> list[Any]:
+        """What ONNX itself computes for one node on NumPy arrays."""
+        from onnx.reference import ReferenceEvaluator
+
+        feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
+        self._require_room(node, feeds)
+        return list(ReferenceEvaluator(node, opsets=self._versions).run(None, feeds))
+
+    def _require_room(self, node: Any, feeds: dict[str, Any]) -> None:
+        """A few bytes of a file can ask for an array of any size, so infer that size first."""
+        import onnx
+
+        if not all(isinstance(value, np.ndarray | np.generic) for value in feeds.values()):
+            return  # A sequence, whose arrays exist already.
+        types = {
+            name: onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for name, a in feeds.items()
+        }
+        # Only short arrays can be shapes, counts or paddings.
+        data = {
+            name: onnx.numpy_helper.from_array(np.asarray(a)) for name, a in feeds.items() if a.size <= 64
+        }
+        schema = onnx.defs.get_schema(node.op_type, self._versions[node.domain], node.domain)
+        for output in onnx.shape_inference.infer_node_outputs(schema, node, types, data).values():
+            require_room(math.prod(axis.dim_value for axis in output.tensor_type.shape.dim))
+
+
+def attributes_of(node: Any) -> dict[str, Any]:
+    from onnx.helper import get_attribute_value
+
+    values = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
+    return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
+
+
+def _widened(values: Any) -> Any:
+    """The same values, with the floating constants in float64."""
+
+    def widen(value: Any) -> Any:
+        is_float = not is_traced(value) and jnp.issubdtype(value.dtype, jnp.floating)
+        return np.array(value, np.float64) if is_float else value
+
+    return jax.tree.map(widen, values)

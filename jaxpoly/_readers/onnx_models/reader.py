@@ -1,0 +1,172 @@
+"""Loading an ONNX model, cutting it down to one input and one output, and reading it."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxpoly._errors import InputError
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.builder import read_translation, unreadable
+from jaxpoly._readers.onnx_models.graph import Translator
+from jaxpoly._readers.onnx_models.reference import evaluator
+from jaxpoly._readers.options import Feed, Options, find_feed
+from jaxpoly._readers.translation.batches import in_batches
+
+# Older graphs are converted to this version, so that each operator has one spelling.
+_OPSET = 19
+
+
+def is_onnx_model(value: Any) -> bool:
+    onnx = sys.modules.get("onnx")
+    return onnx is not None and isinstance(value, onnx.ModelProto)
+
+
+def read_onnx_file(path: Path, options: Options, key: str | None) -> list[Layer]:
+    """`key` names the output, if there are several."""
+    if find_spec("onnx") is None:
+        raise InputError(
+            f"'{path}' is an ONNX model, and reading it needs the onnx package. "
+            "Install it, or jaxpoly's 'onnx' extra."
+        )
+    import onnx
+
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    # A damaged tag turns a field into an unknown one, and an attribute would then take its default.
+    size = model.ByteSize()
+    model.DiscardUnknownFields()
+    if model.ByteSize() != size and model.ir_version <= onnx.IR_VERSION:
+        raise ValueError("it has fields that ONNX does not define")
+    for tensor in model.graph.initializer:
+        for entry in tensor.external_data:
+            if entry.key == "location" and not (path.parent / entry.value).is_file():
+                raise InputError(
+                    f"'{path}' keeps its weights in '{entry.value}', which is missing. Put it there."
+                )
+    with warnings.catch_warnings(action="error"):  # ONNX only warns of an entry that it does not know.
+        onnx.load_external_data_for_model(model, str(path.parent))
+    return _read(model, options, key)
+
+
+def read_onnx_model(model: Any, options: Options) -> list[Layer]:
+    import onnx
+
+    if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.graph.initializer):
+        raise InputError("The ONNX model's weights are still in their own file. Use Network.from_file(path).")
+    try:
+        return _read(model, options, None)
+    except (InputError, MemoryError):
+        raise
+    except (onnx.checker.ValidationError, RuntimeError, LookupError, TypeError, ValueError) as error:
+        raise InputError("The ONNX model is not valid: " + str(error).strip().partition("\n")[0]) from error
+
+
+def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
+    import onnx
+    from onnx.inliner import inline_local_functions
+
+    if not (model.opset_import and model.graph.output):
+        raise ValueError("it has no graph, or does not say which version of the operators it uses")
+    model = _with_one_output(inline_local_functions(model) if model.functions else model, key)
+    _require_known_operators(model)
+    entry = _only_input(model.graph)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(entry.type.tensor_type.elem_type)
+    if dtype not in (np.float16, np.float32, np.float64):
+        raise unreadable(f"its input has the type {dtype}", "Export it with an input of float32 or float64.")
+    feed = _find_feed(entry, model.graph.output[0], options)
+    model = _converted(model, entry, feed)
+    function = partial(Translator(model, dtype, feed.batch).output_for, entry.name)
+    original = in_batches(evaluator(model, entry.name, dtype), feed)
+    return read_translation(function, feed.shape, options, original, float(np.finfo(dtype).eps))
+
+
+def _with_one_output(model: Any, key: str | None) -> Any:
+    """A copy with only what the chosen output needs."""
+    names = [output.name for output in model.graph.output]
+    if key not in names and (key is not None or len(names) > 1):
+        flags = " or ".join(f"--key {name}" for name in names[:8])
+        raise InputError(
+            f"The ONNX model has the outputs {names}. Pick one with {flags} "
+            f"(in Python, Network.from_file(path, key={names[0]!r}))."
+        )
+    output = model.graph.output[names.index(key) if key else 0]
+    needed = {output.name}
+    nodes = []
+    for node in reversed(model.graph.node):
+        if not needed.isdisjoint(node.output):
+            needed.update(name for inner in _with_nested(node) for name in inner.input if name)
+            nodes.append(node)
+    copy = type(model)(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
+    copy.graph.name = "model"
+    copy.graph.node.extend(reversed(nodes))
+    copy.graph.output.append(output)
+    copy.graph.initializer.extend(tensor for tensor in model.graph.initializer if tensor.name in needed)
+    if model.graph.sparse_initializer:
+        raise unreadable("it stores weights as sparse tensors", "Export it with dense ones.")
+    # Early versions list the weights among the inputs.
+    needed -= {tensor.name for tensor in model.graph.initializer}
+    copy.graph.input.extend(entry for entry in model.graph.input if entry.name in needed)
+    return copy
+
+
+def _with_nested(node: Any) -> Iterator[Any]:
+    """The node, and those in its branches or its loop's body."""
+    yield node
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _with_nested(inner)
+
+
+def _require_known_operators(model: Any) -> None:
+    import onnx
+
+    for node in model.graph.node:
+        if not onnx.defs.has(node.op_type, "" if node.domain == "ai.onnx" else node.domain):
+            name = f"{node.domain}.{node.op_type}".lstrip(".")
+            raise unreadable(f"it applies {name!r}, which is no standard ONNX operator")
+
+
+def _only_input(graph: Any) -> Any:
+    if len(graph.input) != 1:
+        raise unreadable(
+            f"its output depends on the inputs {[entry.name for entry in graph.input]}, and not on one",
+            "Export a model that takes a single array, and splits that itself.",
+        )
+    return graph.input[0]
+
+
+def _declared_shape(value: Any) -> list[int | None] | None:
+    tensor = value.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return [axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim]
+
+
+def _find_feed(entry: Any, output: Any, options: Options) -> Feed:
+    declared = _declared_shape(entry)
+    if declared is None:
+        declared = [None] * (1 + len(options.input_shape or (1,)))
+    # An exporter may leave the output's shape out, or give a name to a size that is fixed.
+    first_output_axis = (_declared_shape(output) or [None])[0] or (declared[0] if declared else None)
+    return find_feed(declared, options.input_shape, first_output_axis=first_output_axis)
+
+
+def _converted(model: Any, entry: Any, feed: Feed) -> Any:
+    """The checked model in a recent version of the operators. Converting needs the input's shape."""
+    import onnx
+    from onnx.version_converter import convert_version
+
+    element = entry.type.tensor_type.elem_type
+    entry.type.CopyFrom(onnx.helper.make_tensor_type_proto(element, feed.full_shape))
+    # The checker asks for a shape of the output, and does not compare it with anything.
+    model.graph.output[0].type.CopyFrom(onnx.helper.make_tensor_type_proto(element, []))
+    model.ir_version = min(model.ir_version, onnx.IR_VERSION)
+    onnx.checker.check_model(model)
+    model.graph.output[0].ClearField("type")
+    versions = [opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")]
+    return convert_version(model, _OPSET) if versions and versions[0] < _OPSET else model

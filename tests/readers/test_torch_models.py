@@ -1,0 +1,200 @@
+"""PyTorch modules, TorchScript and exported programs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from readers.model_zoo import assert_close, points
+from readers.torch_zoo import (
+    IMAGE,
+    IMAGE_LAYERS,
+    VECTOR_FUNCTIONS,
+    Between,
+    F,
+    assert_computes,
+    chain,
+    image_model,
+    nn,
+    torch,
+)
+
+from jaxpoly import InputError, Network, slice_through
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+read = Network.from_params
+
+FUNCTIONS = VECTOR_FUNCTIONS | {
+    "data": lambda h, x: h.data.relu(),
+    "threshold": lambda h, x: F.threshold(h, 0.5, 0.5),
+    "rrelu": lambda h, x: F.rrelu(h),
+    "index_add": lambda h, x: h.index_add(1, torch.tensor([3, 3]), x.relu()),
+    "assigned": lambda h, x: h.relu().index_put((torch.arange(len(h)), torch.tensor(1)), x[:, 0]),
+    "unused": lambda h, x: (h.exp(), h.relu())[1],
+}
+LAYERS = IMAGE_LAYERS | {
+    "uneven": lambda: nn.Sequential(nn.AdaptiveMaxPool2d((3, 4)), nn.AdaptiveAvgPool2d((2, 3))),
+    "transposed groups": lambda: nn.ConvTranspose2d(2, 4, 2, groups=2, dilation=2),
+    "volume": lambda: nn.Sequential(nn.Unflatten(1, (1, 2)), nn.Conv3d(1, 2, 2), nn.MaxPool3d((1, 2, 2))),
+    "overwritten": lambda: nn.ReLU(inplace=True),
+    "divisor": lambda: nn.AvgPool2d(2, divisor_override=3),
+    "patches": lambda: nn.Unfold(2, stride=2),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_operations_on_vectors(name):
+    model = Between(FUNCTIONS[name])
+    assert_computes(read(model), model)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_on_images(name):
+    model = image_model(LAYERS[name])
+    assert_computes(read(model, input_shape=IMAGE), model, IMAGE)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+def test_a_chain_gives_its_very_weights(dtype):
+    model = chain().double()
+    nn.init.normal_(model[0].weight)
+    model.to(dtype)
+    for layer, linear in zip(read(model).layers, model[::2], strict=True):
+        np.testing.assert_array_equal(layer.kernel, linear.weight.detach().double().T)
+        np.testing.assert_array_equal(layer.bias, linear.bias.detach().double())
+
+
+def dynamic(model, x):
+    return torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda model, x: torch.jit.script(model),
+        lambda model, x: torch.jit.freeze(torch.jit.script(model)),
+        lambda model, x: torch.jit.trace(model, x),
+        lambda model, x: torch.fx.symbolic_trace(model),
+        lambda model, x: torch.export.export(model, (x,)),
+        lambda model, x: torch.export.export(model, (x,)).run_decompositions(),
+        lambda model, x: torch.export.export(model, (x[:1],)).module(),
+        dynamic,
+    ],
+)
+def test_scripts_and_exported_programs(convert):
+    model = image_model(lambda: nn.Sequential(nn.Conv2d(2, 2, 3), nn.BatchNorm2d(2), nn.MaxPool2d(2)))
+    converted = convert(model, torch.zeros(4, *IMAGE))
+    is_exported = "export" in type(converted).__module__
+    assert_computes(read(converted, input_shape=None if is_exported else IMAGE), model, IMAGE)
+
+
+def test_a_script_shows_its_width_and_its_training_mode():
+    script = torch.jit.script(chain().append(nn.Dropout()))
+    with pytest.raises(InputError, match="training mode"):
+        read(script)
+    assert_computes(read(script.eval()), script)
+
+
+@pytest.mark.parametrize("wrap", [nn.utils.weight_norm, nn.utils.parametrizations.spectral_norm])
+def test_computed_weights(wrap):
+    model = chain()
+    wrap(model[0])
+    assert_computes(read(model.eval()), model)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 6), (1, 2, 5, 6)])
+def test_a_slice(shape):
+    model = image_model(IMAGE_LAYERS["maximum"])
+    plane = slice_through(model, torch.rand(3, *shape))
+    images = torch.tensor(plane.lift(points()), dtype=torch.float32).reshape(-1, *IMAGE)
+    assert_close(plane(points()), model(images).detach())
+
+
+@pytest.mark.parametrize("head", [nn.Sigmoid(), nn.Tanh(), nn.Softmax(1), nn.LogSoftmax(-1)])
+def test_logits(head):
+    model = chain().append(head)
+    with pytest.raises(InputError, match="logits=True"):
+        read(model)
+    assert_computes(read(model, logits=True), chain())
+
+
+REFUSED = {
+    "'gelu'": lambda h, x: F.gelu(h),
+    "'silu'": lambda h, x: F.silu(h),
+    "'tanh'": lambda h, x: h.tanh(),
+    "in sigmoid": lambda h, x: h.sigmoid(),
+    "layer_norm": lambda h, x: F.layer_norm(h, (4,)),
+    "'mul'": lambda h, x: h * h,
+    "step": lambda h, x: F.threshold(h, 0.5, 0),
+    "narrower torch.float16": lambda h, x: h.half().float(),
+    "narrower torch.bfloat16": lambda h, x: torch.empty(h.shape, dtype=torch.bfloat16).copy_(h).float(),
+    "rounds to int": lambda h, x: h.long().float(),
+    "positions": lambda h, x: h + h.max(1, keepdim=True).indices,
+    "mask that depends": lambda h, x: h + h[h > 0].sum(),
+    "random numbers": lambda h, x: h + 1e-9 * torch.randn_like(h),
+    "value in Python": lambda h, x: h.relu() if x.sum() < 1e6 else h,
+    "NumPy": lambda h, x: torch.tensor(np.maximum(h.detach().numpy(), 0)),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_anything_else_is_refused_by_name(cause):
+    with pytest.raises(InputError, match=f"{cause}.*Do not fall back"):
+        read(Between(REFUSED[cause]), logits=True)
+
+
+class Calling(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.chain = chain()
+        self.function = function
+
+    def forward(self, x):
+        self.last_output = self.function(self.chain, x)
+        return self.last_output
+
+
+def test_the_shape_is_asked_for_where_the_weights_do_not_show_it():
+    picking = Calling(lambda layers, x: layers(x[:, :2]))
+    for model, shape in (picking, (3,)), (image_model(IMAGE_LAYERS["same"]), IMAGE):
+        with pytest.raises(InputError, match="input_shape"):
+            read(model)
+        assert_computes(read(model, input_shape=shape), model, shape)
+    assert read(Calling(lambda layers, x: layers(x.view(-1, 2)))).widths == (2, 4, 3)
+
+
+def test_several_outputs_are_refused():
+    assert read(Calling(lambda layers, x: {"logits": layers(x)})).widths == (2, 4, 3)
+    with pytest.raises(InputError, match="returns a tuple"):
+        read(Calling(lambda layers, x: (layers(x), x)))
+
+
+def test_a_module_is_left_as_it_was():
+    keeping = Calling(lambda layers, x: layers(x))
+    read(keeping)
+    assert not hasattr(keeping, "last_output")
+    for model, shape in (
+        (image_model(IMAGE_LAYERS["batch norm"]), IMAGE),
+        (chain().append(nn.BatchNorm1d(3)), 2),
+    ):
+        before = {name: value.clone() for name, value in model.train().state_dict().items()}
+        with pytest.raises(InputError, match=r"training mode.*eval\(\)"):
+            read(model, input_shape=shape)
+        assert model.training
+        assert all(torch.equal(value, before[name]) for name, value in model.state_dict().items())
+
+
+def test_weights_that_are_missing_or_not_finite():
+    with pytest.raises(InputError, match="no values yet"):
+        read(nn.LazyLinear(2))
+    model = chain()
+    nn.init.constant_(model[2].bias, np.nan)
+    with pytest.raises(InputError, match=r"'2\.bias' holds nan"):
+        read(model)
+
+
+def test_threads_read_at_once():
+    models = [Between(function) for function in list(VECTOR_FUNCTIONS.values())[:4]]
+    with ThreadPoolExecutor(4) as pool:
+        networks = list(pool.map(read, models))
+    for network, model in zip(networks, models, strict=True):
+        assert_computes(network, model)
