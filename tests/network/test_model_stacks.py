@@ -12,6 +12,7 @@ from readers.model_zoo import (
     Compact,
     NnxMLP,
     equinox_mlp,
+    nnx_sequential,
     pairs,
     randomized,
     torch_mlp,

@@ -265,7 +265,9 @@ HIDDEN = np.array([False, True, False, False])
 MASKED = {
     "maximum": lambda z: z - jnp.max(z, where=~HIDDEN, initial=-jnp.inf),
     "minimum": lambda z: z - jnp.min(z, where=~HIDDEN, initial=jnp.inf),
-    "empty group": lambda z: z - jnp.tile(jnp.max(z.reshape(2, 2), 1, where=np.c_[[0, 1]] > 0, initial=0.5), 2),
+    "empty group": lambda z: (
+        z - jnp.tile(jnp.max(z.reshape(2, 2), 1, where=np.c_[[0, 1]] > 0, initial=0.5), 2)
+    ),
     "elementwise": lambda z: jnp.maximum(z[::-1], jnp.where(HIDDEN, -jnp.inf, z)),
     "elementwise minimum": lambda z: jnp.minimum(jnp.where(HIDDEN, jnp.inf, z), z[::-1]),
 }

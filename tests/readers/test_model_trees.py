@@ -174,11 +174,13 @@ def test_nnx_states():
 
 @pytest.mark.parametrize("widths", [WIDTHS, (2, 2, 2), (2, 6, 2), (4, 3, 4)])
 @pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.slow
 def test_state_dicts_are_transposed_whatever_their_shapes(widths, bias):
     module, x = torch_mlp("LeakyReLU", widths, bias=bias), points(widths[0])
     assert_close(read(module.state_dict(), negative_slope=0.01)(x), torch_function(module)(x))
 
 
+@pytest.mark.slow
 def test_a_bfloat16_state_dict():
     module = torch_mlp().bfloat16()
     network = read(module.state_dict(keep_vars=True))

@@ -44,7 +44,7 @@ def run(operation: Operation, arrays: list[Any]) -> list[Any]:
             return [arrays[0].transpose(params["permutation"])]
         if name == "concatenate":
             return [np.concatenate(arrays, params["dimension"])]
-        if name == "gather" and _picks_from_a_vector(*arrays, params):
+        if name == "gather" and _picks_from_a_vector(arrays[0], arrays[1], params):
             return [arrays[0][arrays[1][..., 0]].reshape(shape)]
         if name == "broadcast_in_dim":
             new = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]

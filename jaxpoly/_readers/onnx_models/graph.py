@@ -48,7 +48,7 @@ class Translator:
             values.update((name, value) for name, value in zip(node.output, results, strict=False) if name)
         return [values[output.name] for output in graph.output]
 
-    def _apply(self, node: Any, inputs: list[Any]) -> Sequence[Any]:
+    def _apply(self, node: Any, inputs: list[Any]) -> list[Any]:
         name = node.op_type
         if name in operators.RANDOM:
             raise unreadable(f"it draws random numbers ('{name}')", "Export it in eval mode, with no noise.")

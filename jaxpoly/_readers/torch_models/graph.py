@@ -60,7 +60,7 @@ def capture(function: Callable[[Any], Any], example: Any) -> Any:
 def translate(graph: Any, x: Any, *, precision: Any, batch: int) -> Any:
     """The graph's output for the tracer `x`, which holds one input of the `batch` that was recorded."""
     (output,) = graph.graph.output_node().all_input_nodes
-    values = {}
+    values: dict[Any, Any] = {}
 
     def fetch(argument: Any) -> Any:
         if isinstance(argument, list | tuple):

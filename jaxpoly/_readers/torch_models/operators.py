@@ -62,7 +62,7 @@ def _extremum(reduce: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _norm(x: Any, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
-    reductions = {1: jnp.sum, np.inf: jnp.max, -np.inf: jnp.min}
+    reductions: dict[float, Callable[..., Any]] = {1: jnp.sum, np.inf: jnp.max, -np.inf: jnp.min}
     if order not in reductions:
         raise unreadable(f"it applies 'linalg_vector_norm' of order {order}")
     return reductions[order](abs(x), _axes(dim), keepdims=keepdim)

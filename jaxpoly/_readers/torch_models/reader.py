@@ -57,7 +57,8 @@ class _Caller:
         for tensor in list(module.parameters()) or module.buffers():
             if tensor.is_floating_point():
                 sizes[tensor.dtype, tensor.device] += tensor.numel()
-        self.dtype, self.device = max(sizes, key=sizes.__getitem__, default=(torch.float32, "cpu"))
+        commonest: Any = max(sizes, key=sizes.__getitem__, default=(torch.float32, "cpu"))
+        self.dtype, self.device = commonest
 
     def tensor(self, array: np.ndarray) -> Any:
         import torch

@@ -26,7 +26,8 @@ def moved(name: str, run: Callable[[Any], Any], operands: Sequence[Any]) -> Any:
     It is run twice: with zeros for the values that depend on the input, and with their elements numbered
     from 1. A result that differs between the runs is the element of that number. Any other is a constant.
     """
-    leaves, structure = jax.tree.flatten(list(operands))
+    structure: Any = jax.tree.structure(list(operands))
+    leaves = jax.tree.leaves(list(operands))
     sources = [leaf for leaf in leaves if is_traced(leaf)]
     is_mask = sources[0].dtype == bool and sources[0] is leaves[0]
     if not is_mask and any(source.dtype != np.float64 for source in sources):
