@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 from html import escape
+from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int, Int8, UInt8
 from scipy import sparse
 
-from jaxpoly import _geometry
+from jaxpoly import _geometry, _memory
+from jaxpoly._blocks import for_blocks
 from jaxpoly._complex.signs import read_dimension
 from jaxpoly._domain import Box
 from jaxpoly._lazy import lazy, once
@@ -142,7 +144,16 @@ class Cellular:
     @once
     def _signs(self, k: int) -> Int8[np.ndarray, "f_k N"]:
         level = self._cells[k]
-        return frozen(self._skeleton.columns.signs(level.positive, level.zero, self._skeleton.tally))
+        columns = self._skeleton.columns
+        shape = len(level), len(columns.public_bits)
+        _memory.require(prod(shape), f"The signs of {len(level):,} cells")
+        signs = np.empty(shape, np.int8)
+
+        def write(block: slice) -> None:
+            signs[block] = columns.signs(level.positive[block], level.zero[block], self._skeleton.tally)
+
+        for_blocks(write, len(level), shape[1] // 4)
+        return frozen(signs)
 
     @once
     def _interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
@@ -152,8 +163,8 @@ class Cellular:
 
     @once
     def _volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
-        parts = _geometry.volumes(self._cells.fine, k, self._fine_vertices)
-        return frozen(self._merge(k) @ parts)
+        parts = _geometry.volumes(self._skeleton, self._cells.fine, k)
+        return frozen(self._merge(k) @ parts if self._skeleton.columns.has_helpers else parts)
 
     @lazy
     def _fine_vertices(self) -> Float[np.ndarray, "fine_vertices d"]:

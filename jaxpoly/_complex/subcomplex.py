@@ -54,9 +54,12 @@ class Subcomplex(Cellular):
 
         It is infinite if the set is unbounded in that dimension, or is a boundary that fills whole regions.
         """
-        if self._solid:
-            return float(self.volumes(self.dimension).sum())
-        return np.inf if len(self._cells[self.dimension]) else float(self.volumes(self.dimension - 1).sum())
+        k = self.dimension if self._solid else self.dimension - 1
+        fills_regions = not self._solid and len(self._cells[self.dimension]) > 0
+        if fills_regions or self._cells[k].unbounded.any():
+            return np.inf
+        parts = _geometry.volumes(self._skeleton, self._cells.fine, k, summed=True)
+        return float(parts[self._cells.places(k) >= 0].sum())
 
     def distance(self, points: ArrayLike, ord: float = 2) -> _questions.Distances:
         """The `distances` from points to this set, and the `nearest` point of it to each.

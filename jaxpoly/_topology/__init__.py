@@ -2,7 +2,7 @@
 
 from jaxpoly._topology.cells import Cells, Selector
 from jaxpoly._topology.coarsening import Coarsening
-from jaxpoly._topology.groups import Groups, blocks, ranges, starts_of
+from jaxpoly._topology.groups import Groups, ranges, starts_of
 from jaxpoly._topology.homology import betti_numbers, components
 from jaxpoly._topology.incidence import cell_vertices
 from jaxpoly._topology.keys import Index, distinct
@@ -16,7 +16,6 @@ __all__ = [
     "Lattice",
     "Selector",
     "betti_numbers",
-    "blocks",
     "cell_vertices",
     "components",
     "distinct",

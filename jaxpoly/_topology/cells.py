@@ -9,8 +9,8 @@ from jaxtyping import Bool, Int, UInt32
 from scipy import sparse
 
 from jaxpoly import _memory
+from jaxpoly._blocks import for_blocks
 from jaxpoly._lazy import lazy
-from jaxpoly._topology.groups import blocks
 
 Words = UInt32[np.ndarray, "cells words"]
 
@@ -67,8 +67,11 @@ def written_out(signs: Signs | ReleasedSigns) -> Signs:
     count = len(signs.facet)
     _memory.require(8 * count * signs.words, f"The signs of {count:,} cells")
     positive, zero = np.empty((2, count, signs.words), np.uint32)
-    for block in blocks(count, signs.words):
+
+    def write(block: slice) -> None:
         positive[block], zero[block] = signs.take(np.arange(block.start, block.stop))
+
+    for_blocks(write, count, signs.words)
     return Signs(positive, zero)
 
 

@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-_BLOCK = 2**16  # entries
-
 
 class Groups(NamedTuple):
     """Group i is `entries[starts[i] : starts[i + 1]]`."""
@@ -35,12 +33,3 @@ def ranges(starts: Int[np.ndarray, " n"], stops: Int[np.ndarray, " n"]) -> Int[n
     """The ranges from each start to its stop, end to end."""
     sizes = stops - starts
     return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
-
-
-def blocks(count: int, width: int = 1) -> list[slice]:
-    """Slices that cover `count` rows of `width` entries each.
-
-    Work that goes a block at a time keeps its temporary arrays in the cache, and touches no fresh memory.
-    """
-    size = max(_BLOCK // max(width, 1), 64)
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

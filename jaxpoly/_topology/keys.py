@@ -9,8 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Bool, Int, Integer, Shaped, UInt64
 
+from jaxpoly._blocks import blocks, for_blocks
 from jaxpoly._caches import remembered
-from jaxpoly._topology.groups import Groups, blocks, ranges
+from jaxpoly._topology.groups import Groups, ranges
 
 Keys = UInt64[np.ndarray, "2 n"]
 KeyWords = UInt64[np.ndarray, " n"]
@@ -73,13 +74,16 @@ def group_by(
     tagged.sort()
 
     is_start = np.ones(len(tagged) + 1, bool)
-    clashes = []
-    for block in blocks(len(tagged) - 1):
+    clashes: list[int] = []
+
+    def compare_neighbours(block: slice) -> None:
         run = tagged[block.start : block.stop + 1]
         second = second_words((run & low).view(np.int64))
         apart = (run[1:] ^ run[:-1]) > low
         is_start[block.start + 1 : block.stop + 1] = apart
-        clashes += (run[1:][(second[1:] != second[:-1]) & ~apart] & ~low).tolist()
+        clashes.extend((run[1:][(second[1:] != second[:-1]) & ~apart] & ~low).tolist())
+
+    for_blocks(compare_neighbours, len(tagged) - 1)
     if clashes:
         # Different keys share these high bits, so their runs are sorted again, by the second word.
         heads = np.unique(np.array(clashes, np.uint64))

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt64
 
+from jaxpoly._blocks import for_blocks
 from jaxpoly._topology.cells import ReleasedSigns, Signs
-from jaxpoly._topology.groups import Groups, blocks
+from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.keys import Keys, KeyWords, bit_keys, group_by, member_keys, row_keys, zero_keys
 
 
@@ -57,7 +58,8 @@ def cofaces(below: Perturbed, allowed: Bool[np.ndarray, "cells codimension 2"]) 
     basis = np.empty((count, codimension - 1), np.int32)
     keys = np.empty((2, count), np.uint64) if codimension > 1 else None
     flat_bases = below.basis.reshape(-1)
-    for block in blocks(count, 2):
+
+    def describe(block: slice) -> None:
         flag = flags.entries.take(flags.starts[block])
         facet = flag // (2 * codimension)
         released = flag >> 1
@@ -71,6 +73,8 @@ def cofaces(below: Perturbed, allowed: Bool[np.ndarray, "cells codimension 2"]) 
             basis[block, place] = flat_bases.take(kept + (kept >= released))  # steps over the released one
         if keys is not None:
             keys[:, block] = flag_keys.keys(facet, 2 * bits[block] + (flag & 1))
+
+    for_blocks(describe, count, 2)
     signs = ReleasedSigns(below.signs, first_facets, bits, is_positive)
     return Perturbed(signs, basis, member, irregular, keys), Groups(facets, flags.starts)
 

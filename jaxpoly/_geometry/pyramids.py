@@ -1,0 +1,105 @@
+"""Volumes in floats. A polytope is the union of the pyramids from one vertex over the facets without it.
+
+All the terms are positive, so no orientation is needed, and nothing cancels.
+
+The time goes into fetching scattered rows, so what is fetched together lies together. Once fetched, the
+rows are turned into columns, which keeps NumPy's inner loops long.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Shaped
+
+from jaxpoly import _memory
+from jaxpoly._blocks import for_blocks
+from jaxpoly._topology import Groups
+
+
+class _Solids(NamedTuple):
+    """What the pyramids of the next dimension need to know of their bases."""
+
+    ends: Int[np.ndarray, "cells 2"]  # each cell's first vertex and its last
+    shapes: Float[np.ndarray, "cells columns"]  # its volume, then k orthonormal axes along it
+
+
+class Measured(NamedTuple):
+    volumes: Float[np.ndarray, " cells"]
+    errors: Float[np.ndarray, " cells"]  # how far the vertices' errors can move each volume, to first order
+
+
+@np.errstate(all="ignore")  # an overflow leaves an error that is infinite or NaN
+def measure(
+    levels: Sequence[Groups], points: Float[np.ndarray, "V d"], errors: Float[np.ndarray, " V"]
+) -> Measured:
+    """Takes the facets of the cells of each dimension from 1 up, and measures the last of them.
+
+    What it gives for an unbounded cell means nothing.
+    """
+    # In order of error, a cell's first vertex is its best, so the apex, and its last is its worst.
+    order = np.argsort(errors)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    points = points.take(order, 0)
+    solids = _Solids(np.column_stack([ranks, ranks]), np.ones((len(ranks), 1)))
+    for k, facets in enumerate(levels, 1):
+        bases = solids
+        solids = _rise(facets, bases, points, axes=k if k < len(levels) else 0)
+    surfaces = np.add.reduceat(bases.shapes[facets.entries, 0], facets.starts[:-1])
+    return Measured(solids.shapes[:, 0], surfaces * errors.take(order.take(solids.ends[:, 1])))
+
+
+def _rise(facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"], axes: int) -> _Solids:
+    count = len(facets.starts) - 1
+    columns = 1 + axes * points.shape[1]
+    _memory.require(8 * count * (columns + 1), f"The volumes of {count:,} cells")
+    solids = _Solids(np.empty((count, 2), np.int32), np.zeros((count, columns)))
+
+    def fill(block: slice) -> None:
+        starts = facets.starts[block.start : block.stop + 1]
+        own = Groups(facets.entries[starts[0] : starts[-1]], starts - starts[0])
+        _fill(_Solids(solids.ends[block], solids.shapes[block]), own, bases, points)
+
+    for_blocks(fill, count, len(facets.entries) // max(count, 1))
+    return solids
+
+
+def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"]) -> None:
+    """Writes the solids that have these facets."""
+    count = len(solids.ends)
+    owners = np.repeat(np.arange(count), facets.sizes)
+    feet, base_lasts = _columns(bases.ends, facets.entries)
+    apexes = np.full(count, len(points), np.int32)
+    lasts = np.zeros(count, np.int32)
+    np.minimum.at(apexes, owners, feet)
+    np.maximum.at(lasts, owners, base_lasts)
+    solids.ends[:, 0] = apexes
+    solids.ends[:, 1] = lasts
+
+    # A facet holds the cell's first vertex only if that is its own first vertex too.
+    opposite = np.flatnonzero(feet != apexes.take(owners))
+    owners = owners.take(opposite)
+    shapes = _columns(bases.shapes, facets.entries.take(opposite))
+    base_axes = shapes[1:].reshape(-1, points.shape[1], len(opposite)) if len(opposite) else shapes[:0]
+    altitudes = points.take(feet.take(opposite), 0) - points.take(apexes.take(owners), 0)
+    altitudes = np.ascontiguousarray(altitudes.T)
+    for axis in base_axes:
+        altitudes -= axis * np.einsum("dn,dn->n", axis, altitudes)
+    heights = np.sqrt(np.einsum("dn,dn->n", altitudes, altitudes))
+    pyramids = heights * shapes[0] / (len(base_axes) + 1)
+    solids.shapes[:, 0] = np.bincount(owners, pyramids, count)
+
+    if solids.shapes.shape[1] > 1 and len(pyramids):
+        # The largest pyramid gives the axes, whose error then is small wherever the volume is not.
+        largest = np.zeros(count)
+        np.maximum.at(largest, owners, pyramids)
+        winners = np.flatnonzero(pyramids == largest.take(owners))
+        best = np.zeros(count, np.intp)
+        best[owners.take(winners)] = winners
+        new_axis = altitudes.take(best, 1) / np.where(largest > 0, heights.take(best), np.inf)
+        solids.shapes[:, 1:] = np.concatenate([shapes[1:].take(best, 1), new_axis]).T
+
+
+def _columns(table: Shaped[np.ndarray, "all m"], rows: Int[np.ndarray, " n"]) -> Shaped[np.ndarray, "m n"]:
+    return np.ascontiguousarray(table.take(rows, 0).T)
