@@ -76,9 +76,8 @@ class Batch(Sequence[Complex]):
         network = Network(select(self._stacks[stack][1], row), self._frames.get(member))
         if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
             return self._request.complex(network)
-        return Complex(
-            network, self._request.domain, skeleton.member(place) if skeleton.problem.batch else skeleton
-        )
+        own = skeleton.member(place) if skeleton.problem.batch else skeleton
+        return Complex(network, self._request.domain, own, self._request.choice)
 
     def __iter__(self) -> Iterator[Complex]:
         return (self[member] for member in range(len(self)))

@@ -15,8 +15,12 @@ from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.signs import SignComplex
 from jaxpoly._complex.subcomplex import Subcomplex, topology_in_words
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._lazy import lazy
+from jaxpoly._lazy import lazy, once
+from jaxpoly._morse import Barcode, Choice, CriticalPoints, Diagram, Source, barcodes
+from jaxpoly._network import Network
+from jaxpoly._problem import Skeleton
 from jaxpoly._problem.tally import Stats
 from jaxpoly._topology import Index
 
@@ -28,6 +32,10 @@ class VertexChanges(NamedTuple):
 
 class Complex(Cellular):
     """The convex cells into which a network's neurons cut its domain. `complex_of` makes one."""
+
+    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, choice: Choice) -> None:
+        super().__init__(network, domain, skeleton)
+        self._choice = choice
 
     @lazy
     def is_generic(self) -> bool:
@@ -124,6 +132,29 @@ class Complex(Cellular):
             raise InputError(f"c must be a class from 0 to {classes - 1}, but got {c!r}.")
         return self._subcomplex(subsets.class_name(int(c)))
 
+    def persistence(self, *, superlevel: bool = False) -> Diagram:
+        """The bars of the sets F <= t over GF(2), in every dimension, or with `superlevel` of F >= t.
+
+        Values are compared exactly, so no bar has length zero.
+
+        Raises:
+            InputError: for a classifier. Choose F with `output=` in `complex_of`.
+        """
+        self._require_one_output("Persistence")
+        return Diagram(self._barcode(bool(superlevel)), Source(self.network, self._choice))
+
+    def critical_points(self) -> CriticalPoints:
+        """Where the sets F <= t change: `points` (C, d), their rising `values` (C,), and `ranks` (C, d + 1).
+
+        `ranks[i]` is the homology that point i adds: a single 1, at its Morse index, for an ordinary one.
+        A connected flat set counts once, with one of its vertices as its point.
+
+        Raises:
+            InputError: for a classifier. Choose F with `output=` in `complex_of`.
+        """
+        self._require_one_output("Finding critical points")
+        return self._barcode(False).critical_points()
+
     def vertex_changes(self, earlier: "Complex") -> VertexChanges:
         """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls."""
         if not isinstance(earlier, Complex):
@@ -143,7 +174,8 @@ class Complex(Cellular):
         Raises:
             InputError: if the file cannot be written. An earlier file there is then intact.
         """
-        storage.write(path, storage.Saved(self.network, self.domain, self._skeleton), readable(self))
+        saved = storage.Saved(self.network, self.domain, self._skeleton, choice=self._choice)
+        storage.write(path, saved, readable(self))
 
     def __repr__(self) -> str:
         kind = "generic" if self.is_generic else "not generic"
@@ -164,6 +196,10 @@ class Complex(Cellular):
     @lazy
     def _locator(self) -> Locator:
         return Locator(self._skeleton.problem, self._cells[self.dimension])
+
+    @once
+    def _barcode(self, superlevel: bool) -> Barcode:
+        return barcodes(self._skeleton, superlevel)[0]
 
     def _subcomplex(self, name: str) -> Subcomplex:
         return Subcomplex(self.network, self.domain, self._skeleton, name)
@@ -186,5 +222,5 @@ def load(path: str | os.PathLike[str]) -> Complex | Subcomplex:
     """
     saved = storage.read(path)
     if saved.subset is None:
-        return Complex(saved.network, saved.domain, saved.skeleton)
+        return Complex(saved.network, saved.domain, saved.skeleton, saved.choice)
     return Subcomplex(saved.network, saved.domain, saved.skeleton, saved.subset)

@@ -14,6 +14,7 @@ from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.pruning import boundary_skeleton
 from jaxpoly._extraction.single import extract
 from jaxpoly._layers.arrays import is_traced
+from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_layers
 from jaxpoly._problem.problem import Output, Problem, fold, needs_axes, pose, read_domain, read_level
 from jaxpoly._problem.skeleton import Skeleton
@@ -29,6 +30,10 @@ class Request:
     @classmethod
     def read(cls, domain: Box | None, level: Any, output: Output, max_vertices: Any) -> "Request":
         return cls(domain, read_level(level), output, Limit.read(max_vertices))
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.level, self.output)
 
     def fold(self, layers: Sequence[Layer]) -> list[Layer]:
         """Checks one network or a stack against the domain, and folds in the level and the output."""
@@ -61,7 +66,7 @@ class Request:
         return skeleton
 
     def complex(self, network: Network, progress: bool | None = False) -> Complex:
-        return Complex(network, self.domain, self.extract(network.layers, progress))
+        return Complex(network, self.domain, self.extract(network.layers, progress), self.choice)
 
     def boundary(self, network: Network, progress: bool | None) -> Subcomplex:
         with Progress(progress, "vertices") as bar:

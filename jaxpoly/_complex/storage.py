@@ -13,6 +13,7 @@ from jaxpoly._complex import archive
 from jaxpoly._complex.archive import Arrays
 from jaxpoly._domain import Box
 from jaxpoly._kernel import Vertices
+from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.columns import Words, pack, unpack
@@ -29,6 +30,7 @@ class Saved(NamedTuple):
     domain: Box | None
     skeleton: Skeleton
     subset: str | None = None  # a subcomplex's name
+    choice: Choice = Choice()
 
 
 def write(path: str | os.PathLike[str], saved: Saved, readable: Arrays) -> None:
@@ -36,6 +38,7 @@ def write(path: str | os.PathLike[str], saved: Saved, readable: Arrays) -> None:
     arrays = _network_arrays(saved.network) | _domain_arrays(saved.domain) | _skeleton_arrays(saved.skeleton)
     if saved.subset is not None:
         arrays["subset"] = saved.subset
+    arrays |= {name: value for name, value in saved.choice._asdict().items() if value is not None}
     archive.write(read_path(path), {**readable, **arrays})
 
 
@@ -44,7 +47,8 @@ def read(path: str | os.PathLike[str]) -> Saved:
         network = _read_network(file)
         domain = _read_domain(file)
         skeleton = _read_skeleton(file, _read_problem(file, network, domain))
-        return Saved(network, domain, skeleton, str(file["subset"]) if "subset" in file else None)
+        choice = Choice(**{name: file[name].tolist() for name in Choice._fields if name in file})
+        return Saved(network, domain, skeleton, str(file["subset"]) if "subset" in file else None, choice)
 
 
 def _network_arrays(network: Network) -> dict[str, ArrayLike]:

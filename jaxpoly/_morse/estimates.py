@@ -1,9 +1,11 @@
 """One output of a network at vertices, in floats, with a rigorous bound on the error.
 
-A vertex's signs are certain, so they fix each neuron's gate, and the output is affine under those gates.
-Each rounding error then reaches the output times the exact adjoint of its layer, and the error of the point
-times the exact gradient. A backward pass bounds both. Products of whole layers' norms, which grow quickly
-with depth, enter only the bound on that pass's own rounding. docs/persistence.md has the formula.
+The rough bound carries each error forward by the norms of whole layers, so it grows quickly with depth.
+
+The sharp one costs a backward pass. A vertex's signs are certain, so they fix each neuron's gate, and the
+output is affine under those gates. Each rounding error then reaches the output times the exact adjoint of its
+layer, and the error of the point times the exact gradient. The norms of whole layers enter only the bound on
+the rounding of those adjoints.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,7 +19,7 @@ from jaxpoly._problem import Skeleton
 from jaxpoly._problem.columns import unpack
 
 _FLOOR = 2.0**-300  # added to every norm, which covers all underflow
-_BLOCK = 2**18  # gates in one block of work, which stays in the cache
+_BLOCK = 2**16  # values of one layer in a block of work, which stays in the cache
 
 
 class Estimates(NamedTuple):
@@ -34,31 +36,56 @@ class _Sizes(NamedTuple):
     gate: Float[np.ndarray, "members 1"]
 
 
-@np.errstate(all="ignore")  # an overflow only makes an error infinite
-def estimate(
-    skeleton: Skeleton, layers: Sequence[Layer], rows: Int[np.ndarray, " n"], member: Int[np.ndarray, " n"]
-) -> Estimates:
+class _Tiles(NamedTuple):
+    """Some vertices. Each tile has the weights of its own network."""
+
+    layers: Sequence[Layer]
+    sizes: Sequence[_Sizes]
+    points: Float[np.ndarray, "tiles size d"]
+    point_errors: Float[np.ndarray, "tiles size"]
+    height: Float[np.ndarray, "tiles #size 1"]  # 1, or 0 at infinity, where a direction meets no bias
+
+
+class Estimator:
     """`layers` is a stack of the skeleton's first layers, whose last has the one unit that is wanted."""
-    vertices = skeleton.vertices
-    hidden_bits = skeleton.columns.bits[: sum(layer.neurons for layer in layers)]
-    sizes = [_sizes_of(layer) for layer in layers]
-    values = np.empty(len(rows))
-    errors = np.empty(len(rows))
-    for tiles in _blocks(member, max(_BLOCK // sum(layer.units for layer in layers), 64)):
-        chosen = rows[tiles]
-        owners = member[tiles[:, 0]]
-        active = unpack(vertices.positive.take(chosen.ravel(), 0), hidden_bits)
-        is_finite = skeleton.problem.is_finite(vertices.zero.take(chosen.ravel(), 0))
-        values[tiles], errors[tiles] = _both_passes(
-            [Layer(*(part[owners] for part in layer)) for layer in layers],
-            [_Sizes(*(part[owners] for part in size)) for size in sizes],
-            active.reshape(*tiles.shape, len(hidden_bits)),
-            vertices.point.take(chosen, 0),
-            vertices.error.take(chosen),
-            is_finite.reshape(tiles.shape),
+
+    def __init__(self, skeleton: Skeleton, layers: Sequence[Layer]) -> None:
+        self._skeleton = skeleton
+        self._layers = layers
+        with np.errstate(all="ignore"):
+            self._sizes = [_sizes_of(layer) for layer in layers]
+
+    @np.errstate(all="ignore")  # an overflow only makes an error infinite
+    def estimate(self, rows: Int[np.ndarray, " n"], member: Int[np.ndarray, " n"], sharp: bool) -> Estimates:
+        """At these rows of the skeleton's vertices, which belong to these networks."""
+        bits = self._skeleton.columns.bits[: sum(layer.neurons for layer in self._layers)]
+        values = np.empty(len(rows))
+        errors = np.empty(len(rows))
+        for places in _blocks(member, max(_BLOCK // max(layer.units for layer in self._layers), 64)):
+            tiles = self._tiles(rows[places], member[places[:, 0]])
+            if sharp:
+                active = unpack(self._skeleton.vertices.positive.take(rows[places.ravel()], 0), bits)
+                values[places], errors[places] = _sharp(tiles, active.reshape(*places.shape, len(bits)))
+            else:
+                values[places], errors[places] = _rough(tiles)
+        failed = ~np.isfinite(np.abs(values) + errors)
+        return Estimates(np.where(failed, 0, values), np.where(failed, np.inf, errors))
+
+    def _tiles(self, rows: Int[np.ndarray, "tiles size"], owners: Int[np.ndarray, " tiles"]) -> _Tiles:
+        vertices = self._skeleton.vertices
+        points = vertices.point.take(rows, 0)
+        is_finite = self._skeleton.problem.is_finite(vertices.zero.take(rows.ravel(), 0))
+        own = slice(owners[0], owners[0] + 1) if owners[0] == owners[-1] else owners  # a slice copies nothing
+        return _Tiles(
+            [Layer(*(part[own] for part in layer)) for layer in self._layers],
+            [_Sizes(*(part[own] for part in size)) for size in self._sizes],
+            points,
+            # A point that was solved exactly has a stated error of 0, but is still rounded.
+            vertices.error.take(rows) + 2.0**-48 * _norm(points),
+            np.ones((len(rows), 1, 1))
+            if is_finite.all()
+            else is_finite.reshape(*rows.shape, 1).astype(float),
         )
-    failed = ~np.isfinite(np.abs(values) + errors)
-    return Estimates(np.where(failed, 0, values), np.where(failed, np.inf, errors))
 
 
 def _blocks(member: Int[np.ndarray, " n"], room: int) -> Iterator[Int[np.ndarray, "tiles size"]]:
@@ -74,40 +101,51 @@ def _blocks(member: Int[np.ndarray, " n"], room: int) -> Iterator[Int[np.ndarray
         yield order[np.minimum(some[:, None] + np.arange(size), ends[some, None] - 1)]
 
 
-def _both_passes(
-    layers: Sequence[Layer],
-    sizes: Sequence[_Sizes],
-    active: Bool[np.ndarray, "tiles size neurons"],
-    points: Float[np.ndarray, "tiles size d"],
-    point_errors: Float[np.ndarray, "tiles size"],
-    is_finite: Bool[np.ndarray, "tiles size"],
-) -> Estimates:
-    """Each tile has weights of its own. A direction meets no bias, so its value is a slope."""
-    sides = np.split(active, np.cumsum([layer.neurons for layer in layers[:-1]], dtype=int), -1)
-    gates = [_gates(layer, side) for layer, side in zip(layers, sides, strict=True)]
-    height = 1.0 if is_finite.all() else is_finite[..., None]
-
-    values = points
-    roundings = []  # of each layer, a bound on the norm of the errors that it makes
-    for layer, size, gate in zip(layers, sizes, gates, strict=True):
-        roundings.append(_roundoff(layer) * (size.frobenius * _norm(values) + size.bias))
+def _rough(tiles: _Tiles) -> Estimates:
+    values = tiles.points
+    errors = tiles.point_errors
+    for layer, size in zip(tiles.layers, tiles.sizes, strict=True):
+        errors = size.gate * (size.spectral * errors + _rounding(layer, size, values)) + _FLOOR
         values = values @ layer.kernel
-        values += height * layer.bias[:, None]
-        values[..., : layer.neurons] *= gate
+        values += tiles.height * layer.bias[:, None]
+        bent = values[..., : layer.neurons]
+        if layer.slopes.any():
+            bent *= _gates(layer, bent > 0)
+        else:
+            np.maximum(bent, 0, out=bent)
+    return Estimates(values[..., 0], 1.01 * errors)
+
+
+def _sharp(tiles: _Tiles, active: Bool[np.ndarray, "tiles size neurons"]) -> Estimates:
+    sides = np.split(active, np.cumsum([layer.neurons for layer in tiles.layers[:-1]], dtype=int), -1)
+    values = tiles.points
+    steps = []
+    for layer, size, side in zip(tiles.layers, tiles.sizes, sides, strict=True):
+        gates = _gates(layer, side)
+        steps.append((layer, size, gates, _rounding(layer, size, values)))
+        values = values @ layer.kernel
+        values += tiles.height * layer.bias[:, None]
+        values[..., : layer.neurons] *= gates
 
     adjoint = np.ones_like(values)
-    slack = np.zeros(is_finite.shape)  # how far the exact adjoint may be from the computed one
-    errors = np.zeros(is_finite.shape)
-    for layer, size, gate, rounding in reversed(list(zip(layers, sizes, gates, roundings, strict=True))):
-        adjoint[..., : layer.neurons] *= gate
+    slack = np.zeros_like(tiles.point_errors)  # how far the exact adjoint may be from the computed one
+    errors = np.zeros_like(tiles.point_errors)
+    for layer, size, gates, rounding in reversed(steps):
+        adjoint[..., : layer.neurons] *= gates
         slack *= size.gate
         length = _norm(adjoint)
         errors += (length + slack) * rounding
         adjoint = adjoint @ layer.kernel.mT
         slack = size.spectral * slack + _roundoff(layer) * size.frobenius * length
-    # A point that was solved exactly has a stated error of 0, but is still rounded.
-    errors += (_norm(adjoint) + slack) * (point_errors + 2.0**-48 * _norm(points))
+    errors += (_norm(adjoint) + slack) * tiles.point_errors
     return Estimates(values[..., 0], 1.01 * errors)
+
+
+def _rounding(
+    layer: Layer, size: _Sizes, inputs: Float[np.ndarray, "tiles size inputs"]
+) -> Float[np.ndarray, "tiles size"]:
+    """A bound on the norm of the errors that a layer makes."""
+    return _roundoff(layer) * (size.frobenius * _norm(inputs) + size.bias)
 
 
 def _gates(layer: Layer, active: Bool[np.ndarray, "tiles size neurons"]) -> np.ndarray:

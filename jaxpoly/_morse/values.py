@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, Int8, Shaped
 from jaxpoly._errors import JaxpolyError
 from jaxpoly._exact import signs_of
 from jaxpoly._morse.bottlenecks import bottlenecks
-from jaxpoly._morse.estimates import Estimates, estimate
+from jaxpoly._morse.estimates import Estimates, Estimator
 from jaxpoly._network import Layer
 from jaxpoly._problem import ExactSigns, Skeleton
 from jaxpoly._problem.skeleton import take
@@ -46,10 +46,11 @@ class VertexValues:
         last = stack[self._depth]
         head = Layer(last.kernel[..., [self._unit]], last.bias[:, [self._unit]], last.slopes[:, :0])
         self._layers = [*stack[: self._depth], head]
+        self._estimator = Estimator(skeleton, self._layers)
 
     def estimates(self, rows: Int[np.ndarray, " n"]) -> Estimates:
         """Floats, each with a bound on its error. At infinity they are slopes."""
-        return estimate(self._skeleton, self._layers, rows, self._member(rows))
+        return self._estimator.estimate(rows, self._member(rows), sharp=True)
 
     def exact(self, rows: Int[np.ndarray, " n"]) -> Shaped[np.ndarray, " n"]:
         """Fractions. This is about a hundred times slower than `estimates`."""
@@ -82,23 +83,25 @@ class VertexValues:
     def order(self, rows: Int[np.ndarray, " n"]) -> Order:
         """Sorts finite vertices."""
         member = self._member(rows)
-        estimates = self.estimates(rows)
-        by_value = _sorted(member, estimates.values)
+        values, errors = estimates = self._estimator.estimate(rows, member, sharp=False)
+        by_value = _sorted(member, values)
         crowded = by_value[_overlapping(member, estimates, by_value)]
 
         # One vertex stands for all that tie with it by structure: the one whose estimate is best.
-        crowded = crowded[np.argsort(estimates.errors[crowded], kind="stable")]
+        crowded = crowded[np.argsort(errors[crowded], kind="stable")]
         tied = bottlenecks(self._skeleton, self._layers, rows[crowded], member[crowded])
         flat = crowded[tied.found]
         leader = np.arange(len(rows))
         leader[flat] = flat[distinct(tied.labels[tied.found], member[flat])]
-        leaders = by_value[leader[by_value] == by_value]
+        unsure = crowded[leader[crowded] == crowded]
+        values[unsure], errors[unsure] = self.estimates(rows[unsure])
 
-        ranks = np.empty(len(rows), np.int64)
-        ranks[leaders], estimates.values[leaders], estimates.errors[leaders] = self._separate(
-            rows[leaders], estimates.values[leaders], estimates.errors[leaders]
-        )
-        return Order(ranks[leader], estimates.values[leader], estimates.errors[leader])
+        leaders = np.flatnonzero(leader == np.arange(len(rows)))
+        leaders = leaders[_sorted(member[leaders], values[leaders])]
+        order = self._separate(rows[leaders], values[leaders], errors[leaders])
+        place = np.empty(len(rows), np.int64)
+        place[leaders] = np.arange(len(leaders))
+        return Order(*(part[place[leader]] for part in order))
 
     def _separate(
         self, rows: Int[np.ndarray, " n"], values: Float[np.ndarray, " n"], errors: Float[np.ndarray, " n"]

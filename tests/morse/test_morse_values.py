@@ -4,18 +4,11 @@ import networks
 import numpy as np
 import pytest
 from exactness.compare import complex_of, draw, draw_box
+from morse.plain_reduction import value_at
 from reference import Reference, exact_layers
 
 import jaxpoly
 from jaxpoly._morse import VertexValues
-
-
-def value_at(layers, point):
-    x = np.array(point, object)
-    for kernel, bias, slopes in layers:
-        x = x @ kernel + bias
-        x[: len(slopes)] *= np.where(x[: len(slopes)] > 0, 1, slopes)
-    return x
 
 
 def values_of(cx, output=0):

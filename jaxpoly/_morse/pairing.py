@@ -1,0 +1,132 @@
+"""Which cell gives birth to each class of a filtration, and which kills it, over GF(2).
+
+Nearly every cell cancels against a facet of its own height, within the lower star of one vertex. The few
+that are left, the critical cells, have the same persistence once their boundaries are made to follow the
+cancelled pairs downhill (discrete Morse theory). Only that small matrix is reduced. Every loop here takes
+one step for all cells at once.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jaxpoly._morse import flows
+from jaxpoly._morse.filtration import Level
+from jaxpoly._topology.keys import ranges
+
+NEVER = -1  # the death of a class that lasts
+
+
+class Pairs(NamedTuple):
+    dimensions: Int[np.ndarray, " pairs"]
+    ends: Int[np.ndarray, "pairs 2"]  # the heights of the birth and the death
+
+
+def persistence_pairs(levels: Sequence[Level]) -> Pairs:
+    """Some pairs may have equal heights, or heights of equal value."""
+    partners, critical = _cancel_in_stars(levels)
+    found = []
+    cells = critical[-1]
+    for k in reversed(range(len(levels))):
+        # `cells` are the critical k-cells that no (k + 1)-cell kills. Each kills a class or lasts.
+        lows = np.full(len(cells), -1)
+        below = critical[k - 1] if k else cells[:0]
+        if len(cells) and len(below):
+            follow = (
+                flows.of_edges if k == 1 else flows.of_regions if k + 1 == len(levels) else flows.of_cells
+            )
+            lows = _lowest_ones(follow(levels[k], partners[k - 1], cells, below), len(below), len(cells))
+        heights = levels[k].heights[cells]
+        kills = lows >= 0
+        found.append(_pairs(k, heights[~kills], np.full(np.count_nonzero(~kills), NEVER)))
+        if k:
+            found.append(_pairs(k - 1, levels[k - 1].heights[below[lows[kills]]], heights[kills]))
+        cells = np.delete(below, lows[kills])
+    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _pairs(k: int, births: Int[np.ndarray, " n"], deaths: Int[np.ndarray, " n"]) -> Pairs:
+    return Pairs(np.full(len(births), k), np.stack([births, deaths], 1))
+
+
+def _cancel_in_stars(
+    levels: Sequence[Level],
+) -> tuple[list[Int[np.ndarray, " _"]], list[Int[np.ndarray, " _"]]]:
+    """For each dimension: the coface that each cell cancels against or -1, and the rest by height."""
+    partners = [_steepest_edges(levels[0], levels[1])]
+    free = [np.ones(len(level.heights), bool) for level in levels]  # not cancelled against a facet
+    for k in range(1, len(levels)):
+        free[k][partners[-1][partners[-1] >= 0]] = False
+        is_top = k + 1 == len(levels)
+        partners.append(np.full(len(free[k]), -1) if is_top else _match(levels[k], levels[k + 1], free[k]))
+    critical = []
+    for level, own, partner in zip(levels, free, partners, strict=True):
+        left = np.flatnonzero(own & (partner < 0))
+        critical.append(left[np.argsort(level.heights[left], kind="stable")])
+    return partners, critical
+
+
+def _steepest_edges(vertices: Level, edges: Level) -> Int[np.ndarray, " vertices"]:
+    """A vertex cancels against the edge to its lowest neighbour, which keeps all paths downhill short."""
+    one, other = edges.facets.reshape(-1, 2).T
+    tops = np.where(vertices.heights.take(one) == edges.heights, one, other)
+    bottoms = vertices.heights.take(one + other - tops)
+    lowest = vertices.heights.copy()
+    np.minimum.at(lowest, tops, bottoms)
+    steepest = np.flatnonzero(lowest.take(tops) == bottoms)
+    partner = np.full(len(lowest), -1, np.int32)
+    partner[tops.take(steepest)] = steepest
+    return partner
+
+
+def _match(lower: Level, upper: Level, free: Bool[np.ndarray, " cells"]) -> Int[np.ndarray, " cells"]:
+    """A cell cancels against a coface of its height whose other facets of that height are all settled.
+
+    So no chain of cancellations comes back to its start. This is the method of Robins, Wood and Sheppard.
+    """
+    owners = upper.owners()
+    in_star = np.flatnonzero(
+        np.where(free, lower.heights, -1).take(upper.facets) == upper.heights.take(owners)
+    )
+    owners = owners.take(in_star)
+    facets = upper.facets.take(in_star)
+    partner = np.full(len(free), -1, np.int32)
+    waiting = free.copy()
+    while len(owners):
+        is_new = np.concatenate([[True], owners[1:] != owners[:-1], [True]])
+        alone = np.flatnonzero(is_new[:-1] & is_new[1:])
+        if len(alone):
+            partner[facets.take(alone)] = owners.take(alone)
+            waiting[facets.take(alone)] = False
+        else:
+            # Every star is stuck, so one cell of each is critical.
+            waiting[facets[np.unique(lower.heights[facets], return_index=True)[1]]] = False
+        rest = np.flatnonzero(waiting.take(facets))
+        owners = owners.take(rest)
+        facets = facets.take(rest)
+    return partner
+
+
+def _lowest_ones(entries: flows.Entries, rows: int, columns: int) -> Int[np.ndarray, " columns"]:
+    """Each column's last row once the matrix is reduced mod 2, or -1 where the column vanishes.
+
+    In a round, every column that ends in the same row as an earlier one has the first of those added to it.
+    """
+    while True:
+        starts = np.searchsorted(entries, np.arange(columns + 1) * rows)
+        live = np.flatnonzero(starts[1:] > starts[:-1])
+        lows = entries[starts[live + 1] - 1] % rows
+        first = np.full(rows, columns)
+        np.minimum.at(first, lows, live)
+        is_late = first[lows] != live
+        if not is_late.any():
+            break
+        pivots = first[lows[is_late]]
+        shifts = np.repeat((live[is_late] - pivots) * rows, starts[pivots + 1] - starts[pivots])
+        added = entries[ranges(starts[pivots], starts[pivots + 1])] + shifts
+        entries = np.setxor1d(entries, added, assume_unique=True)
+    found = np.full(columns, -1)
+    found[live] = lows
+    return found
