@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import boundary, paper, questions, slices, tropical, vertices
+from benchmarks import boundary, paper, persistence, questions, slices, tropical, vertices
 from benchmarks.common import Options, isolated
 from benchmarks.machine import describe_machine
 
@@ -18,6 +18,7 @@ SUITES = {
     "homology": boundary.homology,
     "level-set": boundary.level_set,
     "distance": questions.distance,
+    "persistence": persistence.persistence,
     "paper": paper.paper,
     "first-call": paper.first_call,
     "slices": slices.slices,

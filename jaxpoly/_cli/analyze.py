@@ -30,6 +30,10 @@ def analyze(options: Namespace) -> None:
     _check_files(options, network.widths[0])
     if options.level and options.output is None and network.widths[-1] > 1:
         raise InputError(f"--level needs one output, but there are {network.widths[-1]}. Give --output too.")
+    if options.persistence and options.output is None and network.widths[-1] > 1:
+        raise InputError(
+            f"--persistence needs one output, but there are {network.widths[-1]}. Give --output too."
+        )
     given = {name: getattr(options, name) for name in ("level", "output", "max_vertices")}
     start = time.perf_counter()
     cx = complex_of(network, domain=options.box, **{k: v for k, v in given.items() if v is not None})
@@ -72,12 +76,13 @@ def _print(
         "output": options.output,
         "level": options.level or 0.0,
         **report.summarise(cx),
+        **(report.summarise_levels(cx) if options.persistence else {}),
         "seconds": round(seconds, 3),
     }
     if options.json:
         print(json.dumps(summary), flush=True)
     else:
-        report.show(_heading(options, model, widths) | report.rows(summary))
+        report.show(_heading(options, model, widths) | report.rows(summary) | report.level_rows(summary))
 
 
 def _heading(options: Namespace, model: SavedModel, widths: tuple[int, ...]) -> dict[str, str]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from jaxpoly._complex import Complex
 
+_BARS_SHOWN = 4
+
 
 def summarise(cx: Complex) -> dict[str, Any]:
     """The cell counts and the boundary's topology, in the types of JSON."""
@@ -33,6 +35,35 @@ def rows(summary: dict[str, Any]) -> dict[str, str]:
         "compactified": str(tuple(summary["betti_compactified"])),
         "components": "{bounded} bounded, {unbounded} unbounded".format(**summary["components"]),
     }
+
+
+def summarise_levels(cx: Complex) -> dict[str, Any]:
+    """The bars and the critical points. JSON has no infinity, so an infinite end is None."""
+    by_dimension = [bars.tolist() for bars in cx.persistence()]
+    return {
+        "persistence": [
+            [[end if np.isfinite(end) else None for end in bar] for bar in bars] for bars in by_dimension
+        ],
+        "critical_points": {name: part.tolist() for name, part in cx.critical_points()._asdict().items()},
+    }
+
+
+def level_rows(summary: dict[str, Any]) -> dict[str, str]:
+    if "persistence" not in summary:
+        return {}
+    table = {f"H{k} bars": _listed(bars) for k, bars in enumerate(summary["persistence"])}
+    ranks = np.reshape(summary["critical_points"]["ranks"], (-1, len(table)))
+    return table | {"critical points": f"{len(ranks)}, with ranks {tuple(_integers(ranks.sum(0)))} by index"}
+
+
+def _listed(bars: list[list[float | None]]) -> str:
+    """Their number, and the longest."""
+    shown = []
+    for birth, death in bars[:_BARS_SHOWN]:
+        start = "(-inf" if birth is None else f"[{birth:g}"
+        shown.append(f"{start}, {np.inf if death is None else death:g})")
+    more = " ..." if len(bars) > _BARS_SHOWN else ""
+    return f"{len(bars)}: {' '.join(shown)}{more}" if bars else "0"
 
 
 def show(table: dict[str, str]) -> None:

@@ -7,6 +7,17 @@ complex's box; else a square around most of the vertices. Cells are clipped to i
 from jaxpoly.plot._animation import animate
 from jaxpoly.plot._boundary import boundary, interactive_boundary
 from jaxpoly.plot._data import betti, points
+from jaxpoly.plot._persistence import persistence
 from jaxpoly.plot._regions import dual, hyperplanes, regions
 
-__all__ = ["animate", "betti", "boundary", "dual", "hyperplanes", "interactive_boundary", "points", "regions"]
+__all__ = [
+    "animate",
+    "betti",
+    "boundary",
+    "dual",
+    "hyperplanes",
+    "interactive_boundary",
+    "persistence",
+    "points",
+    "regions",
+]

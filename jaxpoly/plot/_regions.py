@@ -16,6 +16,7 @@ from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 from jaxpoly.plot import _colours, _numbers, _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
+from jaxpoly.plot._persistence import mark_critical
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +34,7 @@ def regions(
     legend: bool = True,
     cmap: Any = None,
     norm: Any = None,
+    critical_points: bool = False,
 ) -> Axes:
     """The linear regions in the plane. On a line they are bands, under the network's graph.
 
@@ -49,6 +51,7 @@ def regions(
         cmap: a matplotlib colour map, or its name. "signs" and "class" take their palette from it.
         norm: a matplotlib `Normalize`, or the name of a scale such as "log". Plots that are given the same
             `Normalize` share a scale. A number that the scale cannot place, such as inf, is drawn in grey.
+        critical_points: whether to mark `cx.critical_points()`, each by its index.
 
     Raises:
         InputError: for another number of inputs, or an array or another argument that does not fit.
@@ -61,6 +64,8 @@ def regions(
     if numbers is None and norm is not None:
         raise InputError(f"norm needs numbers, but color is {color!r}. Use 'gradient', 'value' or an array.")
     scale = None if numbers is None else numbers.scale(cmap, norm)
+    # Those of the whole complex, since the edges of the view are no walls.
+    critical = cx.critical_points() if critical_points else None
     ax = _view.axes_showing(corners, ax)
     linear = shown.linear_regions()
     style = {"edgecolors": [_EDGE], "linewidths": _style.line_width(len(linear), 0.5), "zorder": 0.6}
@@ -76,6 +81,8 @@ def regions(
         _fill_classes(ax, shown, cmap, legend, style | {"edgecolors": [(*_EDGE[:3], 0.3)]})
     if cx.dimension == 1:
         _graph(ax, shown, legend)
+    if critical is not None:
+        mark_critical(ax, critical, corners, legend)
     return ax
 
 

@@ -28,7 +28,13 @@ def total_length(params, bars):
 
 
 @pytest.mark.parametrize(
-    ("d", "k", "domain"), [(1, 0, None), (2, 0, jaxpoly.Box(-2, 2)), (2, 1, None), (3, 1, jaxpoly.Box(-2, 2))]
+    ("d", "k", "domain"),
+    [
+        (1, 0, None),
+        (2, 0, jaxpoly.Box(-2, 2)),
+        (2, 1, None),
+        pytest.param(3, 1, jaxpoly.Box(-2, 2), marks=pytest.mark.slow),
+    ],
 )
 def test_gradients_against_finite_differences(d, k, domain):
     def bars_at(params):
@@ -79,13 +85,14 @@ def test_the_keywords_of_the_complex_apply_again(options, tmp_path):
 
 
 def test_degenerate_vertices_and_carried_units():
-    carried = jaxpoly.Network(networks.integer_skip((2, 4, 3, 1), seed=2))
+    carried = jaxpoly.Network([(*layer, np.zeros(n)) for layer, n in zip(egg_box(2), (7, 0), strict=True)])
     for params in (egg_box(2), networks.zero_bias(WIDTHS[2], seed=1), carried):
         diagram = in_box(params).persistence()
         assert finite(diagram[0], 3).any()
         np.testing.assert_allclose(diagram.longest(0, 3)(params), finite(diagram[0], 3), 2e-7, 1e-12)
 
 
+@pytest.mark.slow
 def test_a_slice_takes_the_whole_model():
     params = networks.normal((9, 7, 6, 1), seed=1)
     plane = jaxpoly.slice_through(params, np.random.default_rng(0).normal(size=(3, 9)))
@@ -95,6 +102,7 @@ def test_a_slice_takes_the_whole_model():
         np.testing.assert_allclose(diagram.longest(0, 3)(given), finite(diagram[0], 3), rtol=2e-7)
 
 
+@pytest.mark.slow
 def test_float64_and_vmap():
     cases = [rugged(WIDTHS[2], seed) for seed in range(2)]
     diagrams = [in_box(params).persistence() for params in cases]

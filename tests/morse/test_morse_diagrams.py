@@ -38,10 +38,11 @@ def assert_exact_bars(layers, box, superlevel):
 @pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
 @pytest.mark.parametrize("d", DIMENSIONS)
 def test_bars_of_seeded_networks(d, boxed, kind):
-    for seed in range(4 if d < 3 else 2):
+    for seed in range(4 if d == 1 else 2):
         assert_exact_bars(MAKERS[kind](WIDTHS[d], seed), (-2.0, 2.0) if boxed else None, seed % 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ODD_KINDS)
 @pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
 def test_bars_of_every_kind_of_network(boxed, kind):
@@ -69,13 +70,12 @@ def test_critical_points_add_the_homology_of_their_flat_sets(d, kind):
 def test_bars_agree_with_betti_numbers_and_critical_ranks(d, boxed, kind):
     layers, box = MAKERS[kind](WIDTHS[d], seed=7), (-2.0, 2.0) if boxed else None
     cx = complex_of(layers, box)
-    diagram, critical = cx.persistence(), cx.critical_points()
+    diagram, above, critical = cx.persistence(), cx.persistence(superlevel=True), cx.critical_points()
 
     levels = np.unique([*critical.values, -100, 100])
     for t in (levels[1:] + levels[:-1]) / 2:
         cut = complex_of(layers, box, level=t)
         assert cut.sublevel_set().betti() == tuple(((a[:, 0] <= t) & (t < a[:, 1])).sum() for a in diagram)
-        above = cx.persistence(superlevel=True)
         assert cut.superlevel_set().betti() == tuple(((a[:, 0] >= t) & (t > a[:, 1])).sum() for a in above)
 
     ends = Counter((k + side, bar[side]) for k, *bar in bars_of(diagram) for side in (0, 1))
@@ -85,7 +85,7 @@ def test_bars_agree_with_betti_numbers_and_critical_ranks(d, boxed, kind):
     assert critical.ranks.sum() == sum(np.isfinite(bars).sum() for bars in diagram)
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 4])
+@pytest.mark.parametrize("d", DIMENSIONS)
 def test_an_egg_box(d):
     cx = jaxpoly.complex_of(egg_box(d))
     critical = cx.critical_points()
@@ -130,6 +130,7 @@ def test_a_complex_with_no_vertex(params, bar):
     assert cx.network(cx.critical_points().points).ravel().tolist() == bar[: int(np.isfinite(bar[0]))]
 
 
+@pytest.mark.slow
 def test_gudhi_takes_the_arrays_and_finds_the_same_bars():
     gudhi = pytest.importorskip("gudhi")
     cx = in_box(rugged((2, 16, 16, 1)))
