@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.common import Options, Table, he_network, isolated, reshuffled, timed, widths_of
 from benchmarks.vertices import extract
-from jaxpoly.tropical import rational_of
+from jaxpoly.tropical import rational_of, zonotope
 
 NETWORKS = ("2-64-64-64-1", "3-24-24-24-1")
 REPEATS = 7
@@ -32,6 +32,21 @@ def _compare(name: str) -> tuple[Any, ...]:
     return *counts, finding, reading, reading / finding, exact
 
 
+def _geometry(task: str) -> tuple[float]:
+    """From nothing, so any compiling is included."""
+    params = he_network(widths_of("2-48-48-1"))
+    (kernel, bias), (second, offsets), last = params
+    # Two more neurons that cancel change every term, and not the function.
+    first = np.hstack([kernel, np.ones((2, 2))]), np.append(bias, [1, 1])
+    wider = [first, (np.vstack([second, np.outer([1, -1], np.ones(48))]), offsets), last]
+    work = {
+        "hypersurface": lambda: rational_of(params).hypersurface(),
+        "equivalent": lambda: rational_of(params).equivalent(rational_of(wider)),
+        "zonotope": lambda: zonotope(np.random.default_rng(0).normal(size=(12, 6))).f_vector,
+    }
+    return (timed(work[task])[0],)
+
+
 def tropical(options: Options) -> None:
     table = Table(
         "The essential terms of f and g on all of R^d, warm. The last column is all of them as fractions.",
@@ -39,3 +54,10 @@ def tropical(options: Options) -> None:
     )
     for name in options.rows(NETWORKS):
         table.row(name, *isolated(_compare, name))
+    table = Table(
+        "Cold: the hypersurface of 2-48-48-1, its equivalence to a network with other terms, and all the "
+        "faces of a zonotope of 12 generators in R^6.",
+        *("task", "seconds"),
+    )
+    for task in options.rows(("hypersurface", "equivalent", "zonotope")):
+        table.row(task, *isolated(_geometry, task))

@@ -138,7 +138,7 @@ class Subcomplex(Cellular):
         directions = _geometry.edge_directions(self._cells[1], self.vertices, self._exact_steps)
         rays = self.rays()
         directions[rays.edges] = rays.directions
-        allowed = self.wall_signs(0).all(1)
+        allowed = np.count_nonzero(self.wall_signs(0) == 0, axis=1) == 0  # off the walls
         if not self._solid:
             allowed &= ~_geometry.fills_regions(self._cells)
         surface = _geometry.surface_cells(self._cells, self._solid)

@@ -56,12 +56,9 @@ def points(
         own = np.vstack([own, np.zeros_like(own)]) if d == 1 else own
         # Among many classes, a region's fill is nearly as dark as its points, so these get a light rim.
         is_dark = classes.max() > 1 and colour.mean() < _DARK
-        rim = (
-            {"edgecolors": "white", "linewidths": 0.5}
-            if is_dark
-            else {"edgecolors": _style.INK, "linewidths": 0.3}
-        )
-        ax.scatter(*own, color=colour, **rim, **style)
+        style["edgecolors"] = "white" if is_dark else _style.INK
+        style["linewidths"] = 0.5 if is_dark else 0.3
+        ax.scatter(*own, color=colour, **style)
     _style.label_inputs(ax, d)
     if legend:
         _style.show_legend(ax, columns=5)

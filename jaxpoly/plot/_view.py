@@ -100,7 +100,7 @@ def clip(cx: Drawn, corners: Corners) -> Drawn:
             )
         corners = inside
     box = Box(*corners)
-    part = _clipped.get(cx)  # read once, since another thread may replace it
+    part: Any = _clipped.get(cx)  # read once, since another thread may replace it
     if part is None or part.domain != box:
         part = _clipped[cx] = (complex_of if isinstance(cx, Complex) else boundary_of)(cx.network, domain=box)
     return part
