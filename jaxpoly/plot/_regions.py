@@ -208,7 +208,7 @@ def _fill_classes(ax: Axes, cx: Complex, cmap: Any, legend: bool, style: dict[st
     classes = np.where((signs > 0).any(1), signs.argmax(1), -1)
     _shapes.fill(ax, cx, facecolors=_colours.class_key(outputs, cmap)[1][classes], **style)
     if legend:
-        label_classes(ax, np.unique(classes), outputs, cmap)
+        label_classes(ax, np.unique(classes).tolist(), outputs, cmap)
     if legend and outputs > 2 and cx.dimension == 2:
         _number_classes(ax, cx, classes)
 

@@ -44,7 +44,7 @@ def _bending_facets(regions: LinearRegions, gradients: Points, on_lattice: bool)
     return _Facets(inner[bent], jumps, np.where(excess[bent] > 0, lengths, -lengths))
 
 
-class _Curve:
+class _Curve(CellSource):
     """In the plane. Edges that continue each other are joined, so every vertex is a corner or on a wall."""
 
     def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
@@ -95,7 +95,7 @@ class _Curve:
         )
 
 
-class _Faces:
+class _Faces(CellSource):
     """On a line, and in three or more dimensions: the facets that bend, with all their faces."""
 
     def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:

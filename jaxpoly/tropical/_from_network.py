@@ -204,7 +204,7 @@ class NetworkRational(_OfNetwork, Rational):
         below = open_components(cx, -1)
         return ComponentBounds(Bound(above, len(self.numerator)), Bound(below, len(self.denominator)))
 
-    def _affine_maps(self) -> Shaped[np.ndarray, "regions d+1"]:
+    def _affine_maps(self) -> Shaped[np.ndarray, "regions columns"]:
         """Exact, up to one common factor."""
         f, g = self._terms_on_regions(slice(None))
         return f.numerators - g.numerators

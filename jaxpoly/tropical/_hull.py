@@ -21,7 +21,7 @@ from jaxpoly.tropical._points import Frame, frame_of, quotient
 from jaxpoly.tropical._qhull import qhull_planes, require_few_facets
 
 Face = tuple[int, ...]  # every point on it, in increasing order
-Normal = Shaped[np.ndarray, " axes"]
+Normal = Shaped[np.ndarray, " _axes"]
 
 # Qhull's options and the slabs' thickness. Joggling is for input on which its merging of facets breaks down.
 _ATTEMPTS = (("Qx Q12", 2.0**-32), ("QJ", 2.0**-20), ("QJ", 2.0**-12))
@@ -172,7 +172,7 @@ def _slabs(frame: Frame, options: str, thickness: float) -> Iterator[Iterable[in
 
 
 def _heights(
-    planes: Float[np.ndarray, "m d+1"], points: Float[np.ndarray, "n d"]
+    planes: Float[np.ndarray, "m columns"], points: Float[np.ndarray, "n d"]
 ) -> Iterator[tuple[int, Float[np.ndarray, "tile n"]]]:
     """Every point's height over every plane, a tile of planes at a time."""
     columns = np.vstack([points.T, np.ones(len(points))])

@@ -1,7 +1,8 @@
 """Tropical hypersurfaces, and the subdivision of a Newton polytope that is dual to a polynomial's."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -63,16 +64,18 @@ class IndexedCell(NamedTuple):
     weight: float | None
 
 
-class CellSource(Protocol):
+class CellSource(ABC):
     """Where a hypersurface's cells come from: a polynomial's subdivision, or a network's regions."""
 
     points: Float[np.ndarray, "n d"]  # the vertices, then a point on each minimal cell that is no vertex
     lines: Float[np.ndarray, "lines d"]  # along which every cell runs
     on_lattice: bool  # whether all the exponents are integers
 
+    @abstractmethod
     def count(self, k: int) -> int:
         """How many cells of dimension k < d there are."""
 
+    @abstractmethod
     def cells(self, k: int) -> list[IndexedCell]:
         """Those of dimension k < d."""
 
@@ -170,7 +173,7 @@ def source_of(surface: Hypersurface) -> CellSource:
     return surface._source
 
 
-class _DualCells:
+class _DualCells(CellSource):
     """The cells of T(f), each from the cell of the subdivision that is dual to it."""
 
     def __init__(self, dual: Subdivision) -> None:

@@ -134,7 +134,7 @@ class Frame(NamedTuple):
     axes: list[int]  # the first axes that are coordinates on it
     basis: list[int]  # affinely independent points that span it
     coordinates: Shaped[np.ndarray, "n rank"]  # an affine image, in which no direction is thin
-    normals: Shaped[np.ndarray, "axes-rank axes"]  # independent linear forms that are constant on it
+    normals: Shaped[np.ndarray, "normals axes"]  # independent linear forms that are constant on it
 
 
 def frame_of(points: Shaped[np.ndarray, "n axes"]) -> Frame:

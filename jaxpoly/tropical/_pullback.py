@@ -81,7 +81,7 @@ class _Step(NamedTuple):
     """Takes weights on one stage's (F', G', 1) to weights on the last one's, or on the input's (x, 1)."""
 
     bend: Shaped[np.ndarray, "2 units"]  # what M gets from F' and from G'
-    straight: Shaped[np.ndarray, "2*units+1 columns"]  # all that does not pass through M
+    straight: Shaped[np.ndarray, "rows columns"]  # all that does not pass through M
     on: Shaped[np.ndarray, "units columns"]  # H
     off: Shaped[np.ndarray, "units columns"]  # G + t
 
@@ -123,8 +123,8 @@ def _may_underflow(stages: Sequence[Stage]) -> bool:
 
 
 def _pull_back(
-    steps: Sequence[_Step], signs: Signs, weights: Shaped[np.ndarray, "1 columns"]
-) -> tuple[Shaped[np.ndarray, "terms d+1"], Int[np.ndarray, " regions"]]:
+    steps: Sequence[_Step], signs: Signs, weights: Shaped[np.ndarray, "1 outputs"]
+) -> tuple[Shaped[np.ndarray, "terms columns"], Int[np.ndarray, " regions"]]:
     """Regions share a row of weights for as long as their live neurons have agreed."""
     product = integer_matmul if weights.dtype == object else np.matmul
     groups = np.zeros(len(signs[0]), dtype=np.int64)

@@ -27,7 +27,7 @@ class _Trial(NamedTuple):
 
 def qhull_planes(
     points: Float[np.ndarray, "n d"], basis: list[int], options: str
-) -> Float[np.ndarray, "m d+1"]:
+) -> Float[np.ndarray, "m columns"]:
     """The distinct planes, or none if Qhull gives up. `basis` is d + 1 points that span the space."""
     count, dimension = points.shape
     if dimension <= _SAFE_DIMENSION:
@@ -51,11 +51,11 @@ def qhull_planes(
             return np.unique(planes, axis=0)
         trial = _Trial(extra, len(planes))
         if trial.facets >= _ENOUGH_TO_FORECAST and len(vertices) - dimension > extra:
-            require_few_facets(_forecast(last, trial, len(vertices) - dimension) / _MARGIN, count, dimension)
+            require_few_facets(_forecast(last, trial, len(vertices) - dimension) // _MARGIN, count, dimension)
         last = trial
 
 
-def require_few_facets(facets: float, count: int, dimension: int) -> None:
+def require_few_facets(facets: int, count: int, dimension: int) -> None:
     if facets > MAX_FACETS:
         how = ", counting each simplex into which a facet is cut" if dimension > 4 else ""
         raise TooLargeError(
@@ -65,7 +65,7 @@ def require_few_facets(facets: float, count: int, dimension: int) -> None:
         )
 
 
-def _simplices(points: Float[np.ndarray, "n d"], options: str) -> Float[np.ndarray, "m d+1"]:
+def _simplices(points: Float[np.ndarray, "n d"], options: str) -> Float[np.ndarray, "m columns"]:
     """A plane for each simplex into which Qhull cuts the facets."""
     from scipy.spatial import ConvexHull, QhullError
 
@@ -83,7 +83,7 @@ def _some_vertices(points: Float[np.ndarray, "n d"]) -> Int[np.ndarray, " vertic
     return np.unique(np.concatenate([(tile @ round_cloud.T).argmax(axis=1) for tile in tiles]))
 
 
-def _forecast(before: _Trial, now: _Trial, extra: int) -> float:
+def _forecast(before: _Trial, now: _Trial, extra: int) -> int:
     """A low estimate of the facets of more vertices: their growth goes on at half its present power."""
     power = math.log(now.facets / before.facets) / math.log(now.extra / before.extra)
-    return now.facets * (extra / now.extra) ** (power / 2)
+    return int(now.facets * (extra / now.extra) ** (power / 2))

@@ -111,7 +111,9 @@ def open_components(cx: Complex, side: int) -> int:
     return _components(incidence.T @ incidence)
 
 
-def _orthants(vertices: Words, basis: Int[np.ndarray, "cells d"], bits: Words) -> Words:
+def _orthants(
+    vertices: Words, basis: Int[np.ndarray, "cells d"], bits: UInt32[np.ndarray, "columns words"]
+) -> UInt32[np.ndarray, "regions words"]:
     """The distinct rows that come of setting any of a vertex's d zeros, `bits[basis]` (Lemma 21)."""
     count, d = basis.shape
     _memory.require(64 * count * 2**d, "The regions")

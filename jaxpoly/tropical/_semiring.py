@@ -75,7 +75,7 @@ class Semiring:
             raise InputError(f"eye needs an int n >= 0, but got {n!r}.")
         return np.where(np.eye(n, dtype=bool), self.one, self.zero)
 
-    def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*batch n m"]:
+    def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*shape"]:
         """The matrix product, with the shape rules of `@`."""
         xp = _library(a, b)
         x = self._elements(xp, a)

@@ -27,7 +27,7 @@ class Terms:
     def __init__(
         self,
         exact: Points | Callable[[], Points],
-        rounded: Float[Array, "terms d+1"] | None = None,
+        rounded: Float[Array, "terms columns"] | None = None,
         essential: bool = False,
     ) -> None:
         self._exact = exact
@@ -43,7 +43,7 @@ class Terms:
         return self._exact if isinstance(self._exact, Points) else self._exact()
 
     @lazy
-    def rounded(self) -> Float[Any, "terms d+1"]:
+    def rounded(self) -> Float[Any, "terms columns"]:
         rounded = self.exact.floats() if self._rounded is None else self._rounded
         if isinstance(rounded, np.ndarray):
             rounded.flags.writeable = False

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxpoly._errors import TooLargeError
 from jaxpoly._network import Layer, Network
 
-Values = Float[np.ndarray, "values units+1"]
+Values = Float[np.ndarray, "_values _columns"]
 
 # A knockout round of n terms needs a kernel of n² weights. Past this many, they queue for a few lanes.
 _ALL_AT_ONCE = 1024
@@ -20,7 +20,7 @@ _LANES = 16
 MAX_WEIGHTS = 2**27
 
 
-def network_of(polynomials: Sequence[Float[np.ndarray, "terms d+1"]]) -> Network:
+def network_of(polynomials: Sequence[Float[np.ndarray, "terms columns"]]) -> Network:
     """Output j is polynomial 2j minus polynomial 2j + 1. A term is its exponents, then its coefficient."""
     lanes = _lanes([len(terms) for terms in polynomials], polynomials[0].shape[1] - 1)
     waiting = [terms[lanes:] for terms in polynomials]
