@@ -27,6 +27,7 @@ _SKY = _style.STRONG[4]
 _VERMILLION = _style.STRONG[5]
 _GREY = "#555555"
 _MOST_LABELS = 16
+_LEGIBLE = 0.9  # the least width of a sample line in a legend, in points
 _MOST_WEIGHTS = 24  # that are written on a network's curve
 
 
@@ -202,10 +203,12 @@ def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
     if len(cells) <= _MOST_WEIGHTS:
         for weight, segment in zip(weights, segments, strict=True):
             _label_segment(ax, f"{weight:+.3g}".replace("-", "−"), segment, corners)
+    elif width(largest / 10) < _LEGIBLE:
+        ax.plot([], [], linestyle="none", label=f"widest: |weight| = {largest:.3g}")
     else:
         for weight in (largest, largest / 10):
             style = {"color": _GREY, "linewidth": width(weight), "gid": _style.TRUE_TO_SIZE}
-            ax.plot([], [], label=f"|weight| = {weight:.2g}", **style)
+            ax.plot([], [], label=f"|weight| = {weight:.3g}", **style)
     _style.show_legend(ax, columns=2)
 
 
