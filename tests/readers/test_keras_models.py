@@ -102,6 +102,8 @@ def test_logits(head):
 def test_anything_else_is_refused():
     with pytest.raises(InputError, match="gelu"):
         Network.from_params(chain("gelu"))
+    with pytest.raises(InputError, match="in LayerNormalization"):
+        Network.from_params(keras.Sequential([keras.Input((2,)), layers.LayerNormalization()]))
     x = keras.Input((2,))
     with pytest.raises(InputError, match="2 outputs"):
         Network.from_params(keras.Model(x, [layers.Dense(1)(x), layers.Dense(1)(x)]))

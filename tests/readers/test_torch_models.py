@@ -23,7 +23,23 @@ from jaxpoly import InputError, Network, slice_through
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 read = Network.from_params
 
+
+class OwnGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.relu()
+
+
+def zeroed(h, x):
+    h[h < 0] = 0
+    return h
+
+
 FUNCTIONS = VECTOR_FUNCTIONS | {
+    "own gradient": lambda h, x: OwnGradient.apply(h),
+    "zeroed": zeroed,
+    "accumulated": lambda h, x: h.T.index_put((torch.tensor([1, 1]),), x.T.relu(), accumulate=True).T,
+    "scatter_add": lambda h, x: h.scatter_add(1, torch.zeros(len(h), 2, dtype=int), x.relu()),
     "data": lambda h, x: h.data.relu(),
     "threshold": lambda h, x: F.threshold(h, 0.5, 0.5),
     "rrelu": lambda h, x: F.rrelu(h),
@@ -78,6 +94,8 @@ def dynamic(model, x):
         lambda model, x: torch.export.export(model, (x,)).run_decompositions(),
         lambda model, x: torch.export.export(model, (x[:1],)).module(),
         dynamic,
+        lambda model, x: torch.compile(model, backend="eager"),
+        lambda model, x: nn.Sequential(torch.compile(model, backend="eager")),
     ],
 )
 def test_scripts_and_exported_programs(convert):
@@ -132,6 +150,7 @@ REFUSED = {
     "mask that depends": lambda h, x: h + h[h > 0].sum(),
     "random numbers": lambda h, x: h + 1e-9 * torch.randn_like(h),
     "value in Python": lambda h, x: h.relu() if x.sum() < 1e6 else h,
+    "list": lambda h, x: h + h.tolist()[0][0],
     "NumPy": lambda h, x: torch.tensor(np.maximum(h.detach().numpy(), 0)),
 }
 

@@ -4,7 +4,7 @@ Models of other libraries are first translated into such a function, so each ope
 """
 
 from jaxpoly._readers.builder.affine import require_room
-from jaxpoly._readers.builder.check import Original, check_layers
+from jaxpoly._readers.builder.check import MismatchError, Original, check_layers
 from jaxpoly._readers.builder.heads import HEADS
 from jaxpoly._readers.builder.program import Program, labelled, trace
 from jaxpoly._readers.builder.reader import (
@@ -21,6 +21,7 @@ from jaxpoly._readers.builder.refusals import NOT_BARE_WEIGHTS, unreadable
 __all__ = [
     "HEADS",
     "NOT_BARE_WEIGHTS",
+    "MismatchError",
     "Original",
     "Program",
     "check_layers",

@@ -14,6 +14,10 @@ from jaxpoly._readers.builder.heads import HEADS
 Original = Callable[[np.ndarray], np.ndarray]
 
 
+class MismatchError(InputError):
+    """The layers do not compute what the model does."""
+
+
 def check_layers(
     layers: Sequence[Layer], original: Original, *, eps: float, head: str | None, frame: Frame | None
 ) -> None:
@@ -41,7 +45,7 @@ def check_layers(
         if not wrong.any():
             return
         difference = f"returns {expected[wrong][0]} where its traced operations give {actual[wrong][0]}"
-    raise InputError(
+    raise MismatchError(
         f"The model {difference}. It must be deterministic and finite, treat each input of a batch alone, "
         "and do the same when it is traced as when it is called."
     )

@@ -20,6 +20,7 @@ from jaxpoly._layers.arrays import is_traced
 Function = Callable[[Sequence[Any], Any], Any]
 
 _CALLS = {"jit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_LAYER_CALLS = (".__call__", ".call")  # The second is that of a Keras layer.
 _LABEL = "translated:"
 
 
@@ -54,10 +55,10 @@ class Operation(NamedTuple):
         for traceback in filter(None, (source.traceback for source in self.sources)):
             frames = [(frame.file_name.replace("\\", "/"), frame.function_name) for frame in traceback.frames]
             functions = [name for file, name in frames if file.endswith("/nn/functions.py")]
-            layers = [name for file, name in frames if name.endswith(".__call__") and "/jax/" not in file]
+            layers = [name for file, name in frames if name.endswith(_LAYER_CALLS) and "/jax/" not in file]
             # Frames run outwards: silu calls sigmoid, and a model calls its LayerNorm.
             if names := [name for name in functions[::-1] + layers if name[0] != "_"]:
-                return f" (in {names[0].removesuffix('.__call__')})"
+                return f" (in {names[0].removesuffix('.__call__').removesuffix('.call')})"
         return ""
 
 
@@ -112,8 +113,8 @@ def trace(function: Function, weights: Sequence[Any], shape: tuple[int, ...]) ->
             return recording.program(function)
     raise InputError(
         f"JAX could not trace the model on an input of shape {shape}. Check that shape, and use jax.numpy "
-        f"with no Python branch on the input. It raised {type(errors[0]).__name__}: "
-        + str(errors[0]).strip().partition("\n")[0]
+        f"with no Python branch on the input, or pass a PyTorch module itself. "
+        f"It raised {type(errors[0]).__name__}: " + str(errors[0]).strip().partition("\n")[0]
     ) from errors[0]
 
 

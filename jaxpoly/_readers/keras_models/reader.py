@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._layers.layer import Layer
-from jaxpoly._readers.builder import HEADS, check_layers, unreadable
+from jaxpoly._readers.builder import HEADS, MismatchError, check_layers, unreadable
 from jaxpoly._readers.keras_models.native import BACK_ENDS, feed_of, read_natively
 from jaxpoly._readers.keras_models.saved import load, require_no_code
 from jaxpoly._readers.keras_models.worker import read_in_worker
@@ -71,6 +71,6 @@ def _check(model: Any, layers: list[Layer], options: Options) -> None:
     for head in (None, *HEADS) if options.logits else (None,):
         try:
             return check_layers(layers, original, eps=eps, head=head, frame=options.frame)
-        except InputError as error:
+        except MismatchError as error:
             failures.append(error)
     raise failures[0]

@@ -21,7 +21,7 @@ from jaxpoly._readers.keras_models.native import read_natively
 from jaxpoly._readers.keras_models.saved import load
 from jaxpoly._readers.options import Options, read_options
 
-_ERRORS = {kind.__name__: kind for kind in (InputError, TooLargeError)}
+_ERRORS = {"InputError": InputError, "MismatchError": InputError, "TooLargeError": TooLargeError}
 
 
 def read_in_worker(path: Path, options: Options) -> list[Layer]:

@@ -167,12 +167,11 @@ def _resize(x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **at
 
 def _add_at(x: Any, index: Any, updates: Any, *, reduction: str, axis: int | None) -> Any:
     """A scatter that adds. The index holds positions along the axis, or whole positions if there is none."""
-    if reduction != "add" or varies(index):
-        raise unreadable(f"it applies a 'Scatter' by '{reduction}', or with an index that is not fixed")
-    where = list(np.moveaxis(index, -1, 0) if axis is None else np.indices(index.shape))
+    if reduction != "add":
+        raise unreadable(f"it applies a 'Scatter' that combines by '{reduction}'")
     if axis is not None:
-        where[axis] = index
-    return jnp.asarray(x).at[tuple(where)].add(updates)
+        return shared.add_along_axis(x, axis, index, updates)
+    return shared.add_at(x, tuple(index[..., i] for i in range(index.shape[-1])), updates)
 
 
 def _shrink(x: Any, *, bias: float = 0, lambd: float = 0.5) -> Any:

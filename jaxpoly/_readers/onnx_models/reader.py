@@ -12,11 +12,11 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.layer import Layer
-from jaxpoly._readers.builder import read_translation, unreadable
+from jaxpoly._readers.builder import unreadable
 from jaxpoly._readers.onnx_models.graph import Translator
 from jaxpoly._readers.onnx_models.reference import evaluator
 from jaxpoly._readers.options import Feed, Options, find_feed
-from jaxpoly._readers.translation.batches import in_batches
+from jaxpoly._readers.translation.batches import read_graph
 
 # Older graphs are converted to this version, so that each operator has one spelling.
 _OPSET = 19
@@ -81,8 +81,9 @@ def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
     feed = _find_feed(entry, model.graph.output[0], options)
     model = _converted(model, entry, feed)
     function = partial(Translator(model, dtype, feed.batch).output_for, entry.name)
-    original = in_batches(evaluator(model, entry.name, dtype), feed)
-    return read_translation(function, feed.shape, options, original, float(np.finfo(dtype).eps))
+    return read_graph(
+        function, evaluator(model, entry.name, dtype), feed, options, float(np.finfo(dtype).eps)
+    )
 
 
 def _with_one_output(model: Any, key: str | None) -> Any:
@@ -132,7 +133,9 @@ def _require_known_operators(model: Any) -> None:
 
 
 def _only_input(graph: Any) -> Any:
-    if len(graph.input) != 1:
+    if not graph.input:
+        raise ValueError("its output is not connected to any input")
+    if len(graph.input) > 1:
         raise unreadable(
             f"its output depends on the inputs {[entry.name for entry in graph.input]}, and not on one",
             "Export a model that takes a single array, and splits that itself.",

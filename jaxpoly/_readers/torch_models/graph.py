@@ -25,16 +25,15 @@ def capture(function: Callable[[Any], Any], example: Any) -> Any:
     """
     import torch
     from torch._decomp import get_decompositions
-    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode, has_proxy_slot, make_fx
 
     class StayInTorch(torch.overrides.TorchFunctionMode):
-        """What leaves for NumPy is lost to the graph, and would come back as a constant."""
+        """What leaves for NumPy or a list is lost to the graph, and would come back as a constant."""
 
         def __torch_function__(self, call: Any, _: Any, args: tuple = (), kwargs: Any = None) -> Any:
-            if getattr(call, "__name__", "") in ("numpy", "__array__") and torch._is_functional_tensor(
-                args[0]
-            ):
-                raise unreadable("it hands a tensor to NumPy", _NO_BRANCHES)
+            leaves = getattr(call, "__name__", "") in ("numpy", "__array__", "tolist")
+            if leaves and has_proxy_slot(args[0], get_proxy_mode().tracer):
+                raise unreadable("it hands a tensor to NumPy, or makes a list of it", _NO_BRANCHES)
             return call(*args, **kwargs or {})
 
     def guarded(x: Any) -> Any:
@@ -43,8 +42,8 @@ def capture(function: Callable[[Any], Any], example: Any) -> Any:
 
     rewrites = get_decompositions([getattr(torch.ops.aten, name) for name in operators.REWRITTEN])
     try:
-        graph = make_fx(torch.func.functionalize(guarded), rewrites)(example)
-        # Writes inside a composite operator, such as circular padding, are only removed by a second pass.
+        graph = make_fx(guarded, rewrites)(example)
+        # This takes a second pass, as it works on ATen's operators and not on all that a module may call.
         if any(map(_works_in_place, graph.graph.nodes)):
             graph = make_fx(torch.func.functionalize(graph))(example)
         return graph

@@ -39,7 +39,7 @@ def only_moves(target: Any, arguments: Sequence[Any], keywords: dict[str, Any]) 
     """Whether this call copies elements with no arithmetic, so that PyTorch itself can show where they go."""
     name, _, overload = target.__name__.partition(".")
     if name == "index_put":
-        return not any(arguments[3:])  # The fourth says whether to accumulate.
+        return not varies(arguments[1]) and not any(arguments[3:])  # The fourth says whether to add.
     if name == "scatter":
         return "reduce" not in keywords
     return name in _MOVES and overload != "dtype"  # `view.dtype` reinterprets the bits.
@@ -83,11 +83,16 @@ def _product_and_sum(bias: Any, a: Any, b: Any, beta: float = 1, alpha: float = 
 
 
 def _index_add(x: Any, dim: int, index: Any, source: Any, alpha: float = 1) -> Any:
-    if varies(index):
-        raise unreadable("'index_add' has an index that depends on the input")
-    return x + shared.along_axis(
-        _scaled(source, alpha), 1.0 * np.equal.outer(index, range(x.shape[dim])), dim
-    )
+    return shared.add_at(x, (*[slice(None)] * (dim % x.ndim), index), _scaled(source, alpha))
+
+
+def _index_put(x: Any, index: list[Any], values: Any, accumulate: bool = False) -> Any:
+    """This is `x[index] += values`, or `x[mask] = value` with a mask that depends on the input."""
+    if accumulate:
+        return shared.add_at(x, tuple(slice(None) if part is None else part for part in index), values)
+    if len(index) > 1 or index[0].dtype != bool or index[0].shape != x.shape or values.size > 1:
+        raise unreadable("'index_put' has an index or a mask that depends on the input")
+    return jnp.where(index[0], values.reshape(()), x)
 
 
 def _batch_norm(x: Any, gain: Any, shift: Any, mean: Any, variance: Any, *rest: Any) -> tuple[Any, ...]:
@@ -198,6 +203,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "mean": _reduction(jnp.mean),
     "cumsum": lambda x, dim, dtype=None: jnp.cumsum(x, dim),
     "index_add": _index_add,
+    "index_put": _index_put,
+    "scatter_add": shared.add_along_axis,
     # Kinks
     "relu": lambda x: jnp.maximum(x, 0),
     "leaky_relu": lambda x, slope=0.01: shared.leaky_relu(x, slope),

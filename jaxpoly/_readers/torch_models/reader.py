@@ -15,10 +15,10 @@ import numpy as np
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, require_finite
 from jaxpoly._layers.layer import Layer
-from jaxpoly._readers.builder import read_translation, require_small_array, unreadable
+from jaxpoly._readers.builder import require_small_array, unreadable
 from jaxpoly._readers.options import GIVE_SHAPE, Feed, Options, Shape, find_feed
 from jaxpoly._readers.torch_models.graph import capture, translate
-from jaxpoly._readers.translation.batches import in_batches
+from jaxpoly._readers.translation.batches import read_graph
 from jaxpoly._readers.translation.operators import in_training
 
 # PyTorch patches its own classes while it records a graph, so only one thread may do that at a time.
@@ -37,13 +37,12 @@ def read_torch_model(model: Any, options: Options) -> list[Layer]:
     with _ONE_AT_A_TIME, torch.no_grad(), warnings.catch_warnings(action="ignore"):
         module = model if isinstance(model, torch.nn.Module) else model.module()
         _require_weights(module)
-        with _left_unchanged(module):
+        with _left_unchanged(module), _uncompiled():
             caller = _Caller(module)
             feed = _find_feed(caller, options.input_shape)
             graph = capture(caller.call, caller.tensor(np.zeros(feed.full_shape)))
             function = partial(translate, graph, precision=caller.dtype, batch=feed.batch)
-            eps = torch.finfo(caller.dtype).eps
-            return read_translation(function, feed.shape, options, in_batches(caller.run, feed), eps)
+            return read_graph(function, caller.run, feed, options, torch.finfo(caller.dtype).eps)
 
 
 class _Caller:
@@ -156,6 +155,15 @@ def _require_weights(module: Any) -> None:
             raise InputError(f"The parameter '{name}' has no values yet. Load or train the model first.")
         if not weight.isfinite().all():
             require_finite(as_numpy(weight, name), f"The parameter '{name}'")
+
+
+@contextlib.contextmanager
+def _uncompiled() -> Iterator[None]:
+    """Whatever `torch.compile` has wrapped runs as it was written, and can be traced."""
+    import torch._dynamo
+
+    with torch.compiler.set_stance("force_eager"), torch._dynamo.config.patch(error_on_nested_fx_trace=False):
+        yield
 
 
 @contextlib.contextmanager

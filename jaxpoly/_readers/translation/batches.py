@@ -1,11 +1,35 @@
-"""Running another library's model on a few inputs, whatever size of batch it insists on."""
+"""Reading one input's function from a graph, whatever size of batch the graph insists on."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from jaxpoly._readers.builder import Original
-from jaxpoly._readers.options import Feed
+from jaxpoly._errors import JaxpolyError
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.builder import MismatchError, Original, read_translation, unreadable
+from jaxpoly._readers.options import Feed, Options
+
+
+def read_graph(
+    translation: Callable[[Any], Any],
+    run: Callable[[np.ndarray], np.ndarray],
+    feed: Feed,
+    options: Options,
+    eps: float,
+) -> list[Layer]:
+    """Read the translation on one input, and check it against the model, which `run` calls on a batch."""
+    try:
+        return read_translation(translation, feed.shape, options, in_batches(run, feed), eps)
+    except Exception as error:  # Shapes that were fixed for the batch can clash in any operator.
+        if feed.batch == 1 or (isinstance(error, JaxpolyError) and not isinstance(error, MismatchError)):
+            raise
+        raise unreadable(
+            f"it was exported for arrays of shape {feed.full_shape}, and does not treat each input of a "
+            "batch alone, or has the batch's size built in",
+            "Export it with a batch of one or a dynamic batch axis. If the whole array is one input, give "
+            f"input_shape={feed.full_shape}, or --input-shape on the command line.",
+        ) from error
 
 
 def in_batches(run: Callable[[np.ndarray], np.ndarray], feed: Feed) -> Original:

@@ -49,6 +49,20 @@ def clip(x: Any, low: Any = None, high: Any = None) -> Any:
     return x if high is None else jnp.minimum(x, high)
 
 
+def add_at(x: Any, index: tuple[Any, ...], updates: Any) -> Any:
+    """`x[index] += updates`, where repeated positions add up."""
+    if varies(index):
+        raise unreadable("it adds at an index that depends on the input")
+    return jnp.asarray(x).at[index].add(updates)
+
+
+def add_along_axis(x: Any, axis: int, index: Any, updates: Any) -> Any:
+    """Each update keeps its own position on the other axes."""
+    where = list(np.indices(index.shape))
+    where[axis] = index
+    return add_at(x, tuple(where), updates[tuple(map(slice, index.shape))])
+
+
 def per_channel(values: Any, x: Any) -> Any:
     """A vector with an entry for each channel, shaped to broadcast against `x`."""
     return values.reshape(-1, *[1] * (x.ndim - 2))
