@@ -154,7 +154,7 @@ def _gates(layer: Layer, active: Bool[np.ndarray, "tiles size neurons"]) -> np.n
 
 def _sizes_of(layer: Layer) -> _Sizes:
     return _Sizes(
-        spectral=1.01 * np.linalg.matrix_norm(layer.kernel, ord=2)[:, None] + _FLOOR,
+        spectral=1.01 * np.linalg.svdvals(layer.kernel)[:, :1] + _FLOOR,
         frobenius=_norm(layer.kernel.reshape(len(layer.kernel), 1, -1)),
         bias=_norm(layer.bias[:, None]),
         gate=np.abs(layer.slopes).max(1, keepdims=True, initial=1),

@@ -70,8 +70,9 @@ def _cancel_in_stars(
 
 def _steepest_edges(vertices: Level, edges: Level) -> Int[np.ndarray, " vertices"]:
     """A vertex cancels against the edge to its lowest neighbour, which keeps all paths downhill short."""
-    one, other = edges.facets.reshape(-1, 2).T
-    tops = np.where(vertices.heights.take(one) == edges.heights, one, other)
+    one = edges.facets[::2]
+    other = edges.facets[1::2]
+    tops = np.where(vertices.heights[one] == edges.heights, one, other)
     bottoms = vertices.heights.take(one + other - tops)
     lowest = vertices.heights.copy()
     np.minimum.at(lowest, tops, bottoms)
