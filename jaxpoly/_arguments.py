@@ -22,6 +22,11 @@ def read_index(value: Any, size: int, name: str, kind: str) -> int:
     return int(value)
 
 
+def read_dimension(k: Any, highest: int) -> int:
+    """The argument `k` of a method that gives the cells or faces of one dimension."""
+    return read_index(k, highest + 1, "k", "a dimension")
+
+
 def read_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")

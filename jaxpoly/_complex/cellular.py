@@ -1,7 +1,5 @@
 """What a complex and its closed subsets have in common: cells, their incidence and their geometry."""
 
-from dataclasses import replace
-from html import escape
 from math import prod
 from typing import NamedTuple, TypeVar
 
@@ -10,18 +8,17 @@ from jaxtyping import Float, Int, Int8, UInt8
 from scipy import sparse
 
 from jaxpoly import _geometry, _memory
+from jaxpoly._arguments import read_dimension
 from jaxpoly._blocks import for_blocks
-from jaxpoly._complex.signs import read_dimension
+from jaxpoly._complex import summaries
 from jaxpoly._domain import Box
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
 from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._topology import Cells, Coarsening, cell_vertices
+from jaxpoly._topology import Cells, Coarsening, cell_vertices, dual_graph
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)
-_SHARPNESS = 1e-6  # of a vertex, relative to its shortest edge
-_SUMMARISED = 10**7  # vertices times the cells around each, up to which a summary counts all the cells
 
 
 class Rays(NamedTuple):
@@ -36,6 +33,9 @@ class Cellular:
     """Each result is worked out when it is first asked for. Arrays that are kept are read-only.
 
     Threads may share one. A pickle or a copy holds the vertices alone, and works the rest out again.
+
+    In shapes, V counts the vertices, f_k the k-cells, and N the hidden neurons and then the outputs. A method
+    raises `InputError` if its `k` is not a dimension from 0 to d, and `TooLargeError` if memory is too short.
     """
 
     def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton) -> None:
@@ -50,22 +50,22 @@ class Cellular:
 
     @property
     def domain(self) -> Box | None:
-        """The box, or None for all of R^d."""
+        """What was passed as `domain`. None is all of R^d."""
         return self._domain
 
     @property
     def dimension(self) -> int:
         """The dimension d of the input space."""
-        return self._skeleton.columns.dimension
+        return len(self._network.layers[0].kernel)
 
     @lazy
     def vertices(self) -> Float[np.ndarray, "V d"]:
-        """Each is within 1e-9 of the true vertex (relative, beyond norm 1)."""
+        """(V, d) float64. Each is within 1e-9 of the true vertex (relative, beyond norm 1)."""
         return frozen(self._skeleton.points(self._cells.vertex_rows))
 
     @property
     def signs(self) -> Int8[np.ndarray, "V N"]:
-        """The sign of every neuron at each vertex."""
+        """(V, N) int8: the sign of every neuron at each vertex."""
         return self.cells(0)
 
     @property
@@ -74,16 +74,19 @@ class Cellular:
         return tuple(len(self._cells[k]) for k in range(self.dimension + 1))
 
     def cells(self, k: int) -> Int8[np.ndarray, "f_k N"]:
-        """The sign sequence of each k-cell. The order is the same on every run."""
+        """(f_k, N) int8: the sign sequence of each k-cell. The order is the same on every run."""
         return self._signs(read_dimension(k, self.dimension))
 
-    def wall_signs(self, k: int) -> Int8[np.ndarray, "f_k 2*d"]:
-        """0 where a k-cell lies in a wall of the box, else 1. Walls go lower, upper for each axis in turn."""
+    def wall_signs(self, k: int) -> Int8[np.ndarray, "f_k walls"]:
+        """(f_k, walls) int8: 0 where a k-cell lies in a wall of the domain, else 1.
+
+        A box's walls go lower, upper for each axis in turn. R^d has none.
+        """
         walls = np.arange(0 if self.domain is None else 2 * self.dimension)
         return (~unpack(self._level(k).zero, walls)).astype(np.int8)
 
     def boundary_matrix(self, k: int) -> sparse.csc_array:
-        """1 where the (k - 1)-cell of the row is a facet of the k-cell of the column."""
+        """A sparse (f_{k-1}, f_k) matrix: 1 where the cell of the row is a facet of that of the column."""
         matrix = self._level(k).boundary_matrix()
         matrix.sort_indices()
         return matrix
@@ -97,53 +100,65 @@ class Cellular:
         return cell_vertices([self._level(j) for j in range(k + 1)])
 
     def dual_graph(self) -> sparse.csr_array:
-        """The symmetric adjacency matrix of the d-cells: 1 where two share a facet."""
-        sides = self._cells[self.dimension].boundary_matrix().tocsr()
-        inner = sides.indptr[:-1][np.diff(sides.indptr) == 2]
-        one, other = sides.indices[inner], sides.indices[inner + 1]
-        entries = np.ones(2 * len(inner), np.int32), (np.r_[one, other], np.r_[other, one])
-        return sparse.csr_array(entries, shape=(sides.shape[1],) * 2)
+        """A sparse, symmetric (f_d, f_d) matrix: 1 where two d-cells share a facet."""
+        return dual_graph(self._level(self.dimension))
 
     def interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
-        """A point in the relative interior of each k-cell, as accurate as the vertices are."""
+        """(f_k, d): a point in the relative interior of each k-cell, as accurate as the vertices are."""
         return self._interior_points(read_dimension(k, self.dimension))
 
     def volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
-        """The k-dimensional volume of each k-cell: infinite if it is unbounded, and 1 for a vertex."""
+        """(f_k,): the k-dimensional volume of each k-cell. It is 1 for a vertex, and inf if unbounded."""
         return self._volumes(read_dimension(k, self.dimension))
 
     def rays(self) -> Rays:
-        """The `edges` that are unbounded, with their `origins` and `directions`. A box has none."""
+        """The unbounded `edges` (R,), as rows of `cells(1)`, with their `origins` and `directions` (R, d)."""
         places = self._cells.places(1)[self._cells.fine[1].unbounded]
+        # The helpers' own rays have the place -1, so they sort to the front.
         order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
-        edges, level = places[order], self._cells[1]
-        origins, ends = self.interior_points(1)[edges], np.diff(level.starts)[edges] > 0
-        origins[ends] = self.vertices[level.facets[level.starts[edges[ends]]]]
+        edges = places[order]
+        level = self._cells[1]
+        origins = self.interior_points(1)[edges]
+        has_vertex = np.diff(level.starts)[edges] > 0
+        origins[has_vertex] = self.vertices[level.facets[level.starts[edges[has_vertex]]]]
         return Rays(edges, origins, self._directions[order])
 
     def __repr__(self) -> str:
-        return f"Cellular({title(self)}, f_vector={self.f_vector})"
+        return f"Cellular({summaries.title(self.network, self.domain)}, {self._size_in_words()})"
 
     def _repr_html_(self) -> str:
-        cell = '<{0} style="text-align: left">{1}</{0}>'.format
-        rows = (cell("th", name) + cell("td", escape(str(fact))) for name, fact in self._facts().items())
-        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+        return summaries.html_table(self._facts())
 
     def _facts(self) -> dict[str, object]:
-        """The rows of a notebook's summary. Showing a large complex must not start minutes of work."""
-        size = {"f-vector": self.f_vector} if self._is_small() else {"vertices": f"{len(self._cells[0]):,}"}
-        return {"network": self.network, "domain": _where(self), **size}
+        """The rows of a notebook's summary."""
+        domain = summaries.domain_in_words(self.domain, self.dimension)
+        size = {"f-vector": self.f_vector} if self._is_small() else {"size": self._size_in_words()}
+        return {"network": self.network, "domain": domain, **size}
+
+    def _size_in_words(self) -> str:
+        if self._is_small():
+            return f"f_vector={self.f_vector}"
+        if self._knows_vertices():
+            return f"vertices={len(self._cells[0]):_}"
+        return f"at most {len(self._cells.fine[0]):_} vertices"
 
     def _is_small(self) -> bool:
-        return len(self._cells.fine[0]) * 3**self.dimension <= _SUMMARISED
+        return summaries.is_quick_to_count(self._cells.fine.perturbed_count, self.dimension)
+
+    def _knows_vertices(self) -> bool:
+        """Whether they are quick to count. Where helpers have cut the cells, that takes all the edges."""
+        return self._is_small() or not self._skeleton.columns.has_helpers
 
     @lazy
     def _cells(self) -> Coarsening:
         return self._skeleton.cells()
 
+    def _level(self, k: int) -> Cells:
+        return self._cells[read_dimension(k, self.dimension)]
+
     @once
     def _signs(self, k: int) -> Int8[np.ndarray, "f_k N"]:
-        level = self._cells[k]
+        level = self._level(k)
         columns = self._skeleton.columns
         shape = len(level), len(columns.public_bits)
         _memory.require(prod(shape), f"The signs of {len(level):,} cells")
@@ -157,59 +172,37 @@ class Cellular:
 
     @once
     def _interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
-        parts = _geometry.interior_points(self._cells.fine, k, self._fine_vertices, self._directions)
-        merge = self._merge(k)
-        return frozen(merge @ parts / merge.sum(1)[:, None])
+        """The mean of the points of the parts into which the helpers cut each cell."""
+        parts = _geometry.interior_points(self._cells.fine, k, self._sharp_vertices, self._directions)
+        return frozen(self._cells.summed(k, parts) / self._cells.summed(k, np.ones((len(parts), 1))))
 
     @once
     def _volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
-        parts = _geometry.volumes(self._skeleton, self._cells.fine, k)
-        return frozen(self._merge(k) @ parts if self._skeleton.columns.has_helpers else parts)
+        return frozen(self._cells.summed(k, _geometry.volumes(self._skeleton, self._cells.fine, k)))
 
     @lazy
-    def _fine_vertices(self) -> Float[np.ndarray, "fine_vertices d"]:
-        """Those of cells too small for the kernel's error bound are solved again, and correctly rounded."""
-        rows, found = self._cells.fine.vertex_rows, self._skeleton.vertices
-        shortest = _geometry.shortest_edges(self._cells.fine[1], self._skeleton.points(rows))
-        errors = found.error.copy()
-        errors[rows[errors[rows] > _SHARPNESS * shortest]] = np.inf
-        return replace(self._skeleton, vertices=found._replace(error=errors)).points(rows)
+    def _sharp_vertices(self) -> Float[np.ndarray, "fine_vertices d"]:
+        return _geometry.sharp_vertices(self._skeleton, self._cells.fine)
 
     @lazy
     def _directions(self) -> Float[np.ndarray, "fine_rays d"]:
         directions = self._skeleton.points(self._cells.fine.ray_rows)
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
-    def _merge(self, k: int) -> sparse.csr_array:
-        """Sums over the parts into which the helpers cut each k-cell."""
-        places = self._cells.places(k)
-        parts = np.flatnonzero(places >= 0)
-        shape = len(self._cells[k]), len(places)
-        return sparse.csr_array((np.ones(len(parts)), (places[parts], parts)), shape=shape)
 
-    def _level(self, k: int) -> Cells:
-        return self._cells[read_dimension(k, self.dimension)]
+def level_of(cells: Cellular, k: int) -> Cells:
+    """The packed k-cells behind the public arrays, for the other modules of this package."""
+    return cells._level(k)
 
 
-def cells_of(cells: Cellular) -> Coarsening:
-    """The packed cells behind the public arrays, for the other modules of this package."""
-    return cells._cells
+def is_small(cells: Cellular) -> bool:
+    """Whether all the cells are quick to count."""
+    return cells._is_small()
 
 
 def readable(cells: Cellular) -> dict[str, np.ndarray]:
     """The arrays that a saved file offers to other programs."""
     return {"vertices": cells.vertices, "signs": cells.signs, "wall_signs": cells.wall_signs(0)}
-
-
-def title(cells: Cellular) -> str:
-    """The network and its domain, as a `repr` gives them."""
-    return f"{cells.network!r} on {_where(cells)}"
-
-
-def _where(cells: Cellular) -> str:
-    return (
-        f"R^{cells.dimension}" if cells.domain is None else f"Box({cells.domain.lower}, {cells.domain.upper})"
-    )
 
 
 def frozen(array: ArrayType) -> ArrayType:
@@ -218,4 +211,5 @@ def frozen(array: ArrayType) -> ArrayType:
 
 
 def packed(signs: Int8[np.ndarray, "cells N"]) -> UInt8[np.ndarray, "cells bytes"]:
+    """Short rows that are equal just where the signs are, for an `Index`."""
     return np.packbits(np.hstack([signs > 0, signs == 0]), axis=1)

@@ -8,12 +8,12 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxpoly import _questions
-from jaxpoly._arguments import is_index, read_index
-from jaxpoly._complex import degeneracy, storage, subsets
-from jaxpoly._complex.cellular import Cellular, packed, readable, title
+from jaxpoly._arguments import read_index
+from jaxpoly._complex import degeneracy, storage, subsets, summaries
+from jaxpoly._complex.cellular import Cellular, packed, readable
+from jaxpoly._complex.dual import SignComplex
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
-from jaxpoly._complex.signs import SignComplex
 from jaxpoly._complex.subcomplex import Subcomplex, topology_in_words
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
@@ -58,7 +58,14 @@ class Complex(Cellular):
         return Stats(self._skeleton.tally.launches, self._skeleton.tally.synchronisations)
 
     def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
-        """The row of `cells(d)` that holds each point, exactly: either side on a facet, -1 off the box."""
+        """The row of `cells(d)` that holds each point, exactly: either side on a facet, -1 off the domain.
+
+        Args:
+            points: shape (..., d). The result has shape (...).
+
+        Raises:
+            InputError: for another shape, or for points that are not finite.
+        """
         return self._locator(points)
 
     def linear_regions(self) -> LinearRegions:
@@ -99,38 +106,45 @@ class Complex(Cellular):
         return _questions.lipschitz(self.network.layers, self._regions.signs, norm)
 
     def sign_complex(self) -> SignComplex:
-        """The dual cubical complex, which only a generic network with one output has."""
+        """The dual cubical complex.
+
+        Raises:
+            InputError: unless the network is generic and has one output.
+        """
         self._require_one_output("The sign complex")
         if not self.is_generic:
             raise InputError(
                 "Only a generic network has a cubical dual, and this one is not: see degenerate_neurons. "
                 "dual_graph() and boundary_matrix(k) hold for every network."
             )
-        return SignComplex(self.dimension, self.cells, self.wall_signs, self.boundary_matrix)
+        return SignComplex(self)
 
     def decision_boundary(self) -> Subcomplex:
         """Where F = 0, or where a classifier's top logits tie."""
         return self._boundary
 
     def sublevel_set(self) -> Subcomplex:
-        """Where F <= 0."""
+        """Where F <= 0. A classifier has no F, and raises `InputError`."""
         self._require_one_output("A level set")
         return self._subcomplex(subsets.SUBLEVEL)
 
     def superlevel_set(self) -> Subcomplex:
-        """Where F >= 0."""
+        """Where F >= 0. A classifier has no F, and raises `InputError`."""
         self._require_one_output("A level set")
         return self._subcomplex(subsets.SUPERLEVEL)
 
     def class_region(self, c: int) -> Subcomplex:
-        """The closed set where logit c is top."""
-        if (classes := self.network.widths[-1]) == 1:
+        """The closed set where logit c is top.
+
+        Raises:
+            InputError: if the network has one output, or no logit c.
+        """
+        classes = self.network.widths[-1]
+        if classes == 1:
             raise InputError(
                 "A network with one output has no classes. Use sublevel_set() or superlevel_set()."
             )
-        if not is_index(c, classes):
-            raise InputError(f"c must be a class from 0 to {classes - 1}, but got {c!r}.")
-        return self._subcomplex(subsets.class_name(int(c)))
+        return self._subcomplex(subsets.class_name(read_index(c, classes, "c", "a class")))
 
     def persistence(self, *, superlevel: bool = False) -> Diagram:
         """The bars of the sets F <= t over GF(2), in every dimension, or with `superlevel` of F >= t.
@@ -156,17 +170,26 @@ class Complex(Cellular):
         return self._barcode(False).critical_points()
 
     def vertex_changes(self, earlier: "Complex") -> VertexChanges:
-        """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls."""
+        """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls.
+
+        Returns:
+            Rows of this complex's vertices, and rows of the earlier one's.
+
+        Raises:
+            InputError: unless the two have networks of equal widths, and domains with as many walls.
+        """
         if not isinstance(earlier, Complex):
             raise InputError(f"vertex_changes takes another Complex, but got a {type(earlier).__name__}.")
-        if earlier.network.widths != self.network.widths or (earlier.domain is None) != (self.domain is None):
+        has_same_walls = earlier.wall_signs(0).shape[1] == self.wall_signs(0).shape[1]
+        if earlier.network.widths != self.network.widths or not has_same_walls:
             raise InputError(
-                f"Cannot compare {self!r} with {earlier!r}. They need equal widths, and a box each or none."
+                f"Cannot compare {self!r} with {earlier!r}. They need equal widths and as many walls, "
+                "as with a box each or none."
             )
         now, before = (packed(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
-        return VertexChanges(
-            *(np.flatnonzero(Index(b).find(a) < 0) for a, b in ((now, before), (before, now)))
-        )
+        gained = np.flatnonzero(Index(before).find(now) < 0)
+        lost = np.flatnonzero(Index(now).find(before) < 0)
+        return VertexChanges(gained, lost)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one `.npz` file to exactly this path, atomically. `jaxpoly.load` reads it back.
@@ -178,12 +201,19 @@ class Complex(Cellular):
         storage.write(path, saved, readable(self))
 
     def __repr__(self) -> str:
+        title = summaries.title(self.network, self.domain)
+        if not self._knows_vertices():
+            return f"Complex({title}, {self._size_in_words()})"
         kind = "generic" if self.is_generic else "not generic"
-        return f"Complex({title(self)}, vertices={len(self._cells[0]):_}, {kind})"
+        return f"Complex({title}, vertices={len(self._level(0)):_}, {kind})"
 
     def _facts(self) -> dict[str, object]:
-        facts = super()._facts() | {"generic": "yes" if self.is_generic else "no"}
-        return facts | {"decision boundary": topology_in_words(self._boundary)} if self._is_small() else facts
+        facts = super()._facts()
+        if self._knows_vertices():
+            facts["generic"] = "yes" if self.is_generic else "no"
+        if self._is_small():
+            facts["decision boundary"] = topology_in_words(self._boundary)
+        return facts
 
     @lazy
     def _boundary(self) -> Subcomplex:
@@ -191,7 +221,8 @@ class Complex(Cellular):
 
     @lazy
     def _regions(self) -> LinearRegions:
-        return LinearRegions(self, self._skeleton.without_output(), self.locate)
+        hidden = self._skeleton.without_output()
+        return LinearRegions(Cellular(self.network, self.domain, hidden), hidden.problem, self)
 
     @lazy
     def _locator(self) -> Locator:
@@ -205,7 +236,8 @@ class Complex(Cellular):
         return Subcomplex(self.network, self.domain, self._skeleton, name)
 
     def _require_one_output(self, what: str) -> None:
-        if (count := self.network.widths[-1]) > 1:
+        count = self.network.widths[-1]
+        if count > 1:
             raise InputError(
                 f"{what} needs one output, but this network has {count}. "
                 "Pass output=j or output=(i, j) to complex_of, or use class_region(c)."

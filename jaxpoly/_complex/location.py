@@ -1,9 +1,11 @@
 """Finding the region that holds a point."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Int8
 from numpy.typing import ArrayLike
 
+from jaxpoly import _memory
+from jaxpoly._blocks import blocks
 from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._layers.arrays import as_numpy
@@ -11,35 +13,40 @@ from jaxpoly._problem.columns import pack
 from jaxpoly._problem.problem import Problem
 from jaxpoly._topology import Cells, Index
 
-_BLOCK = 2**18  # signs at once
-
 
 class Locator:
+    """Works out the signs beside a point exactly, and looks them up among the regions' signs."""
+
     def __init__(self, problem: Problem, regions: Cells) -> None:
-        self._problem, self._network = problem, ExactNetwork(problem.layers)
-        self._kept = pack(
-            np.ones((1, len(bits := problem.columns.public_bits)), bool), bits, regions.zero.shape[1]
-        )
-        self._index = Index(np.hstack([regions.positive & self._kept, regions.zero & self._kept]))
+        self._problem = problem
+        self._network = ExactNetwork(problem.layers)
+        bits = problem.columns.public_bits
+        public = pack(np.ones((1, len(bits)), bool), bits, regions.zero.shape[1])  # leaves out the walls
+        _memory.require(len(regions) * (16 * public.size + 64), f"An index of {len(regions):,} regions")
+        self._index = Index(np.hstack([regions.positive & public, regions.zero & public]))
 
     def __call__(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
-        d = self._problem.columns.dimension
-        array = read_points(points, d)
-        flat, bounds = array.reshape(-1, d), self._problem.bounds
-        low, high = (-np.inf, np.inf) if bounds is None else bounds
-        inside = np.flatnonzero(((low <= flat) & (flat <= high)).all(1))
-        found, block = np.full(len(flat), -1), max(_BLOCK // len(self._problem.columns.bits), 1)
-        for start in range(0, len(inside), block):
-            rows = inside[start : start + block]
-            found[rows] = self._find(flat[rows], np.where(flat[rows] < high, 1, -1).astype(np.int8))
+        array = read_points(points, self._problem.columns.dimension)
+        flat = array.reshape(-1, array.shape[-1])
+        low, high = (-np.inf, np.inf) if self._problem.bounds is None else self._problem.bounds
+        inside = ((low <= flat) & (flat <= high)).all(1)
+        inward = np.where(flat < high, 1, -1).astype(np.int8)
+        found = np.full(len(flat), -1)
+        found[inside] = self.beside(flat[inside], inward[inside])
         return found.reshape(array.shape[:-1])
 
-    def _find(
-        self, points: Float[np.ndarray, "n d"], inward: Int[np.ndarray, "n d"]
+    def beside(
+        self, points: Float[np.ndarray, "n d"], steps: Int8[np.ndarray, "n d"]
     ) -> Int[np.ndarray, " n"]:
-        columns, signs = self._problem.columns, self._network.signs_beside(points, inward)
-        labels = columns.relabel(*(pack(signs == s, columns.bits, columns.layout.words) for s in (1, 0)))
-        return self._index.find(np.hstack(labels))
+        """The region entered from each point by ever smaller steps along each axis, in these directions."""
+        columns = self._problem.columns
+        found = np.empty(len(points), np.int64)
+        for block in blocks(len(points), len(columns.bits) // 4):
+            signs = self._network.signs_beside(points[block], steps[block])
+            positive = pack(signs > 0, columns.bits, columns.layout.words)
+            zero = pack(signs == 0, columns.bits, columns.layout.words)
+            found[block] = self._index.find(np.hstack(columns.relabel(positive, zero)))
+        return found
 
 
 def read_points(points: ArrayLike, d: int) -> Float[np.ndarray, "*points d"]:

@@ -1,20 +1,20 @@
 """The regions on which a network is affine."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int, Int8
 from numpy.typing import ArrayLike
 
-from jaxpoly import _geometry
-from jaxpoly._arguments import is_index
-from jaxpoly._complex.cellular import Cellular, cells_of, frozen, packed, title
-from jaxpoly._errors import InputError
+from jaxpoly import _geometry, _memory
+from jaxpoly._arguments import read_index
+from jaxpoly._complex import summaries
+from jaxpoly._complex.cellular import Cellular, frozen, is_small, level_of, packed
+from jaxpoly._domain.domain import box_walls
 from jaxpoly._kernel import WORD
 from jaxpoly._lazy import lazy
-from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._topology import Coarsening, Index
+from jaxpoly._problem import Problem
+from jaxpoly._topology import Cells, Index
 
 
 class Halfspaces(NamedTuple):
@@ -25,14 +25,26 @@ class Halfspaces(NamedTuple):
     regions: Int[np.ndarray, " facets"]
 
 
-class LinearRegions:
-    """The d-cells of the hidden neurons alone, not cut by the output. `Complex.linear_regions` makes them."""
+@runtime_checkable
+class _Locating(Protocol):
+    """What the regions need of the complex that they came from."""
 
-    def __init__(
-        self, whole: Cellular, skeleton: Skeleton, locate: Callable[[ArrayLike], Int[np.ndarray, "..."]]
-    ) -> None:
-        self._whole, self._locate, self._skeleton = whole, locate, skeleton
-        self._complex = Cellular(whole.network, whole.domain, skeleton)
+    def cells(self, k: int) -> Int8[np.ndarray, "f_k N"]: ...
+
+    def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]: ...
+
+
+class LinearRegions:
+    """The R d-cells of the hidden neurons alone, not cut by the output. `Complex.linear_regions` makes them.
+
+    `len` gives R. Arrays that are kept are read-only.
+    """
+
+    def __init__(self, hidden: Cellular, problem: Problem, whole: _Locating) -> None:
+        """Takes the complex of the hidden neurons, its problem, and the complex that the output cuts too."""
+        self._complex = hidden
+        self._problem = problem
+        self._whole = whole
 
     def __len__(self) -> int:
         return self.complex.f_vector[-1]
@@ -43,77 +55,118 @@ class LinearRegions:
         return self._complex
 
     @property
-    def signs(self) -> Int8[np.ndarray, "R N-outputs"]:
-        """The sign of every hidden neuron. It is 0 only where one vanishes on a whole region."""
+    def signs(self) -> Int8[np.ndarray, "R hidden"]:
+        """(R, hidden neurons) int8. A sign is 0 only where the neuron vanishes on the whole region."""
         return self.complex.cells(self.complex.dimension)
 
     @property
     def weights(self) -> Float[np.ndarray, "R outputs d"]:
-        """On region r, the network is `weights[r] @ x + biases[r]`."""
+        """(R, outputs, d). On region r, the network is `weights[r] @ x + biases[r]`."""
         return self._maps[..., :-1]
 
     @property
     def biases(self) -> Float[np.ndarray, "R outputs"]:
+        """(R, outputs). On region r, the network is `weights[r] @ x + biases[r]`."""
         return self._maps[..., -1]
 
     def interior_points(self) -> Float[np.ndarray, "R d"]:
+        """(R, d): a point inside each region."""
         return self.complex.interior_points(self.complex.dimension)
 
     def volumes(self) -> Float[np.ndarray, " R"]:
-        """Infinite for an unbounded region."""
+        """(R,): the volume of each region, which is inf if it is unbounded."""
         return self.complex.volumes(self.complex.dimension)
 
     def halfspaces(self, region: int | None = None) -> Halfspaces:
-        """The inequalities of all regions, or of one. None is redundant, and the box's walls are included."""
+        """One inequality `normal @ x <= offset` for each facet. The domain's walls are included.
+
+        Args:
+            region: the index of one region, or None for all of them.
+
+        Returns:
+            Unit `normals` (M, d), `offsets` (M,), and the `regions` (M,) that they bound, in rising order.
+
+        Raises:
+            InputError: if there is no such region.
+        """
         if region is None:
             return self._halfspaces
-        if not is_index(region, len(self)):
-            raise InputError(f"region must be an index from 0 to {len(self) - 1}, but got {region!r}.")
-        first, last = self._cells[self.complex.dimension].starts[int(region) :][:2]
+        index = read_index(region, len(self), "region", "an index")
+        first, last = level_of(self.complex, self.complex.dimension).starts[index : index + 2]
         return Halfspaces(*(part[first:last] for part in self._halfspaces))
 
     def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
-        """The region that holds each point, exactly. On a facet either side; -1 outside the box."""
-        cells = self._locate(points)
-        return np.where(cells < 0, -1, self._of_cells[cells])
+        """The region that holds each point, exactly: either side on a facet, and -1 outside the domain.
+
+        Args:
+            points: shape (..., d). The result has shape (...).
+
+        Raises:
+            InputError: for another shape, or for points that are not finite.
+        """
+        cells = self._whole.locate(points)
+        return np.where(cells < 0, -1, self._region_of_cell[cells])
 
     def __repr__(self) -> str:
-        return f"LinearRegions({len(self):_} of {title(self.complex)})"
-
-    @property
-    def _cells(self) -> Coarsening:
-        return cells_of(self.complex)
+        title = summaries.title(self.complex.network, self.complex.domain)
+        return (
+            f"LinearRegions({len(self):_} of {title})"
+            if is_small(self.complex)
+            else f"LinearRegions({title})"
+        )
 
     @lazy
-    def _maps(self) -> Float[np.ndarray, "R outputs d+1"]:
+    def _maps(self) -> Float[np.ndarray, "R outputs columns"]:
         return frozen(_geometry.output_maps(self.complex.network.layers, self.signs))
 
     @lazy
-    def _of_cells(self) -> Int[np.ndarray, " f_d"]:
-        signs = self._whole.cells(self.complex.dimension)[:, : self.signs.shape[1]]
-        return Index(packed(self.signs)).find(packed(signs))
+    def _region_of_cell(self) -> Int[np.ndarray, " f_d"]:
+        hidden_signs = self._whole.cells(self.complex.dimension)[:, : self.signs.shape[1]]
+        _memory.require(3 * hidden_signs.size, f"An index of {len(hidden_signs):,} cells")
+        return Index(packed(self.signs)).find(packed(hidden_signs))
 
     @lazy
     def _halfspaces(self) -> Halfspaces:
-        d, columns, bounds = self.complex.dimension, self._skeleton.columns, self._skeleton.problem.bounds
-        regions, cuts = self._cells[d].owners.astype(np.int64), columns.column_of_bit[self._facet_bits()]
-        rows, on_wall = np.empty((len(cuts), d + 1)), cuts < 2 * d
-        if bounds is not None:
-            walls = np.column_stack([np.repeat(np.eye(d), 2, 0), -bounds.T.ravel()])
-            rows[on_wall] = (walls * np.tile([1, -1], d)[:, None])[cuts[on_wall]]
-        owners, neurons = regions[~on_wall], cuts[~on_wall] - 2 * d - columns.axes
-        planes = _geometry.neuron_planes(self.complex.network.layers, self.signs, owners, neurons)
-        rows[~on_wall] = planes * self.signs[owners, neurons][:, None]
-        # Each row is positive inside. Subtracting from 0 leaves no negative zeros.
-        return Halfspaces(*map(frozen, (0 - rows[:, :-1], 0 + rows[:, -1], regions)))
+        d = self.complex.dimension
+        regions = level_of(self.complex, d)
+        _memory.require(len(regions.facets) * (32 * d + 96), f"The half-spaces of {len(regions):,} regions")
+        owners = regions.owners.astype(np.int64)
+        bits = _facet_bits(level_of(self.complex, d - 1), regions)
 
-    def _facet_bits(self) -> Int[np.ndarray, " facets"]:
-        """A wall or a neuron that vanishes on each facet, and not on the region that it bounds."""
-        facets, regions = (self._cells[self.complex.dimension + k] for k in (-1, 0))
-        bits = np.zeros(len(regions.facets), np.int64)
-        for word in reversed(range(regions.zero.shape[1])):
-            new = facets.zero[:, word].take(regions.facets) & ~regions.zero[:, word].take(regions.owners)
-            found = np.flatnonzero(new)
-            lowest = np.bitwise_count((new[found] - 1) & ~new[found])
-            bits[found] = WORD * word + lowest.astype(np.int64)
-        return bits
+        # Each row is an affine function that is positive inside its region.
+        rows = np.empty((len(bits), d + 1))
+        neurons = _neuron_of_bit(self._problem)[bits]
+        on_wall = neurons < 0
+        if on_wall.any():
+            rows[on_wall] = _wall_rows(self._problem, bits[on_wall])
+        cut = owners[~on_wall]
+        neurons = neurons[~on_wall]
+        planes = _geometry.neuron_planes(self.complex.network.layers, self.signs, cut, neurons)
+        rows[~on_wall] = planes * self.signs[cut, neurons][:, None]
+        # Subtracting from 0, or adding it, leaves no negative zeros.
+        return Halfspaces(frozen(0 - rows[:, :-1]), frozen(0 + rows[:, -1]), frozen(owners))
+
+
+def _facet_bits(facets: Cells, regions: Cells) -> Int[np.ndarray, " incidences"]:
+    """For each facet of each region, the first wall or neuron that is zero on it and not on the region."""
+    bits = np.zeros(len(regions.facets), np.int64)
+    for word in reversed(range(regions.zero.shape[1])):
+        new = facets.zero[:, word].take(regions.facets) & ~regions.zero[:, word].take(regions.owners)
+        found = np.flatnonzero(new)
+        below_lowest = (new[found] - 1) & ~new[found]  # the bits under the lowest one that is set
+        bits[found] = WORD * word + np.bitwise_count(below_lowest).astype(np.int64)
+    return bits
+
+
+def _neuron_of_bit(problem: Problem) -> Int[np.ndarray, " bits"]:
+    """The sign column of each bit, or -1 for a wall."""
+    columns = problem.columns
+    neurons = np.full(WORD * columns.layout.words, -1)
+    neurons[columns.public_bits] = np.arange(len(columns.public_bits))
+    return neurons
+
+
+def _wall_rows(problem: Problem, bits: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n columns"]:
+    """The walls with these bits, as affine functions with unit gradients that are positive inside."""
+    assert problem.bounds is not None
+    return box_walls(problem.bounds)[bits]

@@ -4,22 +4,21 @@ import os
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry, _questions
 from jaxpoly._arguments import read_path
-from jaxpoly._complex import storage, subsets
-from jaxpoly._complex.cellular import Cellular, readable, title
+from jaxpoly._complex import storage, subsets, summaries
+from jaxpoly._complex.cellular import Cellular, readable
 from jaxpoly._complex.files import replacing
 from jaxpoly._complex.location import read_points
-from jaxpoly._complex.sides import Sides, outcome
+from jaxpoly._complex.surface import Surface
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._exact.integers import as_floats, as_integers
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
-from jaxpoly._problem.skeleton import Skeleton, take
+from jaxpoly._problem.skeleton import Skeleton
 from jaxpoly._topology import Coarsening, Selector, betti_numbers, components
 
 
@@ -59,7 +58,7 @@ class Subcomplex(Cellular):
         if fills_regions or self._cells[k].unbounded.any():
             return np.inf
         parts = _geometry.volumes(self._skeleton, self._cells.fine, k, summed=True)
-        return float(parts[self._cells.places(k) >= 0].sum())
+        return float(self._cells.summed(k, parts).sum())
 
     def distance(self, points: ArrayLike, ord: float = 2) -> _questions.Distances:
         """The `distances` from points to this set, and the `nearest` point of it to each.
@@ -107,15 +106,7 @@ class Subcomplex(Cellular):
                 f"This {self._name} is unbounded, so its mesh needs a box. "
                 "Pass domain=jaxpoly.Box(lower, upper) to complex_of."
             )
-        faces, cells = _geometry.simplices(self._cells, _geometry.surface_cells(self._cells, self._solid))
-        walls = self._cells[0].zero[:, 0]
-        faces = _geometry.oriented(
-            faces, walls, lambda some: self._is_backward(self._exact_normals(faces[some]), cells[some])
-        )
-        normals = _geometry.face_normals(
-            self.vertices, faces, cells, lambda thin: as_floats(self._exact_normals(thin))
-        )
-        return _geometry.surface_mesh(self._cells, self.vertices, faces, normals, cells)
+        return self._surface().mesh()
 
     def curvature(self) -> Float[np.ndarray, " V"]:
         """The turning angle at each vertex for d = 2, or the angle defect for d = 3, in radians.
@@ -135,25 +126,18 @@ class Subcomplex(Cellular):
                 f"Curvature needs 2 or 3 inputs, but the network has {self.dimension}. "
                 "Restrict it to a plane or a 3-space with slice_through."
             )
-        directions = _geometry.edge_directions(self._cells[1], self.vertices, self._exact_steps)
-        rays = self.rays()
-        directions[rays.edges] = rays.directions
-        allowed = np.count_nonzero(self.wall_signs(0) == 0, axis=1) == 0  # off the walls
-        if not self._solid:
-            allowed &= ~_geometry.fills_regions(self._cells)
-        surface = _geometry.surface_cells(self._cells, self._solid)
-        if self.dimension == 3:
-            return _geometry.angle_defects(self._cells, surface, directions, allowed)
-
-        def is_backward(normals: np.ndarray, edges: np.ndarray) -> np.ndarray:
-            return self._is_backward(as_integers(normals), edges)
-
-        return _geometry.turning_angles(self._cells[1], surface, directions, allowed, is_backward)
+        off_walls = np.count_nonzero(self.wall_signs(0) == 0, axis=1) == 0
+        return self._surface().curvature(self.rays(), off_walls)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Writes `mesh()` to a `.ply` or an `.obj` file, atomically."""
+        """Writes `mesh()` to a `.ply` or an `.obj` file, atomically.
+
+        Raises:
+            InputError: for another suffix, if there is no mesh, or if the file cannot be written.
+        """
         path = read_path(path)
-        write, mesh = _geometry.mesh_writer(path), self.mesh()
+        write = _geometry.mesh_writer(path)
+        mesh = self.mesh()
         with replacing(path) as stream:
             write(stream, mesh)
 
@@ -168,7 +152,8 @@ class Subcomplex(Cellular):
         storage.write(path, storage.Saved(self.network, self.domain, own, self._name), readable(self))
 
     def __repr__(self) -> str:
-        return f"Subcomplex({self._name} of {title(self)}, f_vector={self.f_vector})"
+        title = summaries.title(self.network, self.domain)
+        return f"Subcomplex({self._name} of {title}, {self._size_in_words()})"
 
     def _facts(self) -> dict[str, object]:
         facts = {"set": self._name} | super()._facts()
@@ -186,33 +171,8 @@ class Subcomplex(Cellular):
     def _ruler(self) -> _questions.Ruler:
         return _questions.Ruler(self._skeleton, self._cells.fine, self._selector)
 
-    def _exact_normals(self, faces: Int[np.ndarray, "n d"]) -> Shaped[np.ndarray, "n d"]:
-        corners = take(self._skeleton.vertices, self._cells.vertex_rows[faces.ravel()])
-        return Sides(self._skeleton.problem).normals(corners)
-
-    def _exact_steps(self, pairs: Int[np.ndarray, "n 2"]) -> Float[np.ndarray, "n d"]:
-        ends = take(self._skeleton.vertices, self._cells.vertex_rows[pairs.ravel()])
-        return as_floats(Sides(self._skeleton.problem).steps(ends, 2)[:, 0])
-
-    def _is_backward(
-        self, normals: Shaped[np.ndarray, "n d"], cells: Int[np.ndarray, " n"]
-    ) -> Bool[np.ndarray, " n"]:
-        """Whether each integer vector points to the wrong side of that (d - 1)-cell to be its normal."""
-        skeleton, k = self._skeleton, self.dimension - 1
-        places, part_of_cell = self._cells.places(k), np.empty(len(self._cells[k]), np.int64)
-        part_of_cell[places[places >= 0]] = np.flatnonzero(places >= 0)
-        own = self._cells.fine[k].positive[part_of_cell[cells]], self._cells.fine[k].zero[part_of_cell[cells]]
-        sides = Sides(skeleton.problem)
-
-        def height(steps: np.ndarray) -> np.ndarray:
-            positive, zero, leaves = sides.beside(*own, steps)
-            if self._solid:
-                return leaves | ~self._selector.holds(positive, zero)
-            return np.where(
-                leaves, outcome(skeleton.columns, *own), outcome(skeleton.columns, positive, zero)
-            )
-
-        return height(normals) < height(-normals)
+    def _surface(self) -> Surface:
+        return Surface(self._skeleton, self._cells, self.vertices, self._selector if self._solid else None)
 
 
 def topology_in_words(subcomplex: Subcomplex) -> str:

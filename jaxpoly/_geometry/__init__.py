@@ -3,7 +3,7 @@
 from jaxpoly._geometry.affine import neuron_planes, output_maps
 from jaxpoly._geometry.curvature import angle_defects, edge_directions, fills_regions, turning_angles
 from jaxpoly._geometry.export import mesh_writer
-from jaxpoly._geometry.interior import interior_points, shortest_edges
+from jaxpoly._geometry.interior import interior_points, sharp_vertices
 from jaxpoly._geometry.mesh import Mesh, face_normals, oriented, simplices, surface_cells, surface_mesh
 from jaxpoly._geometry.sizes import volumes
 
@@ -18,7 +18,7 @@ __all__ = [
     "neuron_planes",
     "oriented",
     "output_maps",
-    "shortest_edges",
+    "sharp_vertices",
     "simplices",
     "surface_cells",
     "surface_mesh",

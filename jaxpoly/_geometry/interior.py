@@ -4,7 +4,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly import _memory
+from jaxpoly._blocks import blocks
+from jaxpoly._problem import ExactSigns, Skeleton
+from jaxpoly._problem.skeleton import take
 from jaxpoly._topology import Cells, Lattice
+
+_SHARPNESS = 1e-6  # of a vertex, relative to its shortest edge
 
 
 def interior_points(
@@ -27,7 +32,18 @@ def interior_points(
     return points
 
 
-def shortest_edges(edges: Cells, vertices: Float[np.ndarray, "V d"]) -> Float[np.ndarray, " V"]:
+def sharp_vertices(skeleton: Skeleton, lattice: Lattice) -> Float[np.ndarray, "V d"]:
+    """The vertices. One whose error bound is large beside its edges is solved again exactly."""
+    rows = lattice.vertex_rows
+    points = skeleton.points(rows)
+    rough = np.flatnonzero(skeleton.vertices.error[rows] > _SHARPNESS * _shortest_edges(lattice[1], points))
+    solver = ExactSigns(skeleton.problem)
+    for block in blocks(len(rough), 16):
+        points[rough[block]] = solver.points(take(skeleton.vertices, rows[rough[block]]))
+    return points
+
+
+def _shortest_edges(edges: Cells, vertices: Float[np.ndarray, "V d"]) -> Float[np.ndarray, " V"]:
     """At each vertex, in the maximum norm. It is infinite where no bounded edge ends."""
     ends = edges.facets[~edges.unbounded[edges.owners]]  # two for each edge
     lengths = np.zeros(len(ends) // 2)

@@ -103,6 +103,7 @@ class Cells:
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
 
     def boundary_matrix(self) -> sparse.csc_array:
+        _memory.require(16 * len(self.facets), f"The boundary matrix of {len(self):,} cells")
         entries = np.ones(len(self.facets), np.int32), self.facets.copy(), self.starts.copy()
         return sparse.csc_array(entries, shape=(self.facet_count, len(self)))
 

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
 
+from jaxpoly import _memory
 from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.cells import Cells, Signs, Words
 from jaxpoly._topology.groups import Groups
@@ -35,6 +37,17 @@ class Coarsening:
         """The k-cell that each fine k-cell is part of, or -1 if it is inside a cell of more dimensions."""
         return np.arange(len(self.fine[k])) if self._relabel is None else self._merged(k).places
 
+    def summed(
+        self, k: int, values: Float[np.ndarray, "fine_cells *shape"]
+    ) -> Float[np.ndarray, "cells *shape"]:
+        """For each k-cell, the sum of these values over its parts."""
+        if self._relabel is None:
+            return values
+        places = self.places(k)
+        parts = np.flatnonzero(places >= 0)
+        shape = len(self[k]), len(places)
+        return sparse.csr_array((np.ones(len(parts)), (places[parts], parts)), shape=shape) @ values
+
     @lazy
     def vertex_rows(self) -> Int[np.ndarray, " vertices"]:
         """The row of the skeleton that each vertex is."""
@@ -45,7 +58,10 @@ class Coarsening:
     def _signs(self, k: int) -> Signs:
         """Of the fine k-cells, without the helpers'."""
         assert self._relabel is not None
-        return Signs(*self._relabel(self.fine[k].positive, self.fine[k].zero))
+        fine = self.fine[k]
+        size = len(fine) * 48 * (fine.signs.words + 2) + 48 * len(fine.facets)  # the merge's arrays too
+        _memory.require(size, f"Merging {len(fine):,} cells")
+        return Signs(*self._relabel(fine.positive, fine.zero))
 
     @once
     def _merged(self, k: int) -> _Merged:

@@ -10,19 +10,25 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
+from jaxpoly import _memory
 from jaxpoly._topology.cells import Cells
+from jaxpoly._topology.forest import spanning_forest
 from jaxpoly._topology.lattice import Lattice
 
 _DENSE_SIDE = 512  # dense elimination is quick up to here
 Entries = Int[np.ndarray, "2 entries"]  # the row and the column of each 1 in a matrix
 
 
-def betti_numbers(lattice: Lattice, members: int, compactified: bool) -> Int[np.ndarray, "members d+1"]:
+def betti_numbers(
+    lattice: Lattice, members: int, compactified: bool
+) -> Int[np.ndarray, "members dimensions"]:
     """Every cell must have a vertex. The set then retracts onto its bounded cells.
 
     All the cells together give Borel-Moore homology: the reduced homology of the compactification.
     """
     cells = [lattice[k] for k in range(lattice.dimension + 1)]
+    incidences = sum(len(level.facets) for level in cells)
+    _memory.require(40 * incidences, f"The homology of {sum(map(len, cells)):,} cells")
     chains = _Chains(cells)
     if not compactified:
         for k, level in enumerate(cells):
@@ -36,10 +42,13 @@ def betti_numbers(lattice: Lattice, members: int, compactified: bool) -> Int[np.
 
 
 def components(lattice: Lattice, members: int) -> Int[np.ndarray, "members 2"]:
-    """How many components are bounded, and how many are not."""
-    vertices, edges = lattice[0], lattice[1]
-    one, other = edges.facets[edges.starts[:-1]], edges.facets[edges.starts[1:] - 1]
-    roots = _forest(len(vertices), one, other)[0]
+    """How many components are bounded, and how many are not. A set is as connected as its edges make it."""
+    vertices = lattice[0]
+    edges = lattice[1]
+    _memory.require(64 * len(edges), f"The components of {len(edges):,} edges")
+    one = edges.facets[edges.starts[:-1]]
+    other = edges.facets[edges.starts[1:] - 1]  # the same vertex, for a ray
+    roots = spanning_forest(len(vertices), one, other).roots
     unbounded = np.zeros(len(vertices), bool)
     unbounded[roots[one[edges.unbounded]]] = True
     kinds = (2 * vertices.member + unbounded)[roots == np.arange(len(roots))]
@@ -54,6 +63,7 @@ class _Chains:
         self.maps = [np.stack([level.facets, level.owners]) for level in cells] + [np.zeros((2, 0), np.int32)]
 
     def shrink(self) -> None:
+        """Contracts while that is fast, and eliminates in any map that is then too large for a dense rank."""
         steps = [k for k in range(1, len(self.members)) if self.maps[k].size]
         while size := self._size():
             # From both ends, as the first and the last map are graphs, and each cancellation thins the next.
@@ -68,13 +78,15 @@ class _Chains:
                     self._eliminate(k)
 
     def ranks(self, k: int, members: int) -> Int[np.ndarray, " members"]:
-        ranks, owners = np.zeros(members, np.int64), self.members[k][self.maps[k][1]]
+        """Of what is left of each network's k-th map."""
+        ranks = np.zeros(members, np.int64)
+        owners = self.members[k][self.maps[k][1]]
         for member in np.unique(owners):
             import galois  # takes a second
 
-            rows, columns = (
-                np.unique(side, return_inverse=True)[1] for side in self.maps[k][:, owners == member]
-            )
+            entries = self.maps[k][:, owners == member]
+            rows = np.unique(entries[0], return_inverse=True)[1]
+            columns = np.unique(entries[1], return_inverse=True)[1]
             matrix = np.zeros((rows.max() + 1, columns.max() + 1), np.uint8)
             matrix[rows, columns] = 1
             ranks[member] = np.linalg.matrix_rank(galois.GF2(matrix))
@@ -97,41 +109,35 @@ class _Chains:
         """
         if not self.maps[k].size:
             return
-        order = slice(None, None, -1 if transposed else 1)
+        order = slice(None, None, -1 if transposed else 1)  # swaps the rows with the columns, or not
         nodes, links = self.maps[k][order]
         node_level, link_level = [k - 1, k][order]
-        node_count, link_count = len(self.members[node_level]), len(self.members[link_level])
+        node_count = len(self.members[node_level])
+        link_count = len(self.members[link_level])
         weights = np.bincount(links, minlength=link_count)
         light = np.flatnonzero((weights == 1) | (weights == 2))
         if not len(light):
             return
-        # Node 0 is the ground.
-        one, both = np.zeros(link_count, np.int32), np.zeros(link_count, np.int32)
-        one[links] = nodes + 1
-        np.add.at(both, links, nodes + 1)
-        roots, tree = _forest(node_count + 1, one[light], (both - one)[light])
-        roots = roots[1:] - 1
+        # The nodes count from 1 here, and 0 is the ground. A link's other end is its total less one end.
+        one_end = np.zeros(link_count, np.int32)
+        one_end[links] = nodes + 1
+        total = np.zeros(link_count, np.int32)
+        np.add.at(total, links, nodes + 1)
+        forest = spanning_forest(node_count + 1, one_end[light], (total - one_end)[light])
+        roots = forest.roots[1:] - 1  # -1 in the ground's tree, whose rows all cancel
 
         heavy = np.flatnonzero((weights > 2).take(links) & (roots >= 0).take(nodes))
         self.maps[k] = _odd(roots.take(nodes.take(heavy)), links.take(heavy))[order]
         self.keep(node_level, roots == np.arange(node_count))
-        self.keep(link_level, np.bincount(light[tree], minlength=link_count) == 0)
+        self.keep(link_level, np.bincount(light[forest.edges], minlength=link_count) == 0)
 
     def _eliminate(self, k: int) -> None:
-        """Gaussian elimination on many pivots at once, chosen to add few entries (Markowitz)."""
+        """Gaussian elimination on many pivots at once."""
         rows, columns = self.maps[k]
         shape = len(self.members[k - 1]), len(self.members[k])
-        cost = (np.bincount(rows)[rows] - 1) * (np.bincount(columns)[columns] - 1)
-        priority = np.argsort(np.argsort(cost, kind="stable"))
-        best_in_row, best_in_column = (np.full(size, len(cost)) for size in shape)
-        np.minimum.at(best_in_row, rows, priority)
-        np.minimum.at(best_in_column, columns, priority)
-        # An entry beaten in its row or column waits, and so does the worse of two that an entry links.
-        chosen = np.zeros(len(cost) + 1, bool)
-        chosen[priority[(best_in_row[rows] == priority) & (best_in_column[columns] == priority)]] = True
-        one, other = best_in_row[rows], best_in_column[columns]
-        chosen[np.maximum(one, other)[chosen[one] & chosen[other] & (one != other)]] = False
-        pivot_rows, pivot_columns = self.maps[k][:, chosen[priority]]
+        pivot_rows, pivot_columns = self.maps[k][:, _pivots(self.maps[k], shape)]
+        fill = np.bincount(rows)[pivot_rows] @ np.bincount(columns)[pivot_columns]
+        _memory.require(48 * (int(fill) + len(rows)), f"The homology of {shape[1]:,} cells")
 
         matrix = sparse.csr_array((np.ones(len(rows), np.int32), (rows, columns)), shape=shape)
         updated = (matrix + matrix[:, pivot_columns] @ matrix[pivot_rows]).tocoo()
@@ -143,35 +149,33 @@ class _Chains:
         return sum(entries.shape[1] for entries in self.maps)
 
     def _side(self, k: int) -> int:
+        """The rows or the columns of a map that are not empty, whichever are more."""
         return max(int(np.count_nonzero(np.bincount(side))) for side in self.maps[k])
+
+
+def _pivots(entries: Entries, shape: tuple[int, int]) -> Bool[np.ndarray, " entries"]:
+    """Entries whose rows and columns cross in an identity matrix, chosen to add few others (Markowitz)."""
+    rows, columns = entries
+    cost = (np.bincount(rows)[rows] - 1) * (np.bincount(columns)[columns] - 1)
+    priority = np.argsort(np.argsort(cost, kind="stable"))  # 0 is the best
+    best_in_row = np.full(shape[0], len(cost))
+    best_in_column = np.full(shape[1], len(cost))
+    np.minimum.at(best_in_row, rows, priority)
+    np.minimum.at(best_in_column, columns, priority)
+    one = best_in_row[rows]
+    other = best_in_column[columns]
+
+    # By priority. An entry that is beaten in its row or its column waits.
+    chosen = np.zeros(len(cost), bool)
+    chosen[priority[(one == priority) & (other == priority)]] = True
+    # So does the worse of two pivots, if an entry lies in the row of one and the column of the other.
+    links_two = chosen[one] & chosen[other] & (one != other)
+    chosen[np.maximum(one, other)[links_two]] = False
+    return chosen[priority]
 
 
 def _odd(rows: Int[np.ndarray, " n"], columns: Int[np.ndarray, " n"]) -> Entries:
     """The entries that occur an odd number of times."""
-    entries, counts = np.unique(rows.astype(np.int64) << 32 | columns, return_counts=True)
-    entries = entries[counts & 1 == 1]
-    return np.stack([entries >> 32, entries & 2**32 - 1]).astype(np.int32)
-
-
-def _forest(
-    nodes: int, one: Int[np.ndarray, " edges"], other: Int[np.ndarray, " edges"]
-) -> tuple[Int[np.ndarray, " nodes"], Int[np.ndarray, " tree_edges"]]:
-    """The lowest node of each node's component, and the edges of a spanning forest, by Borůvka's rounds."""
-    roots, edges, tree = np.arange(nodes, dtype=np.int32), np.arange(len(one)), [np.zeros(0, np.int64)]
-    hooks, rounds = np.full(nodes, 2**62), []
-    while len(open_edges := np.flatnonzero(one != other)):
-        one, other, edges = one.take(open_edges), other.take(open_edges), edges.take(open_edges)
-        high = np.maximum(one, other)
-        offers = np.minimum(one, other).astype(np.int64) << 32 | edges
-        np.minimum.at(hooks, high, offers)
-        taken = np.flatnonzero(hooks.take(high) == offers)
-        hooked, parents = high.take(taken), (offers.take(taken) >> 32).astype(np.int32)
-        roots[hooked] = parents
-        while not np.array_equal(parents, grandparents := roots.take(parents)):
-            roots[hooked] = parents = grandparents
-        tree.append(edges.take(taken))
-        rounds.append(hooked)
-        one, other = roots.take(one), roots.take(other)
-    for hooked in reversed(rounds):
-        roots[hooked] = roots.take(roots.take(hooked))
-    return roots, np.concatenate(tree)
+    pairs, counts = np.unique((rows.astype(np.int64) << 32) | columns, return_counts=True)
+    pairs = pairs[counts % 2 == 1]
+    return np.stack([pairs >> 32, pairs & (2**32 - 1)]).astype(np.int32)

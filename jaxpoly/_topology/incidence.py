@@ -19,3 +19,14 @@ def cell_vertices(levels: Sequence[Cells]) -> sparse.csr_array:
         corners = cells.boundary_matrix().T.astype(bool) @ corners
     corners.sort_indices()
     return corners.astype(np.int32)
+
+
+def dual_graph(regions: Cells) -> sparse.csr_array:
+    """Which of the cells of full dimension share a facet."""
+    _memory.require(48 * len(regions.facets), f"The dual graph of {len(regions):,} cells")
+    sides = regions.boundary_matrix().tocsr()  # a row for each facet, with the one or two cells beside it
+    inner = sides.indptr[:-1][np.diff(sides.indptr) == 2]
+    one = sides.indices[inner]
+    other = sides.indices[inner + 1]
+    entries = np.ones(2 * len(inner), np.int32), (np.r_[one, other], np.r_[other, one])
+    return sparse.csr_array(entries, shape=(len(regions), len(regions)))

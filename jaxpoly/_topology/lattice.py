@@ -55,6 +55,7 @@ class Lattice:
         chosen, places = _numbered(first, self._is_finite(written_out(vertices.signs).zero))
         # The given row that each true vertex is.
         self.vertex_rows: Int[np.ndarray, " vertices"] = rows[chosen]
+        self.perturbed_count = len(rows)  # which the work of building the cells follows
         self._representative_rows = rows[first]
         self._first_front = _Front(vertices, places)
         no_facets = Groups(np.zeros(0, np.int32), np.zeros(len(chosen) + 1, np.int32))

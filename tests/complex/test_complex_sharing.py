@@ -82,7 +82,7 @@ def test_copies_before_and_after_use_are_equal_and_read_only(kind, duplicate):
 
 
 def test_an_interrupted_step_is_taken_again(monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     cx = jaxpoly.complex_of(LAYERS, domain=BOX)

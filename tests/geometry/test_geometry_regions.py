@@ -1,6 +1,5 @@
 from math import factorial
 
-import networks
 import networkx as nx
 import numpy as np
 import pytest
@@ -162,17 +161,3 @@ def test_bad_indices_are_refused(bad):
     for method in (cx.volumes, cx.interior_points, cx.linear_regions().halfspaces):
         with pytest.raises(jaxpoly.InputError, match="from 0 to"):
             method(bad)
-
-
-def test_summaries():
-    cx = jaxpoly.complex_of(diamond(2))
-    assert repr(cx.linear_regions()).startswith("LinearRegions(4 of Network(2-4")
-    for summary in (cx._repr_html_(), cx.decision_boundary()._repr_html_()):
-        assert "Betti numbers (1, 1, 0); components: 1 bounded, 0 unbounded" in summary
-    assert str(cx.f_vector) in cx._repr_html_()
-
-
-def test_the_summary_of_a_large_complex_counts_only_vertices(monkeypatch):
-    monkeypatch.setattr("jaxpoly._complex.cellular._SUMMARISED", 10)
-    summary = jaxpoly.complex_of(networks.normal((2, 5, 4, 1)))._repr_html_()
-    assert "vertices" in summary and "f-vector" not in summary and "Betti" not in summary

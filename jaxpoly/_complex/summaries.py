@@ -1,0 +1,28 @@
+"""The words and tables of `repr` and of a notebook's display."""
+
+from collections.abc import Mapping
+from html import escape
+
+from jaxpoly._domain import Box
+from jaxpoly._network import Network
+
+# Showing a result must not start long work, so its cells are counted only where that is quick.
+_QUICK = 2 * 10**6  # vertices times the cells around each
+
+
+def is_quick_to_count(vertices: int, dimension: int) -> bool:
+    return vertices * 3**dimension <= _QUICK
+
+
+def title(network: Network, domain: Box | None) -> str:
+    return f"{network!r} on {domain_in_words(domain, network.widths[0])}"
+
+
+def domain_in_words(domain: Box | None, dimension: int) -> str:
+    return f"R^{dimension}" if domain is None else f"Box({domain.lower}, {domain.upper})"
+
+
+def html_table(facts: Mapping[str, object]) -> str:
+    cell = '<{0} style="text-align: left">{1}</{0}>'.format
+    rows = (cell("th", name) + cell("td", escape(str(fact))) for name, fact in facts.items())
+    return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
