@@ -131,6 +131,18 @@ def test_only_an_activation_may_be_named_as_one(tmp_path):
         Network.from_file(tmp_path / "model.keras")
 
 
+def test_a_file_on_which_hdf5_would_never_return(tmp_path):
+    path = tmp_path / "model.h5"
+    chain().save(path)
+    contents = bytearray(path.read_bytes())
+    # The heap's first entry becomes free space of size 0, so the search for the next one never moves on.
+    first_entry = contents.index(b"GCOL") + 16
+    contents[first_entry : first_entry + 16] = bytes(16)
+    path.write_bytes(contents)
+    with pytest.raises(InputError, match="damaged"):
+        Network.from_file(path)
+
+
 def test_weights_without_their_model(tmp_path):
     chain().save_weights(tmp_path / "model.weights.h5")
     with pytest.raises(InputError, match="Save the whole model"):

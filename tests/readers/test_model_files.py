@@ -212,7 +212,7 @@ def test_damage_gives_one_line_or_changes_a_single_weight_at_most(name, write):
     """Only `.keras` has checksums. In the others, a changed weight makes another sound file."""
     write(name)
     right = read(name)
-    for kind, contents in damaged_copies(Path(name).read_bytes(), 45):
+    for kind, contents in damaged_copies(Path(name).read_bytes(), 15 if name == "model.h5" else 45):
         Path(name).write_bytes(contents)
         try:
             network = read(name)

@@ -69,6 +69,15 @@ def test_the_newer_exporter_and_its_external_data(export):
         Network.from_file(path)
 
 
+def test_a_damaged_offset_into_external_data_is_refused(export):
+    path = export(chain(), (1, 2))
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights", size_threshold=0)
+    assert_computes(Network.from_file(path), chain())
+    path.write_bytes(path.read_bytes().replace(b"offset\x12\x0232", b"offset\x12\x0236"))
+    with pytest.raises(InputError, match="overlap"):
+        Network.from_file(path)
+
+
 @pytest.mark.parametrize("shape", [(2,), (2, 2), (7, 2), (7, 1, 2)])
 def test_a_fixed_batch_is_no_part_of_the_input(export, shape):
     model = Between(lambda h, x: h.relu().reshape(len(h), -1).view_as(h))

@@ -10,6 +10,7 @@ from typing import Any
 
 from jaxpoly._errors import InputError
 from jaxpoly._readers.builder import NOT_BARE_WEIGHTS
+from jaxpoly._readers.keras_models.hdf5 import require_readable
 
 # These hold bytecode or a pickle, or load another file.
 _CODE = {
@@ -52,14 +53,16 @@ def load(path: Path) -> Any:
             for sign in "Could not locate ", "Unknown layer":
                 if sign in str(error):
                     missing = (sign + str(error).rpartition(sign)[2]).partition(". ")[0]
-                    raise InputError(
-                        f"'{path}' needs code that is not part of Keras ({missing}). {_LOAD_IT}"
-                    ) from error
+                    fault = "needs code that is not part of Keras"
+                    if sign == "Unknown layer":  # which only the loader of .h5 files says
+                        fault += ", or uses keras.ops, which only a .keras file can hold"
+                    raise InputError(f"'{path}' {fault} ({missing}). {_LOAD_IT}") from error
             raise
 
 
 def _architecture(path: Path) -> dict[str, Any]:
     if path.is_dir():
+        require_readable(path / "model.weights.h5")
         return json.loads((path / "config.json").read_bytes())
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -68,6 +71,7 @@ def _architecture(path: Path) -> dict[str, Any]:
             return json.loads(archive.read("config.json"))
     import h5py
 
+    require_readable(path)
     with h5py.File(path, "r") as file:
         if "model_config" not in file.attrs:
             raise InputError(

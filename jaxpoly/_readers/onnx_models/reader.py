@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -42,15 +43,26 @@ def read_onnx_file(path: Path, options: Options, key: str | None) -> list[Layer]
     model.DiscardUnknownFields()
     if model.ByteSize() != size and model.ir_version <= onnx.IR_VERSION:
         raise ValueError("it has fields that ONNX does not define")
-    for tensor in model.graph.initializer:
-        for entry in tensor.external_data:
-            if entry.key == "location" and not (path.parent / entry.value).is_file():
-                raise InputError(
-                    f"'{path}' keeps its weights in '{entry.value}', which is missing. Put it there."
-                )
+    _require_external_data(model, path)
     with warnings.catch_warnings(action="error"):  # ONNX only warns of an entry that it does not know.
         onnx.load_external_data_for_model(model, str(path.parent))
     return _read(model, options, key)
+
+
+def _require_external_data(model: Any, path: Path) -> None:
+    """Tensors may share their bytes whole. A partial overlap is the mark of a damaged offset."""
+    extents = set()
+    for tensor in model.graph.initializer:
+        if entries := {entry.key: entry.value for entry in tensor.external_data}:
+            location = entries["location"]
+            if not (path.parent / location).is_file():
+                raise InputError(
+                    f"'{path}' keeps its weights in '{location}', which is missing. Put it there."
+                )
+            extents.add((location, int(entries.get("offset", 0)), int(entries.get("length", 0))))
+    for (location, start, length), (next_location, next_start, _) in pairwise(sorted(extents)):
+        if location == next_location and start + length > next_start:
+            raise ValueError(f"two of its tensors overlap in '{location}'")
 
 
 def read_onnx_model(model: Any, options: Options) -> list[Layer]:
