@@ -3,6 +3,7 @@
 Points are integer vectors (x, w) that stand for x / w, and for a direction where w = 0. The face lattice of
 a box, or of the orthants of R^d with their faces at infinity, is cut by one neuron after another into
 *pieces*. Pieces with the same signs make up one cell (Theorem 14), which undoes the cuts along the axes.
+A polyhedron is what its half-spaces leave of the orthants.
 
 A network is a list of `(kernel, bias)` or of `(kernel, bias, slopes)`. Units past the slopes are carried.
 """
@@ -139,6 +140,21 @@ def split(piece, parts, value):
     return result
 
 
+def polyhedron_faces(normals, offsets):
+    """Of `normals @ x <= offsets`. A row with no normal or an infinite offset is a wall that is never met."""
+    pieces = orthants(normals.shape[1])
+    for normal, offset in zip(normals, offsets, strict=True):
+        if normal.any() and np.isfinite(offset):
+            row = as_integers(to_fractions(np.append(-normal, offset)))
+            pieces = cut(pieces, lambda point, row=row: row @ np.array(point, dtype=object))
+        else:
+            pieces = cut(pieces, lambda point: 1)
+        pieces = [piece for piece in pieces if piece.signs[-1] >= 0]
+    for piece in pieces:
+        piece.walls, piece.signs = piece.signs, ()
+    return pieces
+
+
 def rank_mod_2(columns):
     """Of a matrix whose columns are the bits of ints."""
     pivots = {}
@@ -197,16 +213,17 @@ class ClosedSet:
 
 
 class Reference:
-    """The complex of a network on R^d, or on `box = (lower, upper)`.
+    """The complex of a network on R^d, on `box = (lower, upper)`, or on `halfspaces = (normals, offsets)`.
 
     A cell is a pair of tuples: its sign sequence and its wall signs. `cells[k]` is the set of k-cells,
     `incidence[k]` the set of (facet, k-cell), and `vertices` maps each 0-cell to its Fractions.
     """
 
-    def __init__(self, layers, box=None, negative_slope=0.0):
+    def __init__(self, layers, box=None, negative_slope=0.0, halfspaces=None):
         layers = exact_layers(layers, negative_slope)
         self.d, self.cuts = len(layers[0][0]), Cuts(layers)
-        self.cell_of = {p: (self.cuts.sign_sequence(p.signs), p.walls) for p in self._pieces(box) if p.finite}
+        pieces = self._pieces(box, halfspaces)
+        self.cell_of = {p: (self.cuts.sign_sequence(p.signs), p.walls) for p in pieces if p.finite}
         dimension = defaultdict(int)
         for piece, cell in self.cell_of.items():
             dimension[cell] = max(dimension[cell], piece.dimension)
@@ -222,8 +239,10 @@ class Reference:
                 self.vertices[cell] = tuple(Fraction(c, piece.point[-1]) for c in piece.point[:-1])
         self.f_vector = tuple(len(cells) for cells in self.cells)
 
-    def _pieces(self, box):
-        if box is None:
+    def _pieces(self, box, halfspaces):
+        if halfspaces is not None:
+            pieces = polyhedron_faces(*halfspaces)
+        elif box is None:
             pieces = orthants(self.d)
         else:
             pieces = box_faces(*(to_fractions(np.broadcast_to(bound, self.d)) for bound in box))
