@@ -15,7 +15,7 @@ from jaxpoly._complex import (
     load,
     sign_product,
 )
-from jaxpoly._domain import Box
+from jaxpoly._domain import Box, Polyhedron
 from jaxpoly._errors import InputError, JaxpolyError, TooLargeError
 from jaxpoly._network import Network, slice_through
 from jaxpoly._traced import PaddedComplex, Status
@@ -29,6 +29,7 @@ __all__ = [
     "LinearRegions",
     "Network",
     "PaddedComplex",
+    "Polyhedron",
     "Status",
     "Subcomplex",
     "TooLargeError",

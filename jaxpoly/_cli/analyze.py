@@ -9,9 +9,10 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from jaxpoly._cli import report, source
+from jaxpoly._cli import domain, report, source
 from jaxpoly._complex import Complex, complex_of
 from jaxpoly._complex.files import replacing
+from jaxpoly._domain import split_pins
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._network import Network
 from jaxpoly._readers.files import SavedModel
@@ -27,7 +28,9 @@ _FILES = {
 def analyze(options: Namespace) -> None:
     model = source.read_model(options)
     network = Network(model.layers)
-    _check_files(options, network.widths[0])
+    region = domain.read_flags(options.box, options.halfspace, network.widths[0])
+    pins, _ = split_pins(region, network.widths[0])
+    _check_files(options, network.widths[0] if pins is None else len(pins.free))
     if options.level and options.output is None and network.widths[-1] > 1:
         raise InputError(f"--level needs one output, but there are {network.widths[-1]}. Give --output too.")
     if options.persistence and options.output is None and network.widths[-1] > 1:
@@ -36,7 +39,7 @@ def analyze(options: Namespace) -> None:
         )
     given = {name: getattr(options, name) for name in ("level", "output", "max_vertices")}
     start = time.perf_counter()
-    cx = complex_of(network, domain=options.box, **{k: v for k, v in given.items() if v is not None})
+    cx = complex_of(network, domain=region, **{k: v for k, v in given.items() if v is not None})
     seconds = time.perf_counter() - start
 
     # The complex is saved first, in case its topology runs out of memory or patience.
@@ -75,6 +78,7 @@ def _print(
         "negative_slope": source.common_slope(model, options.negative_slope),
         "output": options.output,
         "level": options.level or 0.0,
+        **domain.summarise(options.box, options.halfspace, widths[0]),
         **report.summarise(cx),
         **(report.summarise_levels(cx) if options.persistence else {}),
         "seconds": round(seconds, 3),
@@ -97,6 +101,7 @@ def _heading(options: Namespace, model: SavedModel, widths: tuple[int, ...]) -> 
         "activation": source.activation(model, options.negative_slope),
         **source.bounds_note(model),
         "boundary": f"{function} = {options.level or 0:g}" if function else "where the top logits tie",
+        "domain": domain.in_words(options.box, options.halfspace, widths[0]),
     }
 
 
@@ -137,5 +142,7 @@ def _plot(cx: Complex, path: Path) -> None:
 def _mesh(cx: Complex, path: Path) -> None:
     boundary = cx.decision_boundary()
     if boundary.components().unbounded:
-        raise InputError("The boundary is unbounded, so --mesh needs a box. Give --box LOW HIGH.")
+        raise InputError(
+            "The boundary is unbounded, so --mesh needs a box. Give --box LOW HIGH, both finite."
+        )
     boundary.export(path)

@@ -10,7 +10,7 @@ from typing import NoReturn
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 
-_NUMERIC_FLAGS = ("--box", "--input-shape", "--level", "--negative-slope", "--output")
+_NUMERIC_FLAGS = ("--box", "--halfspace", "--input-shape", "--level", "--negative-slope", "--output")
 
 
 class UsageError(InputError):
@@ -45,7 +45,10 @@ def _analyze_flags(parser: argparse.ArgumentParser) -> None:
     add("--input-shape", metavar="N,...", type=_shape, help="of one input, if the model leaves it open")
     add("--logits", action="store_true", help="drop a final sigmoid, tanh, softmax or log-softmax")
     add = parser.add_argument_group("what is analysed").add_argument
-    add("--box", metavar="LOW HIGH", type=_box, help="one pair for all axes, or a pair for each (all of R^d)")
+    about = "one pair for all axes, or a pair for each; inf is no bound, and LOW = HIGH pins (all of R^d)"
+    add("--box", metavar="LOW HIGH", type=_box, help=about)
+    about = "keep to A . x <= B; give it once for each half-space of a polyhedron"
+    add("--halfspace", metavar="A... B", type=_halfspace, action="append", help=about)
     add("--output", metavar="I [J]", type=_output, help="logit I, or logit I minus logit J (a classifier)")
     add("--level", metavar="C", type=float, help="the boundary is where the output equals C (0)")
     add("--max-vertices", metavar="N", type=_natural, help="stop if the complex has more vertices")
@@ -87,6 +90,14 @@ def _box(text: str) -> Box:
         return Box(*bounds) if len(bounds) == 2 else Box(bounds[::2], bounds[1::2])
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _halfspace(text: str) -> list[float]:
+    if not _is_numbers(text) or len(_fields(text)) < 2:
+        raise argparse.ArgumentTypeError(
+            f"expected a number for each input, then the bound, but got '{text}'"
+        )
+    return [float(part) for part in _fields(text)]
 
 
 def _output(text: str) -> int | tuple[int, ...]:

@@ -14,7 +14,6 @@ def summarise(cx: Complex) -> dict[str, Any]:
     """The cell counts and the boundary's topology, in the types of JSON."""
     boundary = cx.decision_boundary()
     return {
-        "box": None if cx.domain is None else cx.domain.bounds(cx.dimension).tolist(),
         "f_vector": _integers(cx.f_vector),
         "generic": bool(cx.is_generic),
         "boundary_f_vector": _integers(boundary.f_vector),
@@ -25,9 +24,7 @@ def summarise(cx: Complex) -> dict[str, Any]:
 
 
 def rows(summary: dict[str, Any]) -> dict[str, str]:
-    box = summary["box"] and " x ".join(f"[{a:g}, {b:g}]" for a, b in zip(*summary["box"], strict=True))
     return {
-        "domain": box or f"all of R^{len(summary['f_vector']) - 1}",
         "f-vector": str(tuple(summary["f_vector"])),
         "generic": "yes" if summary["generic"] else "no",
         "boundary f-vector": str(tuple(summary["boundary_f_vector"])),

@@ -1,5 +1,6 @@
 """The entry points."""
 
+from collections.abc import Iterable
 from typing import Any, overload
 
 from jax.typing import ArrayLike
@@ -8,7 +9,7 @@ from jaxpoly._complex.batch import Batch
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.subcomplex import Subcomplex
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain
 from jaxpoly._problem.problem import Output
 from jaxpoly._traced import PaddedComplex, padded_complex
 
@@ -17,7 +18,7 @@ from jaxpoly._traced import PaddedComplex, padded_complex
 def complex_of(
     params: Any,
     *,
-    domain: Box | None = None,
+    domain: GivenDomain = None,
     level: float = 0.0,
     negative_slope: float | None = None,
     output: Output = None,
@@ -31,7 +32,7 @@ def complex_of(
 def complex_of(
     params: Any,
     *,
-    domain: Box | None = None,
+    domain: GivenDomain = None,
     level: ArrayLike = 0.0,
     negative_slope: float | None = None,
     output: Output = None,
@@ -44,7 +45,7 @@ def complex_of(
 def complex_of(
     params: Any,
     *,
-    domain: Box | None = None,
+    domain: GivenDomain = None,
     level: ArrayLike = 0.0,
     negative_slope: float | None = None,
     output: Output = None,
@@ -57,7 +58,8 @@ def complex_of(
     Args:
         params: Flax variables or params, a `TrainState`, an NNX module or state, a list of
             `(kernel[in, out], bias)`, a Haiku, Equinox or PyTorch MLP, or a `Network`.
-        domain: a `Box`, or None for all of R^d.
+        domain: a `Box`, a `Polyhedron`, or None for all of R^d. Where a box pins inputs, the complex lives
+            in the other coordinates.
         level: use F - level in place of the output F.
         negative_slope: a bare tree's activation is `x if x > 0 else negative_slope * x`. By default, ReLU.
         output: `j` makes F logit j, and `(i, j)` logit i minus logit j. With several outputs and no
@@ -69,14 +71,14 @@ def complex_of(
     """
     if size is not None:
         return padded_complex(params, size, domain, level, negative_slope, output, max_vertices)
-    request = Request.read(domain, level, output, max_vertices)
-    return request.complex(request.network(params, negative_slope), progress)
+    request = Request.read(level, output, max_vertices)
+    return request.complex(*request.network(params, negative_slope, domain), progress)
 
 
 def complexes_of(
     params: Any,
     *,
-    domain: Box | None = None,
+    domain: GivenDomain | Iterable[GivenDomain] = None,
     level: float = 0.0,
     negative_slope: float | None = None,
     output: Output = None,
@@ -85,16 +87,19 @@ def complexes_of(
 ) -> Batch:
     """The complexes of a vmapped stack or a list of networks, with the keywords of `complex_of`.
 
+    `domain` may be a list, with one for each network. With a list, `params` may also be a single network,
+    which is then analysed on each domain.
+
     The work spreads over all local devices. Under `jax.distributed`, every host must make the same call
     with the same networks, and each gets the summaries of all of them.
     """
-    return Batch(params, negative_slope, Request.read(domain, level, output, max_vertices), progress)
+    return Batch(params, negative_slope, domain, Request.read(level, output, max_vertices), progress)
 
 
 def boundary_of(
     params: Any,
     *,
-    domain: Box | None = None,
+    domain: GivenDomain = None,
     level: float = 0.0,
     negative_slope: float | None = None,
     output: Output = None,
@@ -106,5 +111,5 @@ def boundary_of(
     In a box, the parts that provably miss the boundary are never extracted, and the others go through the
     kernel a piece at a time. `max_vertices` counts the boundary's vertices. Cells may come in another order.
     """
-    request = Request.read(domain, level, output, max_vertices)
-    return request.boundary(request.network(params, negative_slope), progress)
+    request = Request.read(level, output, max_vertices)
+    return request.boundary(*request.network(params, negative_slope, domain), progress)

@@ -13,12 +13,12 @@ from jaxpoly import _memory
 from jaxpoly._complex import hosts
 from jaxpoly._complex.chunks import ON_BOUNDARY, Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
+from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
-from jaxpoly._errors import InputError, JaxpolyError, named
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._lazy import once
-from jaxpoly._network import Layer, Network, read_stacks
+from jaxpoly._network import Network
 from jaxpoly._problem.problem import select
 
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
@@ -33,15 +33,15 @@ class Batch(Sequence[Complex]):
     """
 
     def __init__(
-        self, params: Any, negative_slope: float | None, request: Request, progress: bool | None
+        self, params: Any, negative_slope: float | None, domain: Any, request: Request, progress: bool | None
     ) -> None:
         self._request, self._progress = request, progress
         self._tables: dict[str, np.ndarray] = {}
         if jax.process_count() == 1:
-            self._extract(params, negative_slope)
+            self._extract(params, negative_slope, domain)
             return
         try:
-            self._extract(params, negative_slope)
+            self._extract(params, negative_slope, domain)
             tables = {name: self._summary(name) for name in ("f_vectors", *ON_BOUNDARY)}
         except Exception as failure:
             hosts.agree(0, failure)
@@ -73,11 +73,11 @@ class Batch(Sequence[Complex]):
         if isinstance(member, range):
             return [self[i] for i in member]
         (stack, row), (chunk, place) = self._in_stacks[member], self._in_chunks[member]
-        network = Network(select(self._stacks[stack][1], row), self._frames.get(member))
+        network = Network(select(self._stacks[stack].layers, row), self._frames[member])
         if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
-            return self._request.complex(network)
+            return self._request.complex(network, self._domains[member])
         own = skeleton.member(place) if skeleton.problem.batch else skeleton
-        return Complex(network, self._request.domain, own, self._request.choice)
+        return Complex(network, self._domains[member], own, self._request.choice)
 
     def __iter__(self) -> Iterator[Complex]:
         return (self[member] for member in range(len(self)))
@@ -85,17 +85,12 @@ class Batch(Sequence[Complex]):
     def __repr__(self) -> str:
         return f"Batch({len(self):_} complexes)"
 
-    def _extract(self, params: Any, negative_slope: float | None) -> None:
-        params = list(params) if isinstance(params, Iterator) else params
-        listed = enumerate(params if isinstance(params, list | tuple) else ())
-        self._frames = {i: member.frame for i, member in listed if isinstance(member, Network)}
-        self._stacks = [
-            (members, self._fold(members, layers)) for members, layers in read_stacks(params, negative_slope)
-        ]
-        if not self._stacks:
-            raise InputError("complexes_of got no networks. Pass a vmapped stack, or a list of at least one.")
-        count = sum(len(members) for members, _ in self._stacks)
-        self._in_stacks = _places([members for members, _ in self._stacks], count)
+    def _extract(self, params: Any, negative_slope: float | None, domain: Any) -> None:
+        self._stacks, self._frames, self._domains = read_members(
+            params, negative_slope, domain, self._request
+        )
+        count = len(self._domains)
+        self._in_stacks = _places([stack.members for stack in self._stacks], count)
         room = min(_KEPT_BYTES, _memory.available() // 4)
 
         def work(job: Job) -> list[Chunk]:
@@ -112,15 +107,6 @@ class Batch(Sequence[Complex]):
                 bar.advance(sum(len(chunk.members) for chunk in chunks))
         self._in_chunks = _places([chunk.members for chunk in self._chunks], count)
 
-    def _fold(self, members: Int[np.ndarray, " members"], layers: Sequence[Layer]) -> list[Layer]:
-        try:
-            return self._request.fold(layers)
-        except JaxpolyError:
-            for row, member in enumerate(members):
-                with named(member):
-                    self._request.fold(select(layers, row))
-            raise
-
     def _summary(self, name: str) -> Int[np.ndarray, "B columns"]:
         return (self._tables[name] if name in self._tables else self._table(name)).copy()
 
@@ -130,7 +116,7 @@ class Batch(Sequence[Complex]):
             chunks = [work] if isinstance(work, Chunk) else work.chunks()
             return [Chunk(chunk.members, None, {name: chunk.summary(name)}) for chunk in chunks]
 
-        dimension = max(layers[0].kernel.shape[1] for _, layers in self._stacks)
+        dimension = max(stack.domain.dimension for stack in self._stacks)
         table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
         ready = [chunk for chunk in self._chunks if chunk.skeleton is not None or name in chunk.summaries]
         dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
@@ -145,8 +131,8 @@ class Batch(Sequence[Complex]):
     def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
         """This host's share of the wanted networks."""
         wanted = wanted & (np.arange(len(self)) % jax.process_count() == jax.process_index())
-        for members, layers in self._stacks:
-            yield from jobs(self._request, members, layers, np.flatnonzero(wanted[members]))
+        for stack in self._stacks:
+            yield from jobs(self._request, stack, np.flatnonzero(wanted[stack.members]))
 
     @property
     def _share(self) -> int:

@@ -11,7 +11,7 @@ from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_dimension
 from jaxpoly._blocks import for_blocks
 from jaxpoly._complex import summaries
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain, in_words
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
 from jaxpoly._problem.columns import unpack
@@ -38,7 +38,7 @@ class Cellular:
     raises `InputError` if its `k` is not a dimension from 0 to d, and `TooLargeError` if memory is too short.
     """
 
-    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton) -> None:
+    def __init__(self, network: Network, domain: GivenDomain, skeleton: Skeleton) -> None:
         self._network = network
         self._domain = domain
         self._skeleton = skeleton
@@ -49,8 +49,8 @@ class Cellular:
         return self._network
 
     @property
-    def domain(self) -> Box | None:
-        """What was passed as `domain`. None is all of R^d."""
+    def domain(self) -> GivenDomain:
+        """What was passed as `domain`. None is all of R^d. A box has no axis for an input that it pinned."""
         return self._domain
 
     @property
@@ -80,9 +80,9 @@ class Cellular:
     def wall_signs(self, k: int) -> Int8[np.ndarray, "f_k walls"]:
         """(f_k, walls) int8: 0 where a k-cell lies in a wall of the domain, else 1.
 
-        A box's walls go lower, upper for each axis in turn. R^d has none.
+        A box's walls go lower, upper for each axis in turn, and a polyhedron's are its rows. R^d has none.
         """
-        walls = np.arange(0 if self.domain is None else 2 * self.dimension)
+        walls = self._skeleton.columns.wall_bits
         return (~unpack(self._level(k).zero, walls)).astype(np.int8)
 
     def boundary_matrix(self, k: int) -> sparse.csc_array:
@@ -131,7 +131,7 @@ class Cellular:
 
     def _facts(self) -> dict[str, object]:
         """The rows of a notebook's summary."""
-        domain = summaries.domain_in_words(self.domain, self.dimension)
+        domain = in_words(self.domain, self.dimension)
         size = {"f-vector": self.f_vector} if self._is_small() else {"size": self._size_in_words()}
         return {"network": self.network, "domain": domain, **size}
 

@@ -1,20 +1,20 @@
 """Sends the networks of a stack through the kernel a chunk at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Int
 
+from jaxpoly._complex.members import Stack
 from jaxpoly._complex.request import Request
 from jaxpoly._errors import named
 from jaxpoly._extraction import limits
 from jaxpoly._extraction.driver import run
 from jaxpoly._kernel import Vertices
 from jaxpoly._lazy import lazy
-from jaxpoly._network import Layer
 from jaxpoly._problem.exact_signs import ExactSigns
-from jaxpoly._problem.problem import needs_axes, read_domain, select
+from jaxpoly._problem.problem import needs_axes
 from jaxpoly._problem.skeleton import Skeleton
 from jaxpoly._problem.tally import Tally
 from jaxpoly._topology import betti_numbers, components
@@ -62,7 +62,7 @@ class Job:
 
     request: Request
     members: Int[np.ndarray, " members"]  # their places in the batch
-    layers: Sequence[Layer]  # the whole stack, folded
+    stack: Stack
     rows: Int[np.ndarray, " members"]  # their places in the stack
     width: int  # the networks in a launch, or 0 if these are so large that each goes alone
 
@@ -73,11 +73,9 @@ class Job:
         return together + [self._alone(member) for member in alone.tolist()]
 
     def _together(self) -> list[Chunk]:
-        problem = self.request.pose(select(self.layers, np.resize(self.rows, self.width)))
+        problem = self.request.pose(*self.stack.take(np.resize(self.rows, self.width)))
         plan, tally = limits.batch_plan(problem.columns), Tally()
-        attempt = run(
-            plan, problem.weights(), problem.seeds, lambda member: ExactSigns(problem[member]), tally
-        )
+        attempt = run(plan, problem.weights(), problem, lambda member: ExactSigns(problem[member]), tally)
         counts = np.array([len(member.basis) for member in attempt.members[: len(self.rows)]])
         done = np.flatnonzero(counts)
         if len(done) < 7 / 8 * len(counts):
@@ -92,18 +90,13 @@ class Job:
 
     def _alone(self, member: int) -> Chunk:
         with named(self.members[member]):
-            return Chunk(self.members[[member]], self.request.extract(select(self.layers, self.rows[member])))
+            return Chunk(self.members[[member]], self.request.extract(*self.stack.take(self.rows[member])))
 
 
-def jobs(
-    request: Request,
-    members: Int[np.ndarray, " stack"],
-    layers: Sequence[Layer],
-    share: Int[np.ndarray, " rows"],
-) -> Iterator[Job]:
+def jobs(request: Request, stack: Stack, share: Int[np.ndarray, " rows"]) -> Iterator[Job]:
     """Splits up some rows of a stack."""
-    axes = needs_axes(layers, read_domain(request.domain, layers))[share]
+    axes = needs_axes(stack.layers, stack.domain)[share]
     for rows in filter(len, (share[~axes], share[axes])):
-        width = limits.batch_width(request.pose(select(layers, rows[0])), len(rows))
+        width = limits.batch_width(request.pose(*stack.take(rows[0])), len(rows))
         for part in np.split(rows, range(max(width, 1), len(rows), max(width, 1))):
-            yield Job(request, members[part], layers, part, width)
+            yield Job(request, stack.members[part], stack, part, width)

@@ -15,7 +15,7 @@ from jaxpoly._complex.dual import SignComplex
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.subcomplex import Subcomplex, topology_in_words
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy, once
 from jaxpoly._morse import Barcode, Choice, CriticalPoints, Diagram, Source, barcodes
@@ -33,7 +33,7 @@ class VertexChanges(NamedTuple):
 class Complex(Cellular):
     """The convex cells into which a network's neurons cut its domain. `complex_of` makes one."""
 
-    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, choice: Choice) -> None:
+    def __init__(self, network: Network, domain: GivenDomain, skeleton: Skeleton, choice: Choice) -> None:
         super().__init__(network, domain, skeleton)
         self._choice = choice
 

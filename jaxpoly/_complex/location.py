@@ -1,7 +1,7 @@
 """Finding the region that holds a point."""
 
 import numpy as np
-from jaxtyping import Float, Int, Int8
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from jaxpoly import _memory
@@ -28,21 +28,17 @@ class Locator:
     def __call__(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
         array = read_points(points, self._problem.columns.dimension)
         flat = array.reshape(-1, array.shape[-1])
-        low, high = (-np.inf, np.inf) if self._problem.bounds is None else self._problem.bounds
-        inside = ((low <= flat) & (flat <= high)).all(1)
-        inward = np.where(flat < high, 1, -1).astype(np.int8)
+        inside = self._problem.domain.contains(flat)
         found = np.full(len(flat), -1)
-        found[inside] = self.beside(flat[inside], inward[inside])
+        found[inside] = self._find(flat[inside])
         return found.reshape(array.shape[:-1])
 
-    def beside(
-        self, points: Float[np.ndarray, "n d"], steps: Int8[np.ndarray, "n d"]
-    ) -> Int[np.ndarray, " n"]:
-        """The region entered from each point by ever smaller steps along each axis, in these directions."""
+    def _find(self, points: Float[np.ndarray, "n d"]) -> Int[np.ndarray, " n"]:
+        """The region that is entered from each point by ever smaller steps into the domain."""
         columns = self._problem.columns
         found = np.empty(len(points), np.int64)
         for block in blocks(len(points), len(columns.bits) // 4):
-            signs = self._network.signs_beside(points[block], steps[block])
+            signs = self._network.signs_beside(points[block], *self._problem.domain.ways_in(points[block]))
             positive = pack(signs > 0, columns.bits, columns.layout.words)
             zero = pack(signs == 0, columns.bits, columns.layout.words)
             found[block] = self._index.find(np.hstack(columns.relabel(positive, zero)))

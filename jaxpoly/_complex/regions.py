@@ -10,7 +10,6 @@ from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
 from jaxpoly._complex import summaries
 from jaxpoly._complex.cellular import Cellular, frozen, is_small, level_of, packed
-from jaxpoly._domain.domain import box_walls
 from jaxpoly._kernel import WORD
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Problem
@@ -168,5 +167,6 @@ def _neuron_of_bit(problem: Problem) -> Int[np.ndarray, " bits"]:
 
 def _wall_rows(problem: Problem, bits: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n columns"]:
     """The walls with these bits, as affine functions with unit gradients that are positive inside."""
-    assert problem.bounds is not None
-    return box_walls(problem.bounds)[bits]
+    walls = problem.domain.walls[np.searchsorted(problem.columns.wall_bits, bits)]
+    walls /= np.abs(walls[:, :-1]).max(1, keepdims=True)  # so that no square overflows
+    return walls / np.linalg.norm(walls[:, :-1], axis=1, keepdims=True)

@@ -31,7 +31,7 @@ class Sides(ExactSigns):
     def beside(
         self, positive: Words, zero: Words, steps: Shaped[np.ndarray, "faces d"]
     ) -> tuple[Words, Words, Bool[np.ndarray, " faces"]]:
-        """The signs of the regions that small steps off these cells enter, and which steps leave the box."""
+        """The signs of the regions that small steps off these cells enter, and which leave the domain."""
         columns = self._problem.columns
         active, open_signs = unpack(positive, columns.bits), unpack(zero, columns.bits)
         ends = np.cumsum([0, *columns.neurons])
@@ -41,8 +41,10 @@ class Sides(ExactSigns):
             gradients = self._network.rows(active, cells, first + neurons)[:, :-1]
             signs = signs_of((gradients * steps[cells]).sum(1))
             active[cells, first + neurons], open_signs[cells, first + neurons] = signs > 0, signs == 0
-        outward = np.repeat(signs_of(steps), 2, 1) == np.tile([-1, 1], columns.dimension)
-        leaves = (outward & unpack(zero, np.arange(2 * columns.dimension))).any(1)
+        cells, walls = np.nonzero(unpack(zero, columns.wall_bits))
+        inward = (self._walls[1 + walls, :-1] * steps[cells]).sum(1)
+        leaves = np.zeros(len(steps), bool)
+        leaves[cells[inward < 0]] = True
         positive, zero = (pack(flags, columns.bits, columns.layout.words) for flags in (active, open_signs))
         return positive, zero, leaves
 

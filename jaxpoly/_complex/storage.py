@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from jaxpoly._arguments import read_path
 from jaxpoly._complex import archive
 from jaxpoly._complex.archive import Arrays
-from jaxpoly._domain import Box
+from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._kernel import Vertices
 from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.columns import Words, pack, unpack
-from jaxpoly._problem.problem import pose, read_domain
+from jaxpoly._problem.problem import pose
 from jaxpoly._problem.tally import Tally
 
 _BLOCK = 2**22  # signs that are unpacked at once
@@ -27,7 +27,7 @@ class Saved(NamedTuple):
     """All that a complex or a subcomplex is made from."""
 
     network: Network
-    domain: Box | None
+    domain: GivenDomain
     skeleton: Skeleton
     subset: str | None = None  # a subcomplex's name
     choice: Choice = Choice()
@@ -66,41 +66,49 @@ def _read_network(file: Arrays) -> Network:
     return Network(layers, frame)
 
 
-def _domain_arrays(domain: Box | None) -> dict[str, ArrayLike]:
+def _domain_arrays(domain: GivenDomain) -> dict[str, ArrayLike]:
+    if isinstance(domain, Polyhedron):
+        return {"normals": domain.normals, "offsets": domain.offsets}
     return {} if domain is None else {"lower": domain.lower, "upper": domain.upper}
 
 
-def _read_domain(file: Arrays) -> Box | None:
+def _read_domain(file: Arrays) -> GivenDomain:
+    if "normals" in file:
+        return Polyhedron(file["normals"], file["offsets"])
     return Box(file["lower"], file["upper"]) if "lower" in file else None
 
 
 def _stored_bits(columns: Columns, version: int) -> Int[np.ndarray, " stored_columns"]:
-    """The bit that each of the skeleton's columns in a file of this version stands for."""
-    return columns.signed_bits
+    """The bit that each of the skeleton's columns in a file of this version stands for, or -1 for none."""
+    if version > 1:
+        return columns.signed_bits
+    # Version 1 has 2d columns for walls. On R^d the first is the wall at infinity, and the rest are unused.
+    walls = columns.wall_bits if columns.walls else np.r_[0, [-1] * (2 * columns.dimension - 1)]
+    return np.concatenate([walls, columns.bits])
 
 
 def _skeleton_arrays(skeleton: Skeleton) -> dict[str, ArrayLike]:
     vertices = skeleton.vertices
-    bits = _stored_bits(skeleton.columns, archive.VERSION)
-    column_of_bit = np.zeros(bits.max() + 1, np.int32)
-    column_of_bit[bits] = np.arange(len(bits))
-    arrays: dict[str, ArrayLike] = {
+    bits = skeleton.columns.signed_bits
+    return {
+        "lines": skeleton.problem.domain.lines,
+        "seeds": skeleton.problem.seeds,
         "axes": skeleton.columns.axes,
         "exact_signs": skeleton.exact_signs[0],
         "skeleton_positive": _as_bytes(vertices.positive, bits),
         "skeleton_zero": _as_bytes(vertices.zero, bits),
-        "skeleton_basis": column_of_bit[vertices.basis],
+        "skeleton_basis": skeleton.columns.column_of_bit[vertices.basis],
         "skeleton_point": vertices.point,
         "skeleton_error": vertices.error,
     }
-    if skeleton.problem.seeds is not None:
-        arrays["seeds"] = skeleton.problem.seeds
-    return arrays
 
 
-def _read_problem(file: Arrays, network: Network, domain: Box | None) -> Problem:
-    problem = pose(network.layers, read_domain(domain, network.layers), bool(file["axes"]))
-    return replace(problem, seeds=file["seeds"] if domain is None else None)
+def _read_problem(file: Arrays, network: Network, given: GivenDomain) -> Problem:
+    domain = read_domain(given, network.widths[0])
+    if "lines" in file:  # the added planes must be the very ones that the skeleton was found with
+        domain = replace(domain, lines=file["lines"])
+    problem = pose(network.layers, domain, bool(file["axes"]))
+    return replace(problem, seeds=file.get("seeds", problem.seeds))
 
 
 def _read_skeleton(file: Arrays, problem: Problem) -> Skeleton:
@@ -120,6 +128,8 @@ def _read_skeleton(file: Arrays, problem: Problem) -> Skeleton:
         zero=_as_words(stored.zero, bits, words),
         basis=bits[stored.basis].astype(np.int32),
     )
+    if 0 not in bits:  # a box of version 1, all of which is on the finite side of the wall at infinity
+        vertices.positive[:, 0] |= np.uint32(1)
     return Skeleton.of(problem, vertices, np.array([count]), np.array([int(file["exact_signs"])]), Tally())
 
 
@@ -131,7 +141,7 @@ def _as_bytes(rows: Words, bits: Int[np.ndarray, " n"]) -> UInt8[np.ndarray, "ce
 def _as_words(rows: UInt8[np.ndarray, "cells bytes"], bits: Int[np.ndarray, " n"], words: int) -> Words:
     """The inverse of `_as_bytes`."""
     flags = (np.unpackbits(block, axis=1, count=len(bits)).view(bool) for block in _blocks(rows))
-    return np.concatenate([pack(block, bits, words) for block in flags])
+    return np.concatenate([pack(block[:, bits >= 0], bits[bits >= 0], words) for block in flags])
 
 
 def _blocks(rows: np.ndarray) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from jaxpoly._complex.cellular import Cellular, readable
 from jaxpoly._complex.files import replacing
 from jaxpoly._complex.location import read_points
 from jaxpoly._complex.surface import Surface
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
@@ -30,7 +30,7 @@ class Components(NamedTuple):
 class Subcomplex(Cellular):
     """A decision boundary, a level set or a class region. It numbers its own cells."""
 
-    def __init__(self, network: Network, domain: Box | None, skeleton: Skeleton, name: str) -> None:
+    def __init__(self, network: Network, domain: GivenDomain, skeleton: Skeleton, name: str) -> None:
         super().__init__(network, domain, skeleton)
         self._name = name
         self._solid = name != subsets.BOUNDARY
@@ -103,8 +103,8 @@ class Subcomplex(Cellular):
             )
         if self._cells.fine[1].unbounded.any():
             raise InputError(
-                f"This {self._name} is unbounded, so its mesh needs a box. "
-                "Pass domain=jaxpoly.Box(lower, upper) to complex_of."
+                f"This {self._name} is unbounded, so its mesh needs a box or a polytope. "
+                "Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
             )
         return self._surface().mesh()
 

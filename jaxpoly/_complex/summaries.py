@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from html import escape
 
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain, in_words
 from jaxpoly._network import Network
 
 # Showing a result must not start long work, so its cells are counted only where that is quick.
@@ -14,12 +14,8 @@ def is_quick_to_count(vertices: int, dimension: int) -> bool:
     return vertices * 3**dimension <= _QUICK
 
 
-def title(network: Network, domain: Box | None) -> str:
-    return f"{network!r} on {domain_in_words(domain, network.widths[0])}"
-
-
-def domain_in_words(domain: Box | None, dimension: int) -> str:
-    return f"R^{dimension}" if domain is None else f"Box({domain.lower}, {domain.upper})"
+def title(network: Network, domain: GivenDomain) -> str:
+    return f"{network!r} on {in_words(domain, network.widths[0])}"
 
 
 def html_table(facts: Mapping[str, object]) -> str:

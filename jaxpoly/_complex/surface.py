@@ -29,7 +29,7 @@ class Surface:
         def is_backward(some: Int[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
             return self._is_backward(self._exact_normals(faces[some]), owners[some])
 
-        walls = self.cells[0].zero[:, 0]
+        walls = self.skeleton.columns.wall_words(self.cells[0].zero)
         wound = _geometry.oriented(faces, walls, is_backward)
         normals = _geometry.face_normals(
             self.vertices, wound, owners, lambda thin: as_floats(self._exact_normals(thin))
@@ -49,7 +49,10 @@ class Surface:
         return _geometry.turning_angles(self.cells[1], self._outer_cells(), directions, allowed, is_backward)
 
     def _outer_cells(self) -> Int[np.ndarray, " n"]:
-        return _geometry.surface_cells(self.cells, lids=self.solid is not None)
+        """Only a solid gets a lid where a wall cuts it off."""
+        columns = self.skeleton.columns
+        on_wall = columns.wall_words(self.cells[columns.dimension - 1].zero).any(1)
+        return _geometry.surface_cells(self.cells, no_lid=np.asarray(on_wall & (self.solid is None)))
 
     def _exact_normals(self, faces: Int[np.ndarray, "n d"]) -> Shaped[np.ndarray, "n d"]:
         return Sides(self.skeleton.problem).normals(self._corners(faces))

@@ -2,7 +2,22 @@
 
 from jaxpoly._domain.box import Box
 from jaxpoly._domain.corners import Corners
-from jaxpoly._domain.domain import Domain, read_domain
+from jaxpoly._domain.domain import Domain, GivenDomain, in_words, read_domain
+from jaxpoly._domain.groups import Group, group_domains
+from jaxpoly._domain.pins import Pins, split_pins
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron
 
-__all__ = ["MAX_DIMENSION", "Box", "Corners", "Domain", "Polyhedron", "read_domain"]
+__all__ = [
+    "MAX_DIMENSION",
+    "Box",
+    "Corners",
+    "Domain",
+    "GivenDomain",
+    "Group",
+    "Pins",
+    "Polyhedron",
+    "group_domains",
+    "in_words",
+    "read_domain",
+    "split_pins",
+]

@@ -18,7 +18,8 @@ class Box:
 
     Args:
         lower: a scalar, or one number per axis. -inf leaves that side open.
-        upper: likewise, with inf. Where it equals `lower`, that input is pinned.
+        upper: likewise, with inf. Where it equals `lower`, that input is pinned, and the complex lives in
+            the other coordinates.
 
     Raises:
         InputError: if the box is empty, or a bound is no number.
@@ -49,26 +50,20 @@ class Box:
 
     def bounds(self, dimension: int) -> Float[np.ndarray, "2 d"]:
         """The lower and the upper corner in a space of this dimension."""
-        bounds = bounds_of(self, dimension)
-        if not (np.isfinite(bounds).all() and (bounds[0] < bounds[1]).all()):
-            raise InputError(f"Expected finite bounds with lower < upper on every axis, but got {self}.")
-        return bounds
-
-
-def bounds_of(box: Box, dimension: int) -> Float[np.ndarray, "2 d"]:
-    for bound in (box.lower, box.upper):
-        if isinstance(bound, tuple) and len(bound) != dimension:
-            raise InputError(
-                f"The box has {len(bound)} axes, but the network has {dimension} inputs. "
-                "Give one bound per input, or scalars."
-            )
-    return np.stack([np.broadcast_to(bound, dimension) for bound in (box.lower, box.upper)])
+        for bound in (self.lower, self.upper):
+            if isinstance(bound, tuple) and len(bound) != dimension:
+                raise InputError(
+                    f"The box has {len(bound)} axes, but the network has {dimension} inputs. "
+                    "Give one bound per input, or scalars."
+                )
+        return np.stack([np.broadcast_to(bound, dimension) for bound in (self.lower, self.upper)])
 
 
 def _read_bound(value: ArrayLike, name: str) -> Float[np.ndarray, "*axes"]:
     bound = read_numbers(value, f"Box's {name} bounds")
     if bound.ndim > 1 or bound.size == 0:
         raise InputError(
-            f"Box's {name} bound must be one number, or one per axis, but has shape {bound.shape}."
+            f"Box's {name} bound must be one number, or one per axis, but has shape {bound.shape}. "
+            "Flatten the bounds of an image."
         )
     return bound

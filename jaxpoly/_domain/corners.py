@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxpoly._caches import remembered
-
 
 class Corners(NamedTuple):
     """The columns are the wall at infinity, then the domain's walls, then the seeds.
@@ -25,7 +23,6 @@ class Corners(NamedTuple):
     basis: Int[np.ndarray, "corners d"]  # the d columns that are zero after the move, in rising order
 
 
-@remembered
 def box_corners(d: int) -> Corners:
     """Of any bounded box."""
     is_high = np.arange(2**d)[:, None] >> np.arange(d) & 1
@@ -33,7 +30,6 @@ def box_corners(d: int) -> Corners:
     return _simple(np.hstack([np.ones((2**d, 1), int), walls]), d)
 
 
-@remembered
 def space_corners(d: int) -> Corners:
     """Of R^d: the point where the d seeds meet, then both ends of each line through it."""
     identity = np.eye(d + 1, dtype=int)

@@ -25,6 +25,7 @@ class Outline(NamedTuple):
     bounds: Float[np.ndarray, "2 d"]  # of the least box of floats that holds it
     lines: Float[np.ndarray, "seeds d"]  # orthonormal, up to rounding
     corners: Corners
+    inside: Shaped[np.ndarray, " d+1"]  # a point on no wall, in integer homogeneous coordinates
 
 
 def outline_of(walls: Float[np.ndarray, "walls d+1"]) -> Outline:
@@ -68,7 +69,10 @@ def _work_out(walls: Float[np.ndarray, "walls d+1"]) -> Outline:
             "on all of it. To analyse a network on a plane, use slice_through, or pin inputs of a Box."
         )
     return Outline(
-        _bounds(cone), _orthonormal(cone.lines[:, :d]), _corners(cone, is_met, columns, len(walls))
+        bounds=_bounds(cone),
+        lines=_orthonormal(cone.lines[:, :d]),
+        corners=_corners(cone, is_met, columns, len(walls)),
+        inside=cone.rays.exact.sum(0),
     )
 
 

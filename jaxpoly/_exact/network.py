@@ -68,13 +68,21 @@ class ExactNetwork:
         )
 
     def signs_beside(
-        self, points: Float[np.ndarray, "points d"], steps: Int8[np.ndarray, "points d"]
+        self,
+        points: Float[np.ndarray, "points d"],
+        aim: Shaped[np.ndarray, " d+1"],
+        steps: Int8[np.ndarray, "points d"],
     ) -> Int8[np.ndarray, "points neurons"]:
-        """The signs of a region at each point: the one entered by ever smaller steps along each axis."""
+        """The signs of a region at each point: the one entered by ever smaller steps.
+
+        The first is toward `aim`, in integer homogeneous coordinates. The others are along each axis.
+        """
 
         def decide(i: np.ndarray, rows: np.ndarray) -> np.ndarray:
             value = (rows * as_integers(homogeneous[i])).sum(1, keepdims=True)
-            terms = np.hstack([signs_of(value), signs_of(rows[:, :-1]) * steps[i]])
+            terms = np.hstack(
+                [signs_of(value), signs_of(rows @ aim[:, None]), signs_of(rows[:, :-1]) * steps[i]]
+            )
             return terms[np.arange(len(i)), (terms != 0).argmax(1)]
 
         homogeneous = np.hstack([points, np.ones((len(points), 1))])

@@ -11,6 +11,7 @@ from jaxtyping import Int
 from jaxpoly._extraction import device, limits
 from jaxpoly._extraction.device import Workspace
 from jaxpoly._kernel import Cursor, Plan, Selection, Vertices, Weights, first_vertices
+from jaxpoly._problem.problem import Problem
 from jaxpoly._problem.tally import Tally
 
 
@@ -35,7 +36,7 @@ class Attempt(NamedTuple):
 def run(
     plan: Plan,
     weights: Weights,
-    seeds: Int[np.ndarray, "*batch d"] | None,
+    problem: Problem,
     judge_of: Callable[[int], Judge],
     tally: Tally,
     salt: int = 0,
@@ -43,7 +44,7 @@ def run(
 ) -> Attempt:
     """For one network or a stack. `goes_on` hears the count of vertices, and can call the run off."""
     batch, judges = weights.drift.shape, _Judges(judge_of, plan.batched)
-    packed, given = first_vertices(seeds, batch, plan, np, salt)
+    packed, given = first_vertices(problem.domain.corners, problem.seeds, plan, np, salt)
     found, counts = given.vertices, np.zeros(prod(batch), int)
     with device.eagerly():
         workspace = Workspace(plan, batch, tally)

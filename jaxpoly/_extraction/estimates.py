@@ -60,7 +60,9 @@ def halving_neuron(problem: Problem) -> int:
 
 
 def _box(problem: Problem, doublings: int) -> Float[np.ndarray, "2 d"]:
-    """On R^d, one that reaches some way past the first layer's planes."""
-    if problem.bounds is not None:
-        return problem.bounds
-    return np.ldexp([[-1.0], [1.0]], frame(problem.layers[0], None, np) + doublings)
+    """Where the domain is open, one that reaches some way past the first layer's planes."""
+    domain = problem.domain
+    if domain.is_bounded:
+        return domain.bounds
+    reach = np.ldexp([[-1.0], [1.0]], frame(problem.layers[0], domain, np) + doublings)
+    return (np.zeros(domain.dimension).clip(*domain.bounds) + reach).clip(*domain.bounds)

@@ -52,7 +52,7 @@ def streams(columns: Columns) -> int:
 
 def may_reduce(problem: Problem) -> bool:
     """Whether to look for neurons that keep one sign."""
-    return problem.bounds is not None and max(problem.columns.units[:-1], default=0) > _NARROW
+    return problem.domain.is_bounded and max(problem.columns.units[:-1], default=0) > _NARROW
 
 
 def remember(plan: Plan) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
+from jaxpoly._domain import Domain
 from jaxpoly._errors import TooLargeError
 from jaxpoly._exact import preactivations
 from jaxpoly._extraction.estimates import FLOATS_AT_ONCE, Boxes, crossings, typical_vertices
@@ -43,18 +44,21 @@ class _Level(NamedTuple):
 def boundary_skeleton(
     network: Network, problem: Problem, limit: Limit, show: Callable[[int], None]
 ) -> Skeleton:
-    """On all of R^d nothing can be dropped beforehand."""
+    """Only a bounded box is cut into pieces."""
     # The limit is on the boundary's vertices. All that it does for the others is to rule out a hasty refusal.
     lifted = limit if limit.vertices is None else Limit(MAX_CAPACITY)
-    if problem.bounds is None or problem.columns.guess < 8 * _LAUNCH:
+    domain = problem.domain
+    if not (domain.is_box and domain.is_bounded) or problem.columns.guess < 8 * _LAUNCH:
         return _on_boundary(extract(problem, lifted, show))
-    boxes, work = _pieces(_levels(network, problem.bounds, limit))
+    boxes, work = _pieces(_levels(network, domain.bounds, limit))
     if len(boxes) == 1:
-        piece = extract(replace(problem, bounds=boxes[0]), lifted, show)
+        piece = extract(replace(problem, domain=Domain.box(boxes[0])), lifted, show)
         return replace(_in_whole(piece, problem), problem=problem)
 
     def extracted(box: Float[np.ndarray, "2 d"]) -> Skeleton:
-        return _in_whole(extract(replace(problem, bounds=box), lifted, expected=work.max()), problem)
+        return _in_whole(
+            extract(replace(problem, domain=Domain.box(box)), lifted, expected=work.max()), problem
+        )
 
     found, count, size = [], 0, 0
     for skeleton in in_threads(extracted, boxes[np.argsort(-work, kind="stable")]):
@@ -78,7 +82,7 @@ def _on_boundary(skeleton: Skeleton) -> Skeleton:
 def _in_whole(piece: Skeleton, problem: Problem) -> Skeleton:
     """A piece's boundary vertices, without the walls that the whole box lacks."""
     piece = _on_boundary(piece)
-    inner = np.flatnonzero(np.transpose(piece.problem.bounds != problem.bounds))
+    inner = problem.columns.wall_bits[np.ravel(piece.problem.domain.bounds != problem.domain.bounds, "F")]
     piece = piece.only(np.asarray(~np.isin(piece.vertices.basis, inner).any(1)))
     piece.vertices.zero[:, 0] &= ~problem.columns.mask(inner)[0]
     return piece

@@ -4,7 +4,7 @@ Such a neuron is an affine function of the input and of the neurons that do bend
 layers rounds, so the kernel gets a bound on that error too, and its doubts go to the whole network.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from jaxpoly._exact import preactivations
 from jaxpoly._extraction import limits
 from jaxpoly._kernel import WORD, Layout, Vertices
 from jaxpoly._network import Layer
-from jaxpoly._problem.columns import Columns, Words
+from jaxpoly._problem.columns import Words
 from jaxpoly._problem.exact_signs import ExactSigns
 from jaxpoly._problem.problem import Problem
 
@@ -35,11 +35,18 @@ class Reduction:
         """The same vertices in the whole network. A neuron that is zero throughout is perturbed to +."""
         columns = self.whole.columns
         fixed = (columns.mask(columns.bits[np.isin(self.signs, signs)]) for signs in ((0, 1), 0))
-        return _moved(vertices, self.problem.columns.bits, self._bent_bits, *fixed)
+        return _moved(vertices, columns.layout.wall_words, self.problem.columns.bits, self._bent_bits, *fixed)
 
     def contract(self, vertices: Vertices) -> Vertices:
         blank = np.zeros(self.problem.columns.layout.words, np.uint32)
-        return _moved(vertices, self._bent_bits, self.problem.columns.bits, blank, blank)
+        return _moved(
+            vertices,
+            self.whole.columns.layout.wall_words,
+            self._bent_bits,
+            self.problem.columns.bits,
+            blank,
+            blank,
+        )
 
     def judge(self) -> "_Judge":
         return _Judge(self, ExactSigns(self.whole))
@@ -90,8 +97,11 @@ def reduce(problem: Problem) -> Reduction | None:
         return None
     # Like a buffer, the padded width only grows, so new weights seldom need a new program.
     width = _widths[problem.columns.layout] = max(width, _widths.get(problem.columns.layout, 0))
-    columns = Columns(d, (*[width] * len(units[:-1]), units[-1]), neurons, 0, 1, sum(neurons[:-1]))
-    return Reduction(problem, Problem(layers, problem.bounds, None, columns, errors), np.concatenate(signs))
+    units = (*[width] * len(units[:-1]), units[-1])
+    columns = replace(problem.columns, units=units, neurons=neurons, outputs=1, hidden=sum(neurons[:-1]))
+    return Reduction(
+        problem, replace(problem, layers=layers, columns=columns, errors=errors), np.concatenate(signs)
+    )
 
 
 def _cost(widths: tuple[int, ...]) -> int:
@@ -100,10 +110,11 @@ def _cost(widths: tuple[int, ...]) -> int:
 
 def _stable_signs(problem: Problem) -> list[Int8[np.ndarray, " neurons"]]:
     """The last layer counts as bending. A neuron with no live input and no bias has the sign 0."""
-    assert problem.bounds is not None
     signs, live = [], np.ones(problem.columns.dimension, bool)
     hidden = problem.layers[:-1]
-    for layer, (values, radius) in zip(hidden, preactivations(hidden, problem.bounds[None]), strict=True):
+    for layer, (values, radius) in zip(
+        hidden, preactivations(hidden, problem.domain.bounds[None]), strict=True
+    ):
         live = (layer.kernel[live] != 0).any(0) | (layer.bias != 0)
         sides = np.where(np.abs(values.centre) > radius, np.sign(values.centre), _BENDS)[0]
         signs.append(own := np.where(live, sides, 0)[: layer.neurons].astype(np.int8))
@@ -155,7 +166,7 @@ def _present(maps: _Map) -> Bool[np.ndarray, "inputs+1 units"]:
 
 
 def _moved(
-    vertices: Vertices, old: Int[np.ndarray, " n"], new: Int[np.ndarray, " n"], *fixed: Words
+    vertices: Vertices, wall_words: int, old: Int[np.ndarray, " n"], new: Int[np.ndarray, " n"], *fixed: Words
 ) -> Vertices:
     """Rows with each old bit at its new place, the walls as they were, and the fixed bits set."""
     places = np.arange(WORD * vertices.zero.shape[1], dtype=np.int32)
@@ -167,7 +178,7 @@ def _moved(
         for start in range(0, len(rows), _BLOCK):
             source = rows[start : start + _BLOCK].T.copy()
             block = np.repeat(base[:, None], source.shape[1], 1)
-            block[0] = source[0]
+            block[:wall_words] = source[:wall_words]
             for word, position, new_word, new_position in moves:
                 block[new_word] |= (source[word] >> int(position) & 1) << int(new_position)
             moved[start : start + _BLOCK] = block.T

@@ -89,7 +89,7 @@ def _side_by_side(
 
         try:
             with jax.default_device(chosen):
-                attempt = run(plan, weights[index], problem.seeds, judge_of, tally, salt, goes_on)
+                attempt = run(plan, weights[index], problem, judge_of, tally, salt, goes_on)
         except BaseException:
             called_off.set()
             raise

@@ -66,7 +66,7 @@ def turning_angles(
     segments = count + np.arange(2 * len(used)).reshape(-1, 2)
     segments[segment, ends - edges.starts[edges.owners[ends]]] = edges.facets[ends]
     to_the_right = directions[used, ::-1] * [1, -1]
-    no_walls = np.zeros(count + segments.size, np.uint32)
+    no_walls = np.zeros((count + segments.size, 1), np.uint32)
     wound = oriented(segments, no_walls, lambda some: is_backward(to_the_right[some], used[some]))
     tangents = directions[used] @ [1, 1j] * np.where(wound[:, 0] == segments[:, 0], 1, -1)
 

@@ -39,12 +39,10 @@ class Mesh(_Pair):
     cells: Int[np.ndarray, " faces"] | None = None
 
 
-def surface_cells(cells: Coarsening, lids: bool) -> Int[np.ndarray, " n"]:
-    """The (d - 1)-cells that are not inside the set. `lids` keeps those where a wall cuts off a solid."""
+def surface_cells(cells: Coarsening, no_lid: Bool[np.ndarray, " facets"]) -> Int[np.ndarray, " n"]:
+    """The (d - 1)-cells that are not inside the set. Beyond those with `no_lid`, it is taken to go on."""
     d = cells.fine.dimension
-    covered = np.bincount(cells[d].facets, minlength=len(cells[d - 1]))
-    if not lids:
-        covered += cells[d - 1].zero[:, 0] != 0
+    covered = np.bincount(cells[d].facets, minlength=len(cells[d - 1])) + no_lid
     return np.flatnonzero(covered < 2)
 
 
@@ -64,7 +62,7 @@ def simplices(cells: Coarsening, chosen: Int[np.ndarray, " n"]) -> tuple[Faces, 
 
 def oriented(
     faces: Faces,
-    walls: UInt32[np.ndarray, " vertices"],
+    walls: UInt32[np.ndarray, "vertices words"],
     is_backward: Callable[[Int[np.ndarray, " n"]], Bool[np.ndarray, " n"]],
 ) -> Faces:
     """Winds each sheet consistently, and then asks `is_backward` about one face of each.
@@ -136,7 +134,7 @@ def surface_mesh(
 
 
 def _hinges(
-    faces: Faces, walls: UInt32[np.ndarray, " vertices"]
+    faces: Faces, walls: UInt32[np.ndarray, "vertices words"]
 ) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
     """The pairs of faces that a sheet joins, and whether their windings clash."""
     d = faces.shape[1]
@@ -155,7 +153,7 @@ def _hinges(
     other = order[pairs + 1]
     # At a wall, the outer sides of two faces are cut off from each other, unless both lie in that wall.
     in_walls = np.bitwise_and.reduce(walls[faces.T])
-    joined = walls[tails[one]] & walls[heads[one]] == in_walls[one // d] & in_walls[other // d]
+    joined = (walls[tails[one]] & walls[heads[one]] == in_walls[one // d] & in_walls[other // d]).all(1)
     one = one[joined]
     other = other[joined]
     return one // d, other // d, forward[one] == forward[other]

@@ -2,7 +2,7 @@
 
 from jaxpoly._kernel.advance import advance
 from jaxpoly._kernel.bits import sign_matrix
-from jaxpoly._kernel.layout import COORDINATES, MAX_DIMENSION, WORD, Layout
+from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL, MAX_DIMENSION, NOTES, WORD, Layout
 from jaxpoly._kernel.start import choose_seeds, first_vertices
 from jaxpoly._kernel.state import (
     MAX_CAPACITY,
@@ -18,8 +18,10 @@ from jaxpoly._kernel.weights import Weights, frame, prepare
 
 __all__ = [
     "COORDINATES",
+    "FIRST_WALL",
     "MAX_CAPACITY",
     "MAX_DIMENSION",
+    "NOTES",
     "WORD",
     "Cursor",
     "Layout",

@@ -1,7 +1,8 @@
 """Where each sign lives in a row of 32-bit words.
 
-Word 0 holds the walls of the domain, and says which homogeneous coordinates are zero. Each layer then
-starts a word of its own. A wall or a neuron is named by its bit, `32 * word + position`.
+Bit 0 is the wall at infinity. Bits 1 to 10 are the kernel's own notes that a coordinate is exactly zero. The
+domain's walls follow, over as many words as they need. Each layer then starts a word of its own. A wall or a
+neuron is named by its bit, `32 * word + position`.
 """
 
 from collections.abc import Sequence
@@ -13,8 +14,10 @@ import numpy as np
 from jaxtyping import Int
 
 WORD = 32
-MAX_DIMENSION = 10  # 2d walls and d + 1 coordinates share word 0
-COORDINATES = 2 * MAX_DIMENSION  # the bit of the first coordinate
+MAX_DIMENSION = 10
+COORDINATES = 1  # the bit of the first coordinate
+FIRST_WALL = COORDINATES + MAX_DIMENSION
+NOTES = np.uint32(2**FIRST_WALL - 2**COORDINATES)  # the coordinates' bits in word 0
 
 
 def words_for(width: int) -> int:
@@ -32,20 +35,27 @@ class Layout:
 
     dimension: int
     widths: tuple[int, ...]
+    wall_words: int = 1  # a power of two
 
     @classmethod
-    def fitting(cls, dimension: int, units: Sequence[int]) -> "Layout":
+    def fitting(cls, dimension: int, units: Sequence[int], walls: int = 0) -> "Layout":
         hidden = [padded(width) for width in units[:-1]]
         widest = max(hidden, default=0)
         # Layers of one width share a loop, which is worth some padding.
         if widest <= 16 or widest**2 * len(hidden) <= 2 * sum(width**2 for width in hidden):
             hidden = [widest] * len(hidden)
-        return cls(dimension, (*hidden, units[-1] if units[-1] == 1 else padded(units[-1])))
+        wall_words = 1 << (words_for(FIRST_WALL + walls) - 1).bit_length()
+        return cls(dimension, (*hidden, units[-1] if units[-1] == 1 else padded(units[-1])), wall_words)
+
+    @property
+    def first_unit_bit(self) -> int:
+        """The bits before this one are walls, which have only one side."""
+        return WORD * self.wall_words
 
     @cached_property
     def first_words(self) -> tuple[int, ...]:
         """Each layer's first word, then the number of words."""
-        return tuple(np.cumsum([1, *map(words_for, self.widths)]).tolist())
+        return tuple(np.cumsum([self.wall_words, *map(words_for, self.widths)]).tolist())
 
     @property
     def words(self) -> int:
@@ -58,7 +68,7 @@ class Layout:
 
     @cached_property
     def layer_of_word(self) -> Int[np.ndarray, " words"]:
-        """Word 0 counts as layer -1."""
+        """The walls count as layer -1."""
         counts = np.diff([0, *self.first_words])
         return np.repeat(np.arange(-1, len(self.widths), dtype=np.int32), counts)
 
@@ -73,11 +83,11 @@ class Layout:
     @cached_property
     def first_equations(self) -> tuple[int, ...]:
         """Where each layer starts in a list of the walls and then all the units."""
-        return tuple(np.cumsum([2 * self.dimension, *self.widths]).tolist())
+        return tuple(np.cumsum([self.first_unit_bit, *self.widths]).tolist())
 
     @cached_property
     def equation_of_bit(self) -> Int[np.ndarray, " bits"]:
-        listed = np.concatenate([np.arange(2 * self.dimension), *map(self.bits, range(len(self.widths)))])
+        listed = np.concatenate([np.arange(self.first_unit_bit), *map(self.bits, range(len(self.widths)))])
         equations = np.zeros(WORD * self.words, np.int32)
         equations[listed] = np.arange(len(listed))
         return equations

@@ -175,7 +175,7 @@ def _release(
             released = lax.dynamic_slice(store.vertices.basis, (at, way // 2), (len(lanes), 1))[:, 0]
             key, side = read(store.keys, at, len(lanes)), way % 2
             # A wall has only one side, and so has the fence.
-            inside = (released >= WORD) | (side == 1)
+            inside = (released >= plan.layout.first_unit_bit) | (side == 1)
             inside &= (key != _FENCED_OUT) & ((released != this.fence[0]) | (side == this.fence[1]))
             key += take(releases, 2 * released + side)
             half = jnp.where(inside, ((at + lanes << HALF_BITS) + way).astype(np.uint32), bits.ALL)

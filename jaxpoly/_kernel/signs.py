@@ -43,7 +43,7 @@ def evaluate(
     """Completes the signs of `layer` and all later ones. A unit with no live input is zero by structure."""
     layout, (d, tile) = plan.layout, point[:-1].shape
     live_coordinates = ~zero[:1] >> COORDINATES
-    finite = live_coordinates >> d & 1
+    finite = ~zero[:1] & 1
     unbounded = (finite == 0).any()
 
     def through(run: Run, span: range, index: Array, carry: _Pass) -> _Pass:
@@ -107,9 +107,9 @@ def zero_coordinates(layout: Layout, weights: Weights, basis: Int[Array, "d tile
 
     That finds the origin of a network with zero biases, and where axis-parallel planes meet infinity.
     """
-    every = np.uint32(2 ** (layout.dimension + 1) - 1 << COORDINATES)
+    every = np.uint32(2 ** (layout.dimension + 1) - 1)
     reads = jnp.where(basis < len(weights.reads), take(weights.reads, basis), every)
-    groups = jnp.concatenate([reads, jnp.full_like(reads[:1], every & every >> 1)])
+    groups = jnp.concatenate([reads, jnp.full_like(reads[:1], every - 1)])
     equations = sum((row & ~groups == 0).astype(np.uint32) for row in reads)
     found = jnp.where(equations >= lax.population_count(groups), groups, bits.NONE)
     return lax.reduce(found, bits.NONE, lax.bitwise_or, (0,))

@@ -11,7 +11,7 @@ from jaxtyping import Float, UInt32
 
 from jaxpoly._kernel import bits
 from jaxpoly._kernel.lanes import fold
-from jaxpoly._kernel.layout import COORDINATES, Layout
+from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL, Layout
 from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Weights
 
 
@@ -25,9 +25,11 @@ class Solution(NamedTuple):
 def guesses(
     layout: Layout, weights: Weights, positive: UInt32[Array, "words tile"]
 ) -> Float[Array, "d+1 tile"]:
-    """The gradient of X[d] + the sum of |seeds|, which is positive on the whole closed domain."""
-    sides = jnp.where(bits.unpack(positive[1 : layout.first_words[1]], layout.widths[0]), 1.0, -1.0)
-    return lax.dot(weights.chart, sides) + np.eye(layout.dimension + 1)[:, -1:]
+    """The gradient of X[d] + the sum of |seeds| + the mean wall, which is positive on the closed domain."""
+    sides = jnp.where(
+        bits.unpack(positive[layout.wall_words : layout.first_words[1]], layout.widths[0]), 1.0, -1.0
+    )
+    return lax.dot(weights.chart, sides) + weights.height[:, None]
 
 
 def solve(rows: Float[Array, "d d+1 tile"], guess: Float[Array, "d+1 tile"]) -> Solution:
@@ -90,14 +92,16 @@ def coordinates(
     """
     axes = np.arange(len(point) - 1, dtype=np.uint32)[:, None]
     low, high = weights.bounds[..., None]
-    infinite = (zero & 1 == 1) & jnp.isinf(low[0])
+    infinite = zero & 1 == 1
     scale = jnp.where(infinite, 1.0, weights.scale[:, None])
     divisor = jnp.where(infinite, 1.0, point[-1])
     largest = jnp.where(infinite, 1.0, weights.scale.max())
     ratios = point[:-1] / divisor
     x = jnp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, ratios * scale)
-    x = jnp.where((zero >> 2 * axes & 1 == 1) & ~infinite, low, jnp.clip(x, low, high))
-    x = jnp.where(zero >> 2 * axes + 1 & 1 == 1, high, x)
+    walls = (zero & weights.box_walls) >> FIRST_WALL + 2 * axes
+    x = jnp.where(infinite, x, jnp.clip(x, low, high))
+    x = jnp.where(walls & 1 != 0, jnp.where(infinite, 0.0, low), x)
+    x = jnp.where(walls & 2 != 0, jnp.where(infinite, 0.0, high), x)
     reach = largest * jnp.sqrt(1 + fold(lax.add, (ratios * (scale / largest)) ** 2))
     error = 1.01 * (radius + 2 * UNIT_ROUNDOFF) * reach / (divisor - radius)
     return x, jnp.where(divisor > 2 * radius, error, np.inf)

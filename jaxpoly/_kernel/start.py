@@ -1,4 +1,4 @@
-"""The complex that the first layer cuts: a box, or the orthants of d first-layer neurons, the seeds.
+"""The complex that the first layer cuts: the domain, cut by one first-layer neuron, a seed, per line.
 
 Like `weights`, this works on NumPy arrays and on tracers, with any leading axes over networks.
 """
@@ -6,9 +6,10 @@ Like `weights`, this works on NumPy arrays and on tracers, with any leading axes
 from types import ModuleType
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
-from jaxpoly._kernel.layout import WORD, Layout
+from jaxpoly._domain import Corners
+from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout
 from jaxpoly._kernel.state import Cursor, Plan, Selection, Vertices
 from jaxpoly._kernel.weights import Array
 from jaxpoly._network import Layer
@@ -17,15 +18,17 @@ from jaxpoly._network import Layer
 _SOUND_PIVOT = 1e-4
 
 
-def choose_seeds(first: Layer, xp: ModuleType) -> tuple[Int[Array, "*batch d"], Bool[Array, "*batch"]]:
-    """d neurons with well-spread normals, by pivoted Gram-Schmidt, and whether they surely span R^d."""
-    batch, d = first.kernel.shape[:-2], first.kernel.shape[-2]
-    if first.neurons < d:
-        return xp.zeros((*batch, d), np.int32), xp.zeros(batch, bool)
+def choose_seeds(
+    first: Layer, lines: Float[Array, "*batch seeds d"], xp: ModuleType
+) -> tuple[Int[Array, "*batch seeds"], Bool[Array, "*batch"]]:
+    """Well-spread neurons, by pivoted Gram-Schmidt, and whether they surely cut every one of the lines."""
+    batch, count = first.kernel.shape[:-2], lines.shape[-2]
+    if first.neurons < count or not count:
+        return xp.zeros((*batch, count), np.int32), xp.full(batch, not count)
     normals = first.kernel[..., : first.neurons]
-    normals = xp.ldexp(normals, -xp.frexp(xp.abs(normals).max(-2, keepdims=True))[1])
+    normals = lines @ xp.ldexp(normals, -xp.frexp(xp.abs(normals).max(-2, keepdims=True))[1])
     seeds, volume = [], xp.ones(batch)
-    for _ in range(d):
+    for _ in range(count):
         squares = (normals**2).sum(-2)
         longest = squares.max(-1, keepdims=True)
         seed = xp.where(squares == longest, np.arange(first.neurons), first.neurons - 1).min(-1)
@@ -38,43 +41,36 @@ def choose_seeds(first: Layer, xp: ModuleType) -> tuple[Int[Array, "*batch d"], 
 
 
 def first_vertices(
-    seeds: Int[Array, "*batch d"] | None, batch: tuple[int, ...], plan: Plan, xp: ModuleType, salt: int = 0
+    corners: Corners, seeds: Int[Array, "*batch seeds"], plan: Plan, xp: ModuleType, salt: int = 0
 ) -> tuple[Int[Array, "*batch fields"], Selection]:
-    """The cursor and the vertices that a run starts from. `seeds` is None in a box."""
-    layout = plan.layout
-    d = layout.dimension
-    if seeds is None:
-        constraints = xp.broadcast_to(np.arange(2 * d, dtype=np.int32), (*batch, 2 * d))
-        signs = _corner_signs(d)
-    else:
-        infinity = xp.zeros((*batch, 1), np.int32)
-        constraints = xp.concatenate([infinity, xp.asarray(layout.bits(0))[seeds]], -1)
-        signs = _orthant_signs(d)
-    count = len(signs)
-    signs = signs[np.minimum(np.arange(plan.window), count - 1)]
+    """The cursor and the vertices that a run starts from. They fill a window, or a power of two of rows."""
+    layout, batch = plan.layout, seeds.shape[:-1]
+    count, columns = corners.zero.shape
+    size = plan.window if count <= plan.window else 1 << (count - 1).bit_length()
+    corners = Corners(*(part[np.minimum(np.arange(size), count - 1)] for part in corners))
+    walls = np.r_[0, FIRST_WALL : FIRST_WALL + columns - 1 - seeds.shape[-1]].astype(np.int32)
+    seed_bits = xp.asarray(layout.bits(0))[seeds]
+    words = _words(seed_bits, layout, xp)
+
+    def packed(flags: np.ndarray) -> Array:
+        spread = np.zeros((size, WORD * layout.words), bool)
+        spread[:, walls] = flags[:, : len(walls)]
+        on_walls = np.packbits(spread, axis=1, bitorder="little").view(np.uint32)
+        return on_walls | _union(words, flags[:, len(walls) :], xp)
+
     # A neuron that is truly zero at one of these vertices is perturbed to +.
     neurons = np.where(layout.layer_of_word >= 0, ~np.uint32(0), np.uint32(0))
-    words = _words(constraints, layout, xp)
-    positive = neurons & ~_union(words, np.ones_like(signs, bool), xp) | _union(words, signs > 0, xp)
-    basis = constraints[..., np.nonzero(signs == 0)[1].reshape(-1, d)]
-    zero = _union(words, signs == 0, xp)
-    vertices = Vertices(positive, zero, basis, xp.zeros(basis.shape), xp.zeros(basis.shape[:-1]))
-    rows = np.where(np.arange(plan.window) < count, np.arange(plan.window), plan.capacity - 1)
+    positive = neurons & ~packed(np.ones_like(corners.zero)) | packed(corners.positive)
+    basis = xp.concatenate([xp.broadcast_to(walls, (*batch, len(walls))), seed_bits], -1)[..., corners.basis]
+    vertices = Vertices(
+        positive, packed(corners.zero), basis, xp.zeros(basis.shape), xp.zeros(basis.shape[:-1])
+    )
+    rows = np.where(np.arange(size) < count, np.arange(size), plan.capacity - 1)
     cursor = [{"used": count, "salt": salt}.get(field, 0) for field in Cursor._fields]
     return (
         xp.full((*batch, len(cursor)), np.array(cursor, np.int32)),
-        Selection(xp.full((*batch, plan.window), rows.astype(np.int32)), vertices),
+        Selection(xp.full((*batch, size), rows.astype(np.int32)), vertices),
     )
-
-
-def _corner_signs(d: int) -> Int[np.ndarray, "corners 2*d"]:
-    high = np.arange(2**d)[:, None] >> np.arange(d) & 1
-    return np.stack([high, 1 - high], -1).reshape(2**d, 2 * d)
-
-
-def _orthant_signs(d: int) -> Int[np.ndarray, "2*d+1 d+1"]:
-    """The point where the seeds meet, then both ends of each axis. Column 0 is the wall at infinity."""
-    return np.concatenate([np.eye(d + 1, dtype=int), -np.eye(d + 1, dtype=int)[1:]])
 
 
 def _words(bits: Int[Array, "*batch n"], layout: Layout, xp: ModuleType) -> Int[Array, "*batch n words"]:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
-from jaxpoly._kernel.layout import COORDINATES, WORD, Layout, words_for
+from jaxpoly._domain import Domain
+from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL, WORD, Layout, words_for
 from jaxpoly._network import Layer
 
 Array = Any  # of NumPy or of JAX
@@ -34,7 +35,9 @@ class Run(NamedTuple):
 
 class Weights(NamedTuple):
     runs: tuple[Run, ...]
-    walls: Float[Array, "*batch d+1 2*d"]  # on R^d only the first is used: the wall at infinity
+    walls: Float[Array, "*batch d+1 wall_bits"]  # the equation of each bit before the first layer's
+    box_walls: UInt32[Array, "*batch"]  # in a box, the bits of its walls, and otherwise none
+    height: Float[Array, "*batch d+1"]  # X[d], plus the mean unit wall of an unbounded domain
     bounds: Float[Array, "*batch 2 d"]  # infinite on R^d
     scale: Float[Array, "*batch d"]
     chart: Float[Array, "*batch d+1 first_width"]  # the seeds' unit normals, and zeros elsewhere
@@ -48,10 +51,10 @@ class Weights(NamedTuple):
     drift: Float[Array, "*batch"]  # a forward pass errs no more than moving X this far could
 
 
-def frame(first: Layer, bounds: Float[Array, "*batch 2 d"] | None, xp: ModuleType) -> Int[Array, "*batch d"]:
+def frame(first: Layer, domain: Domain, xp: ModuleType) -> Int[Array, "*batch d"]:
     """The base 2 logarithm of the scale of each axis: that of the box, or of the first hyperplanes."""
-    if bounds is not None:
-        return xp.frexp(xp.abs(bounds).max(-2))[1] - 1
+    if domain.is_bounded:
+        return xp.frexp(xp.abs(domain.bounds).max(-2))[1] - 1
     steepness = xp.abs(first.kernel).max(-2)
     usable = (steepness > 0) & (first.bias != 0)
     distances = xp.where(usable, xp.frexp(first.bias)[1] - xp.frexp(steepness)[1], 0)
@@ -61,16 +64,16 @@ def frame(first: Layer, bounds: Float[Array, "*batch 2 d"] | None, xp: ModuleTyp
 
 def prepare(
     layers: Sequence[Layer],
-    bounds: Float[Array, "*batch 2 d"] | None,
-    seeds: Int[Array, "*batch d"] | None,
+    domain: Domain,
+    seeds: Int[Array, "*batch seeds"],
     layout: Layout,
     xp: ModuleType,
     errors: Sequence[Float[Array, "*batch inputs+1 units"]] | None = None,
 ) -> Weights:
-    """Takes `bounds` for a box, and `seeds` for R^d. `errors` bounds the distance to the true weights."""
+    """`errors` bounds the distance to the true weights."""
     d, batch = layout.dimension, layers[0].bias.shape[:-1]
     roundoff = 1.01 * UNIT_ROUNDOFF * (max(layout.widths) + d + len(layers) + 4)
-    scale = exponents = frame(layers[0], bounds, xp)
+    scale = exponents = frame(layers[0], domain, xp)
     stretch, drift = [xp.ones(batch)], xp.full(batch, 2 * roundoff)
     singles = []
     for index, (layer, inputs) in enumerate(zip(layers, (d, *layout.widths), strict=False)):
@@ -83,15 +86,15 @@ def prepare(
         drift = drift + 1.01 * roundoff * total / norm
         stretch.append(xp.hypot(norm * xp.maximum(xp.abs(single.slopes).max(-1), 1) * stretch[-1], 1))
 
-    walls, wall_support = _walls(bounds, scale, xp)
-    is_seed = xp.zeros((*batch, layout.widths[0]), bool)
-    if seeds is not None:
-        is_seed = (seeds[..., None] == np.arange(layout.widths[0])).any(-2)
+    walls, wall_reads, height = _walls(domain, scale, layout, xp)
+    is_seed = (seeds[..., None] == np.arange(layout.widths[0])).any(-2)
+    wall_bits = np.arange(layout.first_unit_bit)
+    is_wall = (wall_bits == 0) | (wall_bits >= FIRST_WALL) & (wall_bits < FIRST_WALL + domain.walls.shape[-2])
     first = singles[0]
     flags = [np.arange(width) < layer.neurons for layer, width in zip(layers, layout.widths, strict=True)]
-    later = [np.zeros(1, np.uint32), *(pack_flags(neurons, np) for neurons in flags)]
-    seed_words = _pad(pack_flags(is_seed, xp), 1, layout.words - layout.first_words[1], xp)
-    reads = first.support[..., 0] | first.support[..., 1] << np.uint32(d)
+    later = [np.zeros(layout.wall_words, np.uint32), *(pack_flags(neurons, np) for neurons in flags)]
+    seed_words = _pad(pack_flags(is_seed, xp), layout.wall_words, layout.words - layout.first_words[1], xp)
+    reads = first.support[..., 0] << np.uint32(COORDINATES) | first.support[..., 1]
     reads = reads.reshape(*batch, words_for(layout.widths[0]), -1)
     reads = _pad(reads, 0, WORD - reads.shape[-1], xp).reshape(*batch, -1)
     return Weights(
@@ -100,13 +103,15 @@ def prepare(
             for run in layout.runs
         ),
         walls=walls,
-        bounds=xp.full((*batch, 2, d), np.array([[-np.inf], [np.inf]])) if bounds is None else bounds,
+        box_walls=xp.full(batch, np.uint32((4**d - 1 << FIRST_WALL) * domain.is_box)),
+        height=height,
+        bounds=domain.bounds,
         scale=xp.ldexp(1.0, scale),
         chart=xp.where(is_seed[..., None, :], first.kernel / xp.maximum(first.size, 0.5)[..., None, :], 0),
         neurons=np.concatenate(later) & ~seed_words,
-        signed=xp.full((*batch, layout.words), np.concatenate([np.array([4**d - 1], np.uint32), *later[1:]])),
+        signed=xp.full((*batch, layout.words), np.concatenate([pack_flags(is_wall, np), *later[1:]])),
         fence=xp.full((*batch, 2), np.int32(-1)),
-        reads=xp.concatenate([_pad(wall_support, 0, WORD - 2 * d, xp), reads], -1) << np.uint32(COORDINATES),
+        reads=xp.concatenate([wall_reads, reads], -1),
         rounds=xp.full(
             (*batch, len(layers)), np.array([min(d, layer.neurons) for layer in layers], np.int32)
         ),
@@ -170,21 +175,29 @@ def _spectral_norm(matrix: Float[Array, "*batch rows columns"], xp: ModuleType) 
 
 
 def _walls(
-    bounds: Float[Array, "*batch 2 d"] | None, scale: Int[Array, "*batch d"], xp: ModuleType
-) -> tuple[Float[Array, "*batch d+1 2*d"], UInt32[Array, "*batch 2*d"]]:
-    """Each wall's equation, positive inside, and the coordinates in it. Walls go low, high by axis."""
+    domain: Domain, scale: Int[Array, "*batch d"], layout: Layout, xp: ModuleType
+) -> tuple[Float[Array, "*batch d+1 bits"], UInt32[Array, "*batch bits"], Float[Array, "*batch d+1"]]:
+    """Each wall's equation, the coordinates in it, and `Weights.height`. Unused bits repeat infinity."""
     batch, d = scale.shape[:-1], scale.shape[-1]
-    if bounds is None:
-        normals, offsets = np.zeros((d, 2 * d)), xp.ones((*batch, 1, 2 * d))
-        present = offsets != 0
-    else:
-        sides = np.array([1.0, -1.0])
-        normals, limits = np.kron(np.eye(d), sides), bounds.swapaxes(-1, -2)
-        offsets = (xp.ldexp(limits, -scale[..., None]) * -sides).reshape(*batch, 1, 2 * d)
-        present = limits.reshape(offsets.shape) != 0
-    walls = xp.concatenate([xp.broadcast_to(normals, (*batch, d, 2 * d)), offsets], -2)
-    axes = pack_flags(normals.T != 0, np)[:, 0]
-    return walls, axes | present[..., 0, :].astype(np.uint32) << np.uint32(d)
+    infinity = np.eye(d + 1)[d]
+    count = domain.walls.shape[-2]
+    present = domain.walls != 0
+    incoming = _pad(scale, 0, 1, xp)[..., None, :]
+    largest = xp.where(present, xp.frexp(domain.walls)[1] + incoming, _NO_EXPONENT).max(-1, keepdims=True)
+    own = xp.ldexp(domain.walls, incoming - largest)
+    height = xp.broadcast_to(infinity, (*batch, d + 1))
+    if count and not domain.is_bounded:
+        height = height + (own / xp.sqrt((own**2).sum(-1, keepdims=True))).mean(-2)
+    after = layout.first_unit_bit - FIRST_WALL - count
+    unused = [xp.broadcast_to(infinity, (*batch, size, d + 1)) for size in (FIRST_WALL, after)]
+    walls = xp.concatenate([unused[0], own, unused[1]], -2).swapaxes(-1, -2)
+    values = np.roll(np.uint32(1) << np.arange(d + 1, dtype=np.uint32), -1)
+    reads = xp.where(present, values, np.uint32(0)).sum(-1, dtype=np.uint32)
+    return (
+        walls,
+        xp.concatenate([xp.ones((*batch, FIRST_WALL), np.uint32), _pad(reads, 0, after, xp)], -1),
+        height,
+    )
 
 
 def _pad(array: Array, before: int, after: int, xp: ModuleType) -> Array:

@@ -134,10 +134,7 @@ def _fixed_planes(skeleton: Skeleton) -> Float[np.ndarray, "bits d+1"]:
     columns = skeleton.columns
     d = columns.dimension
     planes = np.zeros((len(columns.column_of_bit), d + 1))
-    if (bounds := skeleton.problem.bounds) is not None:
-        planes[columns.signed_bits[: 2 * d]] = np.hstack(
-            [np.repeat(np.eye(d), 2, 0), -bounds.T.reshape(-1, 1)]
-        )
+    planes[columns.wall_bits] = skeleton.problem.domain.walls
     first = skeleton.problem.layers[0]
     planes[columns.bits[: columns.axes]] = np.vstack([first.kernel, first.bias]).T[: columns.axes]
     return planes

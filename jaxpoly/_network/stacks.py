@@ -32,6 +32,28 @@ def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]
     return [(np.arange(count), layers)] if (count := len(layers[0].kernel)) else []
 
 
+def read_stacks_or_one(params: Any, negative_slope: float | None = None) -> list[Stack]:
+    """As `read_stacks`, except that a single network is taken too, as a stack of one."""
+    if _is_stack(params):
+        try:
+            return read_stacks(params, negative_slope)
+        except InputError as not_a_stack:
+            try:
+                return read_stacks([params], negative_slope)
+            except InputError as not_one:
+                raise InputError(
+                    f"params is neither one network nor a stack. As one: {not_one} As a stack: {not_a_stack}"
+                ) from None
+    is_layers = isinstance(params, list | tuple) and len(params) > 0 and _is_layer(params[0])
+    return read_stacks([params] if is_layers else params, negative_slope)
+
+
+def _is_layer(node: Any) -> bool:
+    """Whether this is one layer's arrays by name, which could pass for a network with no hidden layer."""
+    fields = node._asdict() if hasattr(node, "_fields") else node
+    return isinstance(fields, Mapping) and len(fields) <= 2 and any(map(is_array, fields.values()))
+
+
 def _is_stack(params: Any) -> bool:
     """Whether this is one tree of stacked arrays, which may itself be a list of layers."""
     if type(params) not in (list, tuple):

@@ -1,7 +1,8 @@
 """Which bits of the kernel's rows are the user's sign columns.
 
 The kernel works on the user's neurons and on two kinds of helpers, whose cuts are merged away later:
-a classifier's matches, and d axes, which give R^d vertices where the first layer may not.
+a classifier's matches, and an axis for each line in the domain, which gives it vertices where the first layer
+may not.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
 from jaxpoly import _memory
-from jaxpoly._kernel import WORD, Layout
+from jaxpoly._kernel import FIRST_WALL, WORD, Layout
 from jaxpoly._problem.tally import Tally
 from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
@@ -23,15 +24,17 @@ Words = UInt32[np.ndarray, "cells words"]
 @dataclass(frozen=True)
 class Columns:
     dimension: int
+    walls: int  # the domain's, without the wall at infinity
+    corners: int  # the domain's
     units: tuple[int, ...]  # of each layer that the kernel sees
     neurons: tuple[int, ...]
-    axes: int  # 0 or d, ahead of the first layer's neurons
+    axes: int  # 0, or one for each of the domain's lines, ahead of the first layer's neurons
     outputs: int  # 1, a classifier's logits, or 0 for the hidden neurons alone
     hidden: int
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.fitting(self.dimension, self.units)
+        return Layout.fitting(self.dimension, self.units, self.walls)
 
     @cached_property
     def bits(self) -> Int[np.ndarray, " neurons"]:
@@ -39,9 +42,17 @@ class Columns:
         return np.concatenate([self.layout.bits(i)[:count] for i, count in enumerate(self.neurons)])
 
     @cached_property
-    def signed_bits(self) -> Int[np.ndarray, " 2*d+neurons"]:
-        """The walls, then `bits`."""
-        return np.concatenate([np.arange(2 * self.dimension), self.bits])
+    def wall_bits(self) -> Int[np.ndarray, " walls"]:
+        return FIRST_WALL + np.arange(self.walls)
+
+    @cached_property
+    def signed_bits(self) -> Int[np.ndarray, " 1+walls+neurons"]:
+        """The wall at infinity, the domain's walls, then `bits`."""
+        return np.concatenate([[0], self.wall_bits, self.bits])
+
+    def wall_words(self, rows: Words) -> UInt32[np.ndarray, "cells wall_words"]:
+        """The part of each row that holds the walls, and no neuron."""
+        return rows[:, : self.layout.wall_words]
 
     @cached_property
     def column_of_bit(self) -> Int[np.ndarray, " bits"]:
@@ -54,7 +65,7 @@ class Columns:
     def guess(self) -> float:
         """Random networks have about as many vertices as their neurons would as hyperplanes."""
         d = self.dimension
-        return max(1.3 * comb(len(self.bits) + d, d), 2 ** (d + 2))
+        return max(1.3 * comb(len(self.bits) + d, d), 2 ** (d + 2), 4 * self.corners)
 
     @property
     def head_bits(self) -> Int[np.ndarray, " head"]:
@@ -77,7 +88,7 @@ class Columns:
         if not self.has_helpers:
             return positive, zero
         words = self.layout.words
-        kept = self.mask(np.r_[: 2 * self.dimension, self.public_bits[self.public_bits < WORD * words]])
+        kept = self.mask(np.r_[0, self.wall_bits, self.public_bits[self.public_bits < WORD * words]])
         if self.outputs <= 1:
             return positive & kept, zero & kept
         top = self._top(positive, zero)

@@ -1,5 +1,7 @@
 """Settles in exact arithmetic the vertices that the kernel doubts."""
 
+from functools import cached_property
+
 import numpy as np
 from jaxtyping import Float, Shaped
 
@@ -25,7 +27,8 @@ class ExactSigns:
         points = self._intersect(vertices)
         signs = self._network.signs_at(points, unpack(vertices.zero, columns.bits))
         negative, positive, zero = (pack(signs == s, columns.bits, columns.layout.words) for s in (-1, 1, 0))
-        zero[:, :1] = vertices.zero[:, :1] | pack(points == 0, COORDINATES + np.arange(points.shape[1]), 1)
+        zero |= vertices.zero & ~columns.mask(columns.bits)
+        zero[:, :1] |= pack(points[:, :-1] == 0, COORDINATES + np.arange(columns.dimension), 1)
         positive |= vertices.positive & ~negative
         return Vertices(positive, zero, vertices.basis, as_point(points), np.zeros(len(points)))
 
@@ -48,21 +51,23 @@ class ExactSigns:
         problem, columns = self._problem, self._problem.columns
         d, active = columns.dimension, unpack(vertices.positive, columns.bits)
         basis = columns.column_of_bit[vertices.basis]
-        systems, is_wall = np.empty((*basis.shape, d + 1), object), basis < 2 * d
-        systems[is_wall] = as_integers(self._walls())[basis[is_wall]]
-        systems[~is_wall] = self._network.rows(active, np.nonzero(~is_wall)[0], basis[~is_wall] - 2 * d)
+        is_wall = basis < len(self._walls)
+        systems = np.empty((*basis.shape, d + 1), object)
+        systems[is_wall] = self._walls[basis[is_wall]]
+        neurons = basis[~is_wall] - len(self._walls)
+        systems[~is_wall] = self._network.rows(active, np.nonzero(~is_wall)[0], neurons)
         points = null_vectors(systems)
 
         # Of the two rays through a solution, take the one in the domain and in the seeds' orthant.
         heights = points[:, d].copy()
-        if problem.seeds is not None and len(far := np.flatnonzero(heights == 0)):
+        if len(far := np.flatnonzero(heights == 0)):
             normals = as_integers(problem.layers[0].kernel.T[problem.seeds])
             sides = np.where(active[far][:, problem.seeds], 1, -1)
-            heights[far] = (points[far, :d] @ normals.T * sides).sum(1)
+            heights[far] = (points[far, :d] @ normals.T * sides).sum(1) + points[far] @ self._walls.sum(0)
         return points * signs_of(heights)[:, None].astype(object)
 
-    def _walls(self) -> Float[np.ndarray, "walls d+1"]:
-        d, bounds = self._problem.columns.dimension, self._problem.bounds
-        if bounds is None:
-            return np.eye(d + 1)[d:]
-        return np.hstack([np.repeat(np.eye(d), 2, 0), -bounds.T.reshape(-1, 1)])
+    @cached_property
+    def _walls(self) -> Shaped[np.ndarray, "1+walls d+1"]:
+        """The wall at infinity, then the domain's, as integers."""
+        walls = self._problem.domain.walls
+        return as_integers(np.vstack([np.eye(walls.shape[1])[-1], walls]))

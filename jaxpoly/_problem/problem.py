@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -10,15 +9,16 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._arguments import is_index
-from jaxpoly._domain import Box
+from jaxpoly._caches import remembered
+from jaxpoly._domain import Domain
 from jaxpoly._errors import InputError
-from jaxpoly._kernel import MAX_DIMENSION, Weights, choose_seeds, prepare
+from jaxpoly._kernel import Weights, choose_seeds, prepare
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.tournament import tournament
 
 Output = int | tuple[int, int] | None
-_columns = lru_cache(maxsize=256)(Columns)  # they cache what they work out
+_columns = remembered(Columns)  # they cache what they work out
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Problem:
     """One network, or a stack with a leading axis on every array. Each of its neurons cuts the domain."""
 
     layers: Sequence[Layer]
-    bounds: Float[np.ndarray, "*batch 2 d"] | None
-    seeds: Int[np.ndarray, "*batch d"] | None  # on R^d, the first-layer neurons whose orthants it starts from
+    domain: Domain
+    seeds: Int[np.ndarray, "*batch seeds"]  # the first-layer neurons that cut the domain's lines at the start
     columns: Columns
     errors: Sequence[Float[np.ndarray, "inputs+1 units"]] | None = None  # how far the true weights may be
 
     def weights(self, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
-            return prepare(self.layers, self.bounds, self.seeds, self.columns.layout, xp, self.errors)
+            return prepare(self.layers, self.domain, self.seeds, self.columns.layout, xp, self.errors)
 
     @property
     def batch(self) -> tuple[int, ...]:
@@ -41,28 +41,15 @@ class Problem:
 
     def is_finite(self, zero: UInt32[np.ndarray, "cells words"]) -> Bool[np.ndarray, " cells"]:
         """Which cells with these true zeros are off the wall at infinity."""
-        return (zero[:, 0] & 1 == 0) | (self.bounds is not None)
+        return zero[:, 0] & 1 == 0
 
     def __getitem__(self, members: int | np.ndarray) -> "Problem":
-        bounds, seeds = (None if part is None else part[members] for part in (self.bounds, self.seeds))
-        return replace(self, layers=select(self.layers, members), bounds=bounds, seeds=seeds)
+        layers = select(self.layers, members)
+        return replace(self, layers=layers, domain=self.domain[members], seeds=self.seeds[members])
 
 
 def select(layers: Sequence[Layer], members: int | np.ndarray | slice) -> list[Layer]:
     return [Layer(*(part[members] for part in layer)) for layer in layers]
-
-
-def read_domain(domain: Box | None, layers: Sequence[Layer]) -> Float[np.ndarray, "2 d"] | None:
-    if (d := layers[0].kernel.shape[-2]) > MAX_DIMENSION:
-        raise InputError(
-            f"The network has {d} inputs, but the input dimension can be at most {MAX_DIMENSION}: the cells "
-            "multiply with each one. Restrict it to a line, plane or 3-space with jaxpoly.slice_through."
-        )
-    if domain is not None and not isinstance(domain, Box):
-        raise InputError(
-            f"domain must be a jaxpoly.Box(lower, upper), or None for all of R^d, but got {domain!r}."
-        )
-    return None if domain is None else domain.bounds(d)
 
 
 def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
@@ -102,18 +89,20 @@ def read_level(level: Any) -> float | None:
     raise InputError(f"level must be one finite, concrete number, but got {level!r}.")
 
 
-def needs_axes(layers: Sequence[Layer], bounds: np.ndarray | None) -> np.ndarray:
+def needs_axes(layers: Sequence[Layer], domain: Domain) -> Bool[np.ndarray, "*batch"]:
     """For each network, whether its first hidden layer may leave the domain without a vertex."""
-    batch = layers[0].bias.shape[:-1]
-    return np.zeros(batch, bool) if bounds is not None else ~choose_seeds(layers[0], np)[1]
+    return np.asarray(~choose_seeds(layers[0], domain.lines, np)[1])
 
 
-def pose(
-    layers: Sequence[Layer], bounds: Float[np.ndarray, "2 d"] | None, axes: bool, xp: ModuleType = np
-) -> Problem:
-    """Makes the output a neuron, or adds a classifier's matches, and adds the axes if asked."""
+def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = np) -> Problem:
+    """Makes the output a neuron, or adds a classifier's matches, and adds the axes if asked.
+
+    A stack takes one domain for all its members, or a stack of domains.
+    """
     *hidden, last = layers
-    batch, d = last.bias.shape[:-1], layers[0].kernel.shape[-2]
+    batch = last.bias.shape[:-1]
+    domain = domain.stacked(batch, xp)
+    lines = domain.lines.shape[-2]
 
     def stacked(array: np.ndarray) -> Any:
         return xp.broadcast_to(array, batch + array.shape)
@@ -123,17 +112,26 @@ def pose(
     else:
         working = [*layers, *(Layer(*map(stacked, layer)) for layer in tournament(last.units).layers)]
     if axes:
-        extra = map(stacked, (np.eye(d), np.zeros(d), np.zeros(d)))
+        extra = Layer(domain.lines.mT, stacked(np.zeros(lines)), stacked(np.zeros(lines)))
         working[0] = Layer(*(xp.concatenate(parts, -1) for parts in zip(extra, working[0], strict=True)))
         if len(working) > 1:
-            unread = stacked(np.zeros((d, working[1].units)))
+            unread = stacked(np.zeros((lines, working[1].units)))
             working[1] = working[1]._replace(kernel=xp.concatenate([unread, working[1].kernel], -2))
     units, neurons = zip(*((layer.units, layer.neurons) for layer in working), strict=True)
-    columns = _columns(d, units, neurons, d * bool(axes), last.units, sum(layer.neurons for layer in hidden))
-    if bounds is not None:
-        return Problem(working, stacked(bounds), None, columns)
-    seeds = stacked(np.arange(d, dtype=np.int32)) if axes else choose_seeds(working[0], xp)[0]
-    return Problem(working, None, seeds, columns)
+    columns = _columns(
+        dimension=domain.dimension,
+        walls=domain.walls.shape[-2],
+        corners=len(domain.corners.basis),
+        units=units,
+        neurons=neurons,
+        axes=lines * bool(axes),
+        outputs=last.units,
+        hidden=sum(layer.neurons for layer in hidden),
+    )
+    seeds = (
+        stacked(np.arange(lines, dtype=np.int32)) if axes else choose_seeds(working[0], domain.lines, xp)[0]
+    )
+    return Problem(working, domain, seeds, columns)
 
 
 def _difference(

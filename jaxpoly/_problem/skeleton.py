@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._kernel import COORDINATES, Vertices
+from jaxpoly._kernel import NOTES, Vertices
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
 from jaxpoly._problem.problem import Problem
@@ -36,7 +36,7 @@ class Skeleton:
         tally: Tally,
     ) -> "Skeleton":
         """Takes the vertices for its own, and drops the kernel's notes on zero coordinates."""
-        vertices.zero[:, 0] &= np.uint32(2**COORDINATES - 1)
+        vertices.zero[:, 0] &= ~NOTES
         return cls(problem, vertices, counts, exact_signs, tally)
 
     @property
@@ -50,7 +50,7 @@ class Skeleton:
     def cells(self, selector: Selector | None = None) -> Coarsening:
         """The true cells of the whole domain, or of a closed set. `.fine` has the helpers' cuts too."""
         member = np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
-        lattice = Lattice(*self.vertices[:3], member, self.problem.bounds is not None, selector)
+        lattice = Lattice(*self.vertices[:3], member, self.columns.layout.first_unit_bit, selector)
         return Coarsening(lattice, self.columns.relabel if self.columns.has_helpers else None)
 
     def points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:

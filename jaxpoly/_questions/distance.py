@@ -69,8 +69,7 @@ class Ruler:
         unknown = np.zeros((len(points), len(columns.bits)), bool)
         signs = ExactNetwork(problem.layers).signs_at(homogeneous, unknown)
         positive, zero = (pack(signs == sign, columns.bits, columns.layout.words) for sign in (1, 0))
-        low, high = (-np.inf, np.inf) if problem.bounds is None else problem.bounds
-        return self._selector.holds(positive, zero) & ((low <= points) & (points <= high)).all(1)
+        return self._selector.holds(positive, zero) & problem.domain.contains(points)
 
 
 class _Search:

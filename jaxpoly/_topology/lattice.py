@@ -4,7 +4,7 @@ The true complex is the limit of the perturbed one. A neuron is truly zero on a 
 facets. A cell with the same true zeros as a facet has collapsed, and cells with the same true signs are one.
 In a generic network every cell is *regular*: its true zeros are its basis, and none of this applies.
 
-Rows of words follow the kernel's layout: word 0 holds the walls, and on R^d bit 0 is the wall at infinity.
+Rows of words follow the kernel's layout: the walls come first, and bit 0 is the wall at infinity.
 """
 
 from typing import NamedTuple
@@ -41,18 +41,21 @@ class Lattice:
         zero: Words,
         basis: Int[np.ndarray, "cells d"],
         member: Int[np.ndarray, " cells"],
-        boxed: bool,
+        wall_bits: int,
         selector: Selector | None = None,
     ) -> None:
-        """Takes a row for each perturbed vertex, those at infinity included."""
+        """Takes a row for each perturbed vertex, those at infinity included.
+
+        The first `wall_bits` bits of a row are kept for walls.
+        """
         self.dimension = basis.shape[1]
-        self._boxed = boxed
+        self._wall_bits = wall_bits
         self._selector = selector
         rows = np.arange(len(basis)) if selector is None else np.flatnonzero(selector.holds(positive, zero))
         irregular = _has_more_bits(zero, self.dimension)
         vertices = Perturbed(Signs(positive, zero), basis, member, irregular, keys=None).take(rows)
         first = _representatives(vertices)
-        chosen, places = _numbered(first, self._is_finite(written_out(vertices.signs).zero))
+        chosen, places = _numbered(first, _is_finite(written_out(vertices.signs).zero))
         # The given row that each true vertex is.
         self.vertex_rows: Int[np.ndarray, " vertices"] = rows[chosen]
         self.perturbed_count = len(rows)  # which the work of building the cells follows
@@ -128,7 +131,7 @@ class Lattice:
             has_collapsed = zeros == _bit_counts(facet_zeros.take(first_facets, 0))
             signs.zero[suspects] = common
             cells.irregular[suspects] = zeros > self.dimension - k
-            kept[suspects] = ~has_collapsed & self._is_finite(common)
+            kept[suspects] = ~has_collapsed & _is_finite(common)
         if self._selector is not None:
             kept &= self._selector.holds(signs.positive, signs.zero)
         chosen = np.flatnonzero(kept)
@@ -137,16 +140,16 @@ class Lattice:
     def _releasable(self, cells: Perturbed) -> Bool[np.ndarray, "cells codimension 2"]:
         """Whether each zero of each basis may be released to -, and to +."""
         sides = np.ones((32 * cells.signs.words, 2), bool)
-        sides[:32, 0] = False  # a wall has only its inside
+        sides[: self._wall_bits, 0] = False  # a wall has only its inside
         if self._selector is not None and self._selector.pinned is not None:
             sides[self._selector.pinned] = False
         releasable = sides.take(cells.basis, 0)
-        if not self._boxed:
-            releasable[cells.basis[:, 0] == 0, 1:] = False  # these would stay at infinity
+        releasable[cells.basis[:, 0] == 0, 1:] = False  # these would stay at infinity
         return releasable
 
-    def _is_finite(self, zero: Words) -> Bool[np.ndarray, " cells"]:
-        return np.ones(len(zero), bool) if self._boxed else zero[:, 0] & 1 == 0
+
+def _is_finite(zero: Words) -> Bool[np.ndarray, " cells"]:
+    return zero[:, 0] & 1 == 0
 
 
 def _true_cells(cells: Perturbed, unbounded: Bool[np.ndarray, " cells"], facets: Groups, below: int) -> Cells:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, UInt32
 
+from jaxpoly._domain import Domain, Pins
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Output, Problem, fold, pose
@@ -31,9 +32,14 @@ class Given(NamedTuple):
 
     layers: Sequence[Layer]
     level: Any
+    pins: Pins | None = None  # of Bits
 
     def folded(self, output: Output) -> list[Layer]:
-        return fold(widened(self.layers), widened(self.level), output)
+        first, *rest = widened(self.layers)
+        if (pins := widened(self.pins)) is not None:
+            bias = first.bias + pins.values @ first.kernel
+            first = Layer(first.kernel[pins.free.astype(np.int32)], bias, first.slopes)
+        return fold([first, *rest], widened(self.level), output)
 
 
 class Screened(NamedTuple):
@@ -45,15 +51,15 @@ class Screened(NamedTuple):
 
 
 class Model(NamedTuple):
-    """The folded network and its box."""
+    """The folded network and its domain."""
 
     exact: Sequence[Layer]  # of Bits
     rounded: Sequence[Layer]  # in the user's float type; only their derivatives are read
-    bounds: Bits | None
+    domain: Domain  # of Bits
 
     def pose(self) -> Problem:
         layers = jax.tree.map(_with_derivative, widened(self.exact), widened(self.rounded))
-        return pose(layers, widened(self.bounds), False, jnp)
+        return pose(layers, widened(self.domain), False, jnp)
 
 
 def carried(tree: Any) -> Any:

@@ -13,7 +13,9 @@ from jaxpoly._kernel import Vertices
 from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.stars import stars_of
 
-_ROUNDING = 2.0**-47  # far above the relative error of a height's two sums, of at most 11 terms each
+_ROUNDING = (
+    2.0**-47
+)  # far above the relative error of a height's two sums, if they have at most 11 terms each
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
@@ -24,7 +26,7 @@ def f_vector(
     d = problem.columns.dimension
     stars = stars_of(problem.columns, vertices.positive, vertices.basis)
     real = stars.real & mask[:, None, None]
-    if problem.bounds is not None and d <= 2:  # every edge has two ends, and Euler's relation does the rest
+    if problem.domain.is_bounded and d <= 2:  # every edge has two ends, and Euler's relation does the rest
         points, edges = mask.sum(), real.sum() // 2
         return jnp.stack([points, edges, 1 - points + edges][: d + 1]), jnp.array(True)
 
@@ -43,19 +45,23 @@ def f_vector(
 
 
 def _heights(problem: Problem, vertices: Vertices) -> tuple[Float[Array, " size"], Float[Array, " size"]]:
-    """A sum of the coordinates in a box, and of |seeds| on R^d, with a bound on its error."""
+    """A sum of the coordinates, or in an unbounded domain of |seeds| and walls, with a bound on its error."""
     d, first = problem.columns.dimension, problem.layers[0]
-    factors = np.exp(np.arange(d) / d)  # in no simple ratio, so that whole-number weights make no edge level
-    if problem.seeds is None:
-        normals, offsets = jnp.diag(factors), jnp.zeros(d)
-        terms = vertices.point * factors
+    if problem.domain.is_bounded:
+        planes = jnp.eye(d, d + 1)
     else:
-        normals, offsets = jnp.asarray(first.kernel)[:, problem.seeds], jnp.asarray(first.bias)[problem.seeds]
-        scales = factors / jnp.abs(normals).max(0)
-        normals, offsets = normals * scales, offsets * scales
-        terms = jnp.abs(vertices.point @ normals + offsets)
-    slips = 1.01 * vertices.error[:, None] + _ROUNDING * jnp.abs(vertices.point)
-    return terms.sum(1), slips @ jnp.abs(normals).sum(1) + _ROUNDING * jnp.abs(offsets).sum()
+        seeds = jnp.column_stack([first.kernel.T, first.bias])[problem.seeds]
+        planes = jnp.concatenate([seeds, problem.domain.walls])
+    count = len(planes)
+    factors = np.exp(np.arange(count) / count)  # in no simple ratio, so that whole numbers make no edge level
+    sizes = jnp.abs(planes[:, :d]).max(1)
+    scales = jnp.where(sizes > 0, factors / sizes, 0)
+    normals, offsets = planes[:, :d].T * scales, planes[:, d] * scales
+    terms = vertices.point @ normals + offsets
+    heights = (terms if problem.domain.is_bounded else jnp.abs(terms)).sum(1)
+    rounding = _ROUNDING * max(count / 10, 1)
+    slips = 1.01 * vertices.error[:, None] + rounding * jnp.abs(vertices.point)
+    return heights, slips @ jnp.abs(normals).sum(1) + rounding * jnp.abs(offsets).sum()
 
 
 def _partners(names: UInt32[Array, "halves words"], real: Bool[Array, " halves"]) -> Int[Array, " halves"]:

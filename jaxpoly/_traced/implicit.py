@@ -83,10 +83,13 @@ def corners_of(problem: Problem, rows: Rows) -> Corners:
         leaks += (chosen * slopes).sum(-1)
         adjoint = jnp.where(chosen, 1, normals * gates[:, None])
         normals, offsets = adjoint @ layer.kernel.T, offsets + adjoint @ layer.bias
-    if problem.bounds is not None:
-        on_wall, inward = (basis[..., None] == np.arange(2 * d)).astype(float), np.tile([1.0, -1.0], d)
-        normals += on_wall @ (np.repeat(np.eye(d), 2, 0) * inward[:, None])
-        offsets -= on_wall @ (problem.bounds.T.reshape(-1) * inward)
+    # The row of zeros is for the bits that are no walls.
+    walls = jnp.concatenate([problem.domain.walls, np.zeros((1, d + 1))])
+    wall_of_bit = np.full(len(columns.column_of_bit), columns.walls)
+    wall_of_bit[columns.wall_bits] = np.arange(columns.walls)
+    on_walls = walls[jnp.asarray(wall_of_bit)[basis]]
+    normals += on_walls[..., :d]
+    offsets += on_walls[..., d]
 
     inverse = _inverse(jnp.where(rows.mask[:, None, None], normals, np.eye(d)))
     points = -_apply(inverse, jnp.where(rows.mask[:, None], offsets, 0))

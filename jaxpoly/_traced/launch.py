@@ -26,6 +26,7 @@ from jaxpoly._kernel import (
     empty_store,
     first_vertices,
 )
+from jaxpoly._kernel.advance import _receive
 from jaxpoly._problem.problem import Problem
 
 _SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
@@ -51,7 +52,7 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     plan = limits.plan_for(layout, _capacity(problem, size))
     layers = lax.optimization_barrier(problem.layers)  # a classifier's matches are constants; see `sealed`
     weights = replace(problem, layers=layers).weights(jnp)
-    packed, given = first_vertices(problem.seeds, (), plan, jnp)
+    packed, given = first_vertices(problem.domain.corners, problem.seeds, plan, jnp)
     packed = jnp.stack(Cursor(*packed)._replace(collided=skip.astype(np.int32)))
     return _batchable(layout, plan.capacity, False)(weights, packed, given)
 
@@ -65,10 +66,10 @@ def _rows(problem: Problem, size: int) -> int:
     planes, factor = len(columns.bits) + d, 1.0
     if columns.outputs > 1:
         factor *= 2 * comb(planes, d) / comb(planes - columns.outputs + 2, d)
-    if problem.bounds is None:  # the narrower a layer, the more of the later neurons are parallel
+    if not problem.domain.is_bounded:  # the narrower a layer, the more of the later neurons are parallel
         narrowest = max(min((layer.units for layer in problem.layers[:-1]), default=d), d)
         factor *= 2 * comb(narrowest + 2, d) / comb(narrowest, d)
-    return min(int(factor * size), 4 * (size + comb(planes, d))) + _SPARE_ROWS + 2**d
+    return min(int(factor * size), 4 * (size + comb(planes, d))) + _SPARE_ROWS + max(2**d, columns.corners)
 
 
 def _capacity(problem: Problem, size: int) -> int:
@@ -126,7 +127,11 @@ def _run(
         cursor = cursor._replace(ruled=cursor.doubts, collided=cursor.collided | (cursor.doubts > 0))
         return store, jnp.stack(cursor, -1), given
 
-    first = (empty_store(plan, packed.shape[:-1]), packed, given)
+    store = empty_store(plan, packed.shape[:-1])
+    if given.rows.shape[-1] > plan.window:  # more corners than the loop carries
+        store = (jax.vmap(_receive) if batched else _receive)(weights, store, given)
+        given = jax.tree.map(lambda part: part[:, : plan.window] if batched else part[: plan.window], given)
+    first = (store, packed, given)
     store, packed, _ = lax.while_loop(unfinished, step, first)
     cursor = Cursor(*packed.T)
     return Outcome(store.vertices, cursor.located, cursor.doubts > 0, cursor.collided > 0, cursor.needed > 0)

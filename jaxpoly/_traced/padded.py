@@ -11,14 +11,14 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._arguments import is_index
-from jaxpoly._domain import Box
+from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer, read_layers
-from jaxpoly._problem.problem import Output, fold, read_domain, read_level
+from jaxpoly._problem.problem import Output, fold, read_level
 from jaxpoly._traced import implicit, measure
-from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
+from jaxpoly._traced.carriers import Given, Model, carried, rounded, screened
 from jaxpoly._traced.sealed import sealed
 from jaxpoly._traced.search import Rows, search
 from jaxpoly._traced.status import Status
@@ -42,14 +42,14 @@ class PaddedComplex:
     _rows: Rows
 
     def boundary_measure(self) -> Float[Array, "*batch"]:
-        """The length, area or (d - 1)-volume of the decision boundary in the box. For d = 1, its points.
+        """The length, area or (d - 1)-volume of the decision boundary in the domain. For d = 1, its points.
 
         It is differentiable. Where `ok` is False it is NaN, with a zero gradient.
         """
-        if self._model.bounds is None:
+        if not self._model.domain.is_bounded:
             raise InputError(
-                "boundary_measure needs a box, as the boundary in all of R^d can be unbounded. "
-                "Pass domain=jaxpoly.Box(lower, upper) to complex_of."
+                "boundary_measure needs a box or a polytope, as the boundary in an unbounded domain can be "
+                "unbounded. Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
             )
         if (d := self.vertices.shape[-1]) > measure.MAX_MEASURED_DIMENSION:
             raise InputError(
@@ -74,7 +74,7 @@ class PaddedComplex:
 def padded_complex(
     params: Any,
     size: Any,
-    domain: Box | None,
+    domain: GivenDomain,
     level: Any,
     negative_slope: float | None,
     output: Output,
@@ -90,13 +90,14 @@ def padded_complex(
     if not Limit.read(max_vertices).allows(size):
         raise TooLargeError(f"size is {size}, but max_vertices is {max_vertices}. size alone is a limit.")
     layers = read_layers(params, negative_slope)
-    bounds = read_domain(domain, layers)
+    pins, domain = split_pins(domain, len(layers[0].kernel))
+    region = read_domain(domain, len(layers[0].kernel if pins is None else pins.free))
     if not is_traced(level):
         level = read_level(level)
     elif level.shape or jnp.iscomplexobj(level):
         raise InputError(f"level must be one real number, but got {level!r}. For several, use jax.vmap.")
     output = _read_output(output, layers[-1].units)
-    return _extract(carried(Given(layers, level)), carried(bounds), output, int(size))
+    return _extract(carried(Given(layers, level, pins)), carried(region), output, int(size))
 
 
 def _read_output(output: Output, logits: int) -> Output:
@@ -105,12 +106,12 @@ def _read_output(output: Output, logits: int) -> Output:
     return None if output is None else tuple(np.ravel(output).tolist())
 
 
-def _extract(given: Given, bounds: Bits | None, output: Output, size: int) -> PaddedComplex:
+def _extract(given: Given, domain: Domain, output: Output, size: int) -> PaddedComplex:
     """In separate steps, so that a program pays only for those that it uses or differentiates."""
     dtype = jax.dtypes.canonicalize_dtype(float)
     network = sealed(screened, given, output=output)
-    found = sealed(search, network, bounds, carried(np.finfo(dtype).max), size=size)
-    model = Model(network.layers, sealed(rounded, given, found.ok, output=output, dtype=dtype), bounds)
+    found = sealed(search, network, domain, carried(np.finfo(dtype).max), size=size)
+    model = Model(network.layers, sealed(rounded, given, found.ok, output=output, dtype=dtype), domain)
     vertices = sealed(implicit.vertices, model, found.rows, found.points, dtype=dtype)
     return PaddedComplex(
         vertices, found.signs, found.rows.mask, found.f_vector, found.ok, found.status, model, found.rows

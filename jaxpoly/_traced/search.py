@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Int8, UInt32
 
+from jaxpoly._domain import Domain
 from jaxpoly._kernel import WORD, Vertices, choose_seeds, sign_matrix
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
@@ -40,16 +41,20 @@ class Found(NamedTuple):
     status: Status
 
 
-def search(network: Screened, bounds: Bits | None, largest: Bits, *, size: int) -> Found:
+def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Found:
     """`largest` is the largest float of the user's type."""
     layers = widened(network.layers)
     d = layers[0].kernel.shape[0]
-    problem = pose(layers if bounds is not None else _quotient(layers), widened(bounds), False, jnp)
+    domain = widened(domain)
+    if not domain.walls.size:
+        layers = _quotient(layers)
+        domain = Domain.space(len(layers[0].kernel))
+    problem = pose(layers, domain, False, jnp)
     columns, lineality = problem.columns, d - problem.columns.dimension
     unusable = [
         (~network.is_finite, Code.NOT_FINITE),
         (~network.is_exact, Code.DENORMAL),
-        (bounds is None and ~choose_seeds(problem.layers[0], jnp)[1], Code.LOW_RANK),
+        (~choose_seeds(problem.layers[0], domain.lines, jnp)[1], Code.LOW_RANK),
     ]
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
     is_true, is_degenerate = _classify(problem, outcome)
@@ -102,16 +107,14 @@ def _quotient(layers: Sequence[Layer]) -> list[Layer]:
     d, units = first.kernel.shape
     if units >= d:
         return [first, *rest]
-    axes = choose_seeds(Layer(first.kernel.T, np.zeros(d), np.zeros(d)), jnp)[0]
+    axes = choose_seeds(Layer(first.kernel.T, np.zeros(d), np.zeros(d)), np.eye(units), jnp)[0]
     return [first._replace(kernel=first.kernel[axes]), *rest]
 
 
 def _classify(problem: Problem, outcome: Outcome) -> tuple[Bool[Array, " capacity"], Bool[Array, ""]]:
     """Which rows are vertices of the user's complex, and whether any has more than d zeros (Lemma 16)."""
     columns, (positive, zero, basis, *_) = problem.columns, outcome.vertices
-    finite = jnp.arange(len(basis)) < outcome.located
-    if problem.bounds is None:
-        finite &= zero[:, 0] & 1 == 0
+    finite = (jnp.arange(len(basis)) < outcome.located) & problem.is_finite(zero)
     zeros = lax.population_count(zero & columns.mask(columns.signed_bits)).sum(1)
     decides_top = top_logits(columns, positive, zero).sum(1) == 1 + is_match(columns, basis).sum(1)
     return finite & decides_top, (finite & (zeros > columns.dimension)).any()

@@ -37,10 +37,14 @@ def stars_of(
     matches = is_match(columns, basis)
     keeps_ties = top.sum(-1) == (1 + matches.sum(1, keepdims=True) - matches)[..., None]
 
-    kept = columns.mask(np.r_[: 2 * columns.dimension, columns.bits[: columns.hidden]])
+    kept = columns.mask(np.r_[columns.wall_bits, columns.bits[: columns.hidden]])
     logits = jnp.where(top[..., None], _words(np.arange(top.shape[-1]), -(-top.shape[-1] // WORD)), 0)
     names = [edge_positive & kept, edge_zero & kept, logits.sum(-2, dtype=np.uint32)]
-    return Stars(keeps_ties & ((basis >= WORD)[..., None] | rises), matches, jnp.concatenate(names, -1))
+    return Stars(
+        keeps_ties & ((basis >= columns.layout.first_unit_bit)[..., None] | rises),
+        matches,
+        jnp.concatenate(names, -1),
+    )
 
 
 def is_match(columns: Columns, basis: Int[Array, "vertices d"]) -> Bool[Array, "vertices d"]:

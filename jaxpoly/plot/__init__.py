@@ -1,7 +1,8 @@
 """Pictures. A still plot draws on the matplotlib axes `ax`, or on a new figure, and returns the axes.
 
 A `view` is the `Box` to show. By default it is what the axes show already, if their limits are set; else the
-complex's box; else a square around most of the vertices. Cells are clipped to it exactly.
+box around the complex's domain. Along an axis on which that is unbounded, the view holds most of the
+vertices. Cells are clipped to it exactly.
 """
 
 from jaxpoly.plot._animation import animate

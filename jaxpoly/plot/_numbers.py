@@ -62,9 +62,13 @@ def on_regions(cx: Complex, shown: Complex, colouring: str | Float[np.ndarray, "
         return None
     grid = np.stack(np.meshgrid(*((tick[1:] + tick[:-1]) / 2 for tick in pixel_edges(shown))), -1)
     outputs = np.sort([shown.network(row) for row in grid.reshape(-1, _PIXELS, cx.dimension)])
-    if outputs.shape[-1] == 1:
-        return Numbers(outputs[..., 0], "pixel", "$F$", centred=True)
-    return Numbers(outputs[..., -1] - outputs[..., -2], "pixel", "lead of the top logit")
+    is_single = outputs.shape[-1] == 1
+    values = outputs[..., 0] if is_single else outputs[..., -1] - outputs[..., -2]
+    # The pixels outside a polyhedron are hidden, and must not stretch the colour scale.
+    inside = values.ravel()[read_domain(shown.domain, cx.dimension).contains(grid.reshape(-1, cx.dimension))]
+    if len(inside):
+        values = values.clip(inside.min(), inside.max())
+    return Numbers(values, "pixel", "$F$" if is_single else "lead of the top logit", centred=is_single)
 
 
 def pixel_edges(shown: Complex) -> list[Float[np.ndarray, " pixels"]]:

@@ -196,6 +196,8 @@ def _fill_numbers(ax: Axes, cx: Complex, numbers: _numbers.Numbers, scale: Any, 
         edges.append(np.array([0.0, 1.0]))
         colouring |= {"transform": ax.get_xaxis_transform(), "alpha": 0.5}
     image = ax.pcolormesh(*edges, numbers.values, rasterized=True, zorder=0.5, **colouring)
+    if cx.dimension == 2:
+        _shapes.confine(ax, image, cx)
     _shapes.fill(ax, cells, facecolors="none", **style)
     return image
 

@@ -98,3 +98,10 @@ def add(ax: Any, collection: Any, dimension: int) -> Any:
     if dimension == 1:
         collection.set_transform(ax.get_xaxis_transform())
     return ax.add_collection(collection, autolim=False)
+
+
+def confine(ax: Any, artist: Any, shown: Cellular) -> None:
+    """Hides the part of an artist that lies outside the domain of a bounded complex in the plane."""
+    rim = shown.vertices[~shown.wall_signs(0).all(1)]
+    (outline,) = around(rim, rim - rim.mean(0), np.array([0, len(rim)]))
+    artist.set_clip_path(library("matplotlib.patches").Polygon(outline, transform=ax.transData))

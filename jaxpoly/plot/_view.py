@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
-from jaxpoly._domain import Box
+from jaxpoly._domain import Box, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly.plot._style import check_axes, label_inputs, new_axes
 
@@ -77,9 +77,11 @@ def _wanted(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
         return view.bounds(d)
     if (shown := fixed_limits(ax, d)) is not None:
         return shown
-    if cx.domain is not None:
-        return cx.domain.bounds(d)
-    return square_around(np.vstack([_landmarks(cx), _data_corners(ax, d)]))
+    domain = read_domain(cx.domain, d)
+    if domain.is_bounded:
+        return domain.bounds
+    square = square_around(np.vstack([_landmarks(cx), _data_corners(ax, d)]).clip(*domain.bounds))
+    return np.where(np.isfinite(domain.bounds).all(0), domain.bounds, square.clip(*domain.bounds))
 
 
 def fixed_limits(ax: Any, d: int) -> Corners | None:
@@ -90,19 +92,18 @@ def fixed_limits(ax: Any, d: int) -> Corners | None:
 
 
 def clip(cx: Drawn, corners: Corners) -> Drawn:
-    if cx.domain is not None:
-        bounds = cx.domain.bounds(cx.dimension)
-        if np.array_equal(inside := corners.clip(*bounds), bounds):
+    domain = read_domain(cx.domain, cx.dimension)
+    if np.array_equal(corners.clip(*domain.bounds), domain.bounds):
+        return cx
+    seen = domain.within(corners)
+    if seen is None:
+        if isinstance(cx, Subcomplex) and not any(cx.f_vector):
             return cx
-        if (inside[0] == inside[1]).any():
-            raise InputError(
-                f"The view {Box(*corners)} misses the complex's {cx.domain}. Pass view=Box(...)."
-            )
-        corners = inside
-    box = Box(*corners)
+        raise InputError(f"The view {Box(*corners)} misses the complex's {cx.domain}. Pass view=Box(...).")
     part: Any = _clipped.get(cx)  # read once, since another thread may replace it
-    if part is None or part.domain != box:
-        part = _clipped[cx] = (complex_of if isinstance(cx, Complex) else boundary_of)(cx.network, domain=box)
+    if part is None or part.domain != seen:
+        extract = complex_of if isinstance(cx, Complex) else boundary_of
+        part = _clipped[cx] = extract(cx.network, domain=seen)
     return part
 
 

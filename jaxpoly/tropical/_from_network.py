@@ -11,7 +11,7 @@ from jaxtyping import Float, Shaped
 from numpy.typing import ArrayLike
 
 from jaxpoly._complex import Complex, Subcomplex
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain, split_pins
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network, read_layers
@@ -69,8 +69,8 @@ class _OfNetwork:
         return [*self._stages[:-1], self._stages[-1].take(self._units)]
 
     @property
-    def domain(self) -> Box | None:
-        """The box in which the terms were read. Outside it f ⊘ g is not the network."""
+    def domain(self) -> GivenDomain:
+        """The domain in which the terms were read. Outside it f ⊘ g is not the network."""
         return self._regions.scope.domain
 
     @lazy
@@ -236,7 +236,7 @@ class NetworkMap(_OfNetwork, RationalMap):
 def rational_of(
     params: Any,
     *,
-    domain: Box | None = None,
+    domain: GivenDomain = None,
     thresholds: Any = None,
     negative_slope: float | None = None,
     output: int | tuple[int, int] | None = None,
@@ -247,7 +247,8 @@ def rational_of(
 
     Args:
         params: a network, in any form that `jaxpoly.complex_of` takes.
-        domain: keeps only the terms that are the maximum somewhere in it.
+        domain: keeps only the terms that are the maximum somewhere in it. Where a box pins inputs, the
+            result is a function of the others.
         thresholds: makes the activation max(z, t). It is one number for all hidden neurons, or a list with
             an entry per layer, each a number or one per neuron. The output layer's entry may be left out,
             and -inf leaves a neuron unbent.
@@ -264,6 +265,9 @@ def rational_of(
             "rational_of got traced parameters, but the number of terms depends on their values. "
             "Call it outside jit, vmap and grad. Its result can be evaluated inside them."
         )
+    pins, domain = split_pins(domain, len(layers[0].kernel))
+    if pins is not None:
+        layers = pins.fold(layers)
     return _function_of(read_stages(layers, thresholds, output), Scope(domain, max_vertices, progress))
 
 

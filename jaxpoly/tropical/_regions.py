@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from jaxpoly import _memory
 from jaxpoly._complex import Complex, complex_of
 from jaxpoly._complex.regions import LinearRegions
-from jaxpoly._domain import Box
+from jaxpoly._domain import GivenDomain
 from jaxpoly._network import Layer, Network
 from jaxpoly._topology import Index
 from jaxpoly._topology.keys import group, row_keys
@@ -24,7 +24,7 @@ Words = UInt32[np.ndarray, "cells words"]
 class Scope(NamedTuple):
     """The keywords of `complex_of` that hold for every complex of one network."""
 
-    domain: Box | None
+    domain: GivenDomain
     max_vertices: int | None
     progress: bool | None
 

@@ -128,7 +128,7 @@ def boundary(
         nu: one output of `rational_of`, for a network with two inputs.
         ax: matplotlib axes. By default a new figure is made.
         level: the value of `nu` on the boundary.
-        view: the window, which must lie in `nu.domain`. The default is that of `jaxpoly.plot.regions`.
+        view: the window, within the bounds of `nu.domain`. The default is that of `jaxpoly.plot.regions`.
 
     Raises:
         InputError: if `nu` is anything else, or the view leaves its domain.
@@ -138,7 +138,7 @@ def boundary(
     cx = complex_at(nu, level)
     _style.check_axes(ax, 2)
     corners = _view.choose(cx, ax, view)
-    if nu.domain is not None and (corners.clip(*nu.domain.bounds(2)) != corners).any():
+    if (corners.clip(*read_domain(nu.domain, 2).bounds) != corners).any():
         raise InputError(
             f"The terms hold only in {nu.domain}, but the view is {Box(*corners)}. Choose a view inside it."
         )
@@ -162,7 +162,8 @@ def boundary(
     ax.scatter(dots[:, 0], dots[:, 1], s=50, color=_VERMILLION)
     name = rf"$T(f \oplus {level:g} \odot g)$" if level else r"$T(f \oplus g)$"
     segments = [_segment(cell, corners) for cell in cells]
-    _lines(ax, segments, colors=_style.INK, linewidths=max(_width(len(cells)) / 2.5, 0.3), label=name)
+    lines = _lines(ax, segments, colors=_style.INK, linewidths=max(_width(len(cells)) / 2.5, 0.3), label=name)
+    _shapes.confine(ax, lines, shown)  # the terms hold only in the domain
     _style.show_legend(ax)
     return ax
 
@@ -261,8 +262,8 @@ def _width(count: int) -> float:
     return max(_style.line_width(5 * count, 2.2), 0.5)
 
 
-def _lines(ax: "Axes", segments: Any, **style: Any) -> None:
-    _shapes.add(ax, _collections().LineCollection(segments, capstyle="round", **style), 2)
+def _lines(ax: "Axes", segments: Any, **style: Any) -> Any:
+    return _shapes.add(ax, _collections().LineCollection(segments, capstyle="round", **style), 2)
 
 
 def _number(ax: "Axes", points: Any) -> None:

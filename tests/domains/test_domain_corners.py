@@ -11,8 +11,8 @@ import pytest
 from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
 
-from jaxpoly import Box, InputError, TooLargeError
-from jaxpoly._domain import Domain, Polyhedron, cone, read_domain
+from jaxpoly import Box, InputError, Polyhedron, TooLargeError
+from jaxpoly._domain import Domain, cone, read_domain
 
 INF = np.inf
 

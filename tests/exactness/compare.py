@@ -2,7 +2,7 @@
 
 import numpy as np
 from networks import MAKERS
-from reference import Reference
+from reference import Reference, to_fractions
 
 import jaxpoly
 
@@ -81,23 +81,25 @@ def assert_same_topology(cx, exact):
             assert_same_set(cx.class_region(c), exact.class_region(c), f"class {c}")
 
 
-def assert_locates(cx, exact, box):
+def assert_locates(cx, exact, box, halfspaces=None):
     """On a grid of halves, which often meets facets. There, the region on either side will do."""
     points = np.random.default_rng(0).integers(-4, 5, size=(12, exact.d)) / 2
     regions = cx.cells(exact.d)
     for point, index in zip(points, cx.locate(points), strict=True):
         if box and not ((box[0] <= point) & (point <= box[1])).all():
             assert index == -1, f"{point} is outside the box"
+        elif halfspaces and (to_fractions(halfspaces[0]) @ to_fractions(point) > halfspaces[1]).any():
+            assert index == -1, f"{point} is outside the polyhedron"
         else:
             pairs = zip(exact.signs_at(point), regions[index], strict=True)
             assert index >= 0 and all(s in (0, r) for s, r in pairs), f"{point} is not in region {index}"
 
 
-def assert_exact(cx, exact, box=None):
+def assert_exact(cx, exact, box=None, halfspaces=None):
     assert_same_cells(cx, exact)
     assert_same_vertices(cx, exact)
     assert_same_topology(cx, exact)
-    assert_locates(cx, exact, box)
+    assert_locates(cx, exact, box, halfspaces)
     if exact.cuts.outputs == 1:
         assert cx.is_generic == exact.is_generic, f"is_generic is {cx.is_generic}"
 

@@ -81,7 +81,7 @@ def test_cells_that_would_not_fit_are_refused(monkeypatch):
     cx = jaxpoly.complex_of(networks.normal((2, 8, 8, 1)))
     monkeypatch.setattr(_memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(_memory, "available", lambda: 100)
-    with pytest.raises(jaxpoly.TooLargeError, match="GB"):
+    with pytest.raises(jaxpoly.TooLargeError, match="MB"):
         cx.cells(1)
     monkeypatch.undo()
     assert len(cx.cells(1)) > 0

@@ -14,6 +14,7 @@ from same import assert_identical
 
 import jaxpoly
 from jaxpoly import _kernel
+from jaxpoly._domain import Domain
 from jaxpoly._extraction import device, limits
 from jaxpoly._problem.problem import pose
 
@@ -21,14 +22,18 @@ BOX = jaxpoly.Box(-1, 1)
 
 
 def arguments(plan, problem):
-    cursor, given = _kernel.first_vertices(problem.seeds, problem.batch, plan, np)
+    cursor, given = _kernel.first_vertices(problem.domain.corners, problem.seeds, plan, np)
     store = jax.eval_shape(partial(_kernel.empty_store, plan, problem.batch))
     return problem.weights(), store, cursor, given, np.int32(2**20)
 
 
 def posed(widths, batched):
     layers = jaxpoly.Network.from_params(networks.normal(widths)).layers
-    return pose(jax.tree.map(lambda a: np.stack([a, a]), layers) if batched else layers, None, False)
+    return pose(
+        jax.tree.map(lambda a: np.stack([a, a]), layers) if batched else layers,
+        Domain.space(widths[0]),
+        False,
+    )
 
 
 @pytest.mark.parametrize("batched", [False, True])

@@ -67,7 +67,9 @@ def pieces(monkeypatch):
     monkeypatch.setattr(pruning, "_WORTH_HALVING", 0)
     monkeypatch.setattr(pruning, "_LAUNCH", 0)
     monkeypatch.setattr(pruning, "_LARGEST_PIECE", 16)
-    monkeypatch.setattr(pruning, "extract", lambda p, *a, **k: boxes.append(p.bounds) or extract(p, *a, **k))
+    monkeypatch.setattr(
+        pruning, "extract", lambda p, *a, **k: boxes.append(p.domain.bounds) or extract(p, *a, **k)
+    )
     return boxes
 
 
