@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoly._domain import Box, GivenDomain, Polyhedron
+from jaxpoly._domain import Box, GivenDomain, Polyhedron, split_pins
 from jaxpoly._domain.domain import box_walls
 from jaxpoly._errors import InputError
 
@@ -21,6 +21,11 @@ def read_flags(box: Box | None, halfspaces: list[list[float]] | None, inputs: in
             )
     rows = np.array(halfspaces)
     if box is not None:
+        if split_pins(box, inputs)[0] is not None:
+            raise InputError(
+                "--halfspace cannot go with a --box that pins an input, since a polyhedron must not be flat. "
+                "Give that input a range, or leave the half-spaces out."
+            )
         walls = box_walls(box.bounds(inputs))
         rows = np.vstack([rows, np.column_stack([-walls[:, :-1], walls[:, -1]])])
     return Polyhedron(rows[:, :-1], rows[:, -1])

@@ -1,6 +1,6 @@
 """Pairs the networks of a batch with their domains, in stacks that can share a launch."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ class Members(NamedTuple):
 def read_members(params: Any, negative_slope: float | None, domain: Any, request: Request) -> Members:
     """From the arguments of `complexes_of`."""
     params = list(params) if isinstance(params, Iterator) else params
-    givens = list(domain) if isinstance(domain, Iterable) and not isinstance(domain, str) else None
+    givens = list(domain) if np.iterable(domain) and not isinstance(domain, str) else None
     networks = (read_stacks if givens is None else read_stacks_or_one)(params, negative_slope)
     count = sum(len(members) for members, _ in networks)
     if not count:

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import jaxpoly
-from jaxpoly import Box, InputError
+from jaxpoly import Box, InputError, Polyhedron
 from jaxpoly._questions import distance
 
 INF = np.inf
@@ -23,6 +23,13 @@ CASES = {
     "plateau": (networks.plateau((2, 4, 4, 1), 1), Box(-2, 2)),
     "no vertices": (networks.low_rank((2, 4, 4, 1), 4), None),
     "three inputs": (networks.normal((3, 4, 1), 2), None),
+    "triangle": (
+        networks.normal((2, 4, 4, 1), 1),
+        Polyhedron([[-1, 0], [0, -1], [1, 1], [1, 0]], [3, 3, 2, 5]),
+    ),
+    "wedge": (networks.integer((2, 4, 4, 1), 3), Polyhedron([[1, 2], [1, -3]], [4, 3])),
+    "slanted strip": (networks.low_rank((2, 4, 4, 1), 4), Polyhedron([[1, 2], [-1, -2]], 9)),
+    "half plane": (networks.normal((2, 4, 3), 0), Box([-1, -INF], INF)),
     "classifier": (networks.normal((2, 4, 3), 0), None),
 }
 

@@ -1,0 +1,51 @@
+"""The call with `size=` on polyhedra, open boxes and pinned inputs."""
+
+import jax
+import networks
+import numpy as np
+import pytest
+from traced_checks import assert_same, float32
+
+import jaxpoly
+from jaxpoly import Box, Polyhedron
+
+ANGLES = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+CASES = {
+    "200-gon": (2, Polyhedron(np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]), 2)),
+    "wedge": (2, Polyhedron([[1, 2], [1, -3]], [4, 3])),
+    "half plane": (2, Box([-1, -np.inf], np.inf)),
+    "pinned": (3, Box([-2, 0.3, -2], [2, 0.3, 2])),
+    "simplex": (3, Polyhedron([*-np.eye(3), [1, 1, 1]], 2)),
+    "open prism": (3, Polyhedron([[-1, 0, 1], [0, -1, 1], [1, 1, -2]], 2)),
+}
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_traced_complex_is_the_eager_one(name):
+    d, domain = CASES[name]
+    layers = float32(networks.normal((d, 5, 5, 1), 1))
+    padded = jax.jit(lambda params: jaxpoly.complex_of(params, domain=domain, size=300))(layers)
+    assert_same(padded, jaxpoly.complex_of(layers, domain=domain), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["200-gon", "pinned"])
+def test_the_measure_and_its_gradient(name):
+    d, domain = CASES[name]
+    layers = networks.normal((d, 5, 5, 1), 1)
+    level = jaxpoly.Network.from_params(layers)(np.full(d, 0.3))[0]
+
+    def moved(step):
+        kernel, bias = layers[0]
+        return [(kernel + step, bias), *layers[1:]]
+
+    def traced(step):
+        return jaxpoly.complex_of(moved(step), domain=domain, level=level, size=300).boundary_measure()
+
+    def eager(step):
+        return jaxpoly.boundary_of(moved(step), domain=domain, level=level).measure()
+
+    value, slope = jax.value_and_grad(traced)(0.0)
+    assert 0 < value == pytest.approx(eager(0), rel=1e-5)
+    assert slope == pytest.approx((eager(1e-6) - eager(-1e-6)) / 2e-6, rel=1e-3)
