@@ -1,6 +1,8 @@
 """How float64 numbers pass through a float32 program without being rounded."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import jax
@@ -42,10 +44,24 @@ class Given(NamedTuple):
         return fold([first, *rest], widened(self.level), output)
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Packing:
+    """How a network's numbers lie in one vector. XLA compiles each operation on each array on its own."""
+
+    shapes: tuple[tuple[int, ...], ...]
+
+    def layers(self, numbers: Float[Array, " numbers"]) -> list[Layer]:
+        pieces = lax.split(numbers, [prod(shape) for shape in self.shapes])
+        parts: list[Any] = [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+        return [Layer(*parts[i : i + 3]) for i in range(0, len(parts), 3)]
+
+
 class Screened(NamedTuple):
     """The folded network in one form, so that one program serves any level, output and float type."""
 
-    layers: Sequence[Layer]  # of Bits
+    numbers: Bits
+    packing: Packing
     is_finite: Bool[Array, ""]
     is_exact: Bool[Array, ""]  # XLA reads a denormal as zero
 
@@ -53,13 +69,21 @@ class Screened(NamedTuple):
 class Model(NamedTuple):
     """The folded network and its domain."""
 
-    exact: Sequence[Layer]  # of Bits
-    rounded: Sequence[Layer]  # in the user's float type; only their derivatives are read
+    exact: Bits
+    rounded: Float[Array, " numbers"]  # in the user's float type; only its derivatives are read
+    packing: Packing
     domain: Domain  # of Bits
 
-    def pose(self) -> Problem:
-        layers = jax.tree.map(_with_derivative, widened(self.exact), widened(self.rounded))
-        return pose(layers, widened(self.domain), False, jnp)
+    @property
+    def dtype(self) -> Any:
+        return self.rounded.dtype
+
+    def numbers(self) -> Float[Array, " numbers"]:
+        """The exact numbers, with the derivatives of the rounded ones."""
+        return _with_derivative(widened(self.exact), widened(self.rounded))
+
+    def pose(self, numbers: Float[Array, " numbers"]) -> Problem:
+        return pose(self.packing.layers(numbers), widened(self.domain), False, jnp)
 
 
 def carried(tree: Any) -> Any:
@@ -78,14 +102,19 @@ def widened(tree: Any) -> Any:
 
 def screened(given: Given, *, output: Output) -> Screened:
     layers = given.folded(output)
-    finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves([widened(given), layers])]
-    held = [_is_held(leaf).all() for leaf in jax.tree.leaves(given, is_leaf=_is_bits)]
-    return Screened(jax.tree.map(Bits.of, layers), jnp.stack(finite).all(), jnp.stack(held).all())
+    packing = Packing(tuple(part.shape for layer in layers for part in layer))
+    is_finite = jnp.isfinite(_joined([widened(given), layers])).all()
+    is_exact = _joined(jax.tree.map(_is_held, given, is_leaf=_is_bits)).all()
+    return Screened(Bits.of(_joined(layers)), packing, is_finite, is_exact)
 
 
-def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> list[Layer]:
+def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> Float[Array, " numbers"]:
     """Every derivative passes through here, so none reaches the weights of a network that failed."""
-    return jax.tree.map(lambda part: jnp.where(ok, part, 0).astype(dtype), given.folded(output))
+    return jnp.where(ok, _joined(given.folded(output)), 0).astype(dtype)
+
+
+def _joined(tree: Any) -> Array:
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree)])
 
 
 def _is_bits(node: Any) -> bool:

@@ -3,9 +3,8 @@
 A vertex solves the d equations of its basis, so differentiating that solve is implicit differentiation.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,22 +12,35 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxpoly._problem.columns import unpack
+from jaxpoly._kernel import WORD
 from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.carriers import Bits, Model, widened
-from jaxpoly._traced.search import Rows
+from jaxpoly._traced.groups import take
+from jaxpoly._traced.rows import Rows
 
 _TILE = 256
 
+Tree = TypeVar("Tree")
+Matrices = Float[Array, "d d vertices"]
+
 
 class Corners(NamedTuple):
-    points: Float[Array, "vertices d"]
-    edges: Float[Array, "vertices d 2 d"]  # the direction that releases each bit of the basis, to - and +
+    """The vertices are on the last axis, which XLA vectorises best and compiles soonest."""
+
+    points: Float[Array, "d vertices"]
+    edges: Float[Array, "2*d d vertices"]  # edges 2i and 2i + 1 release bit i of the basis, to - and to +
 
 
-def vertices(model: Model, rows: Rows, points: Bits, *, dtype: Any) -> Float[Array, "size d"]:
+class _Equations(NamedTuple):
+    normals: Matrices
+    offsets: Float[Array, "d vertices"]
+    coupling: Matrices
+    leaks: Float[Array, "d vertices"]  # the slope of each neuron of the basis below zero
+
+
+def vertices(model: Model, rows: Rows, points: Bits) -> Float[Array, "size d"]:
     """The kernel's points, which are solved for again only to differentiate them."""
-    return _located(model, rows, widened(points)).astype(dtype)
+    return _located(model, rows, widened(points)).astype(model.dtype)
 
 
 @jax.custom_jvp
@@ -41,77 +53,110 @@ def _(primals: tuple[Model, Rows, Array], tangents: tuple[Model, Rows, Array]) -
     model, rows, _ = primals
 
     def solved(rounded: Any) -> Array:
-        problem = model._replace(rounded=rounded).pose()
-        return by_tile(lambda tile: corners_of(problem, tile).points, rows)
+        return _solved(model.pose(model._replace(rounded=rounded).numbers()), rows)
 
     return _located(*primals), jax.jvp(solved, (model.rounded,), (tangents[0].rounded,))[1]
 
 
-def by_tile(function: Callable[[Rows], Array], rows: Rows) -> Float[Array, "size ..."]:
-    """Maps over tiles of rows, to bound the memory of both passes. A tile of padding gives zeros for free."""
-    size = len(rows.mask)
-    tile = min(_TILE, size)
-
-    def tiled(part: Array) -> Array:
-        padded = jnp.pad(part, [(0, -size % tile)] + [(0, 0)] * (part.ndim - 1))
-        return padded.reshape(-1, tile, *part.shape[1:])
+def _solved(problem: Problem, rows: Rows) -> Float[Array, "size d"]:
+    """A tile of padding gives zeros for free."""
 
     @partial(jax.checkpoint, prevent_cse=False)
-    def step(some: Rows) -> Array:
-        return lax.cond(some.mask.any(), traced, lambda _: jnp.zeros(traced.eval_shape(some).shape), some)
+    def step(tile: Rows) -> Array:
+        blank = jnp.zeros(tile.basis.shape)
+        return lax.cond(tile.mask.any(), lambda: corners_of(problem, tile).points.T, lambda: blank)
 
-    traced = jax.jit(function)
-    return lax.collapse(lax.map(step, jax.tree.map(tiled, rows)), 0, 2)[:size]
+    return lax.collapse(lax.map(step, in_tiles(rows)), 0, 2)[: len(rows.mask)]
+
+
+def in_tiles(tree: Tree) -> Tree:
+    """Splits the first axis of each array in two, to bound the memory of derivatives. It pads with zeros."""
+
+    def tiled(part: Array) -> Array:
+        tile = min(_TILE, len(part))
+        padded = jnp.pad(part, [(0, -len(part) % tile)] + [(0, 0)] * (part.ndim - 1))
+        return padded.reshape(-1, tile, *part.shape[1:])
+
+    return jax.tree.map(tiled, tree)
 
 
 def corners_of(problem: Problem, rows: Rows) -> Corners:
-    """Backpropagates from each neuron of a basis, on the cell where the others in it are inactive.
+    """Near a vertex, equation j is `normals[j] @ x + offsets[j] + coupling[j] @ (the basis's activations)`.
 
-    Near the vertex, equation j is `normals[j] @ x + offsets[j] + coupling[j] @ (the basis's activations)`.
     Padding gets the equations x = 0, so that no NaN arises in it, nor in any derivative.
     """
-    columns, basis = problem.columns, rows.basis
-    d = columns.dimension
-    normals = jnp.zeros((*basis.shape, problem.layers[-1].units))
-    offsets, leaks, coupling = jnp.zeros(basis.shape), jnp.zeros(basis.shape), jnp.zeros((*basis.shape, d))
-    for index, layer in reversed(list(enumerate(problem.layers))):
-        bits = columns.layout.bits(index)[: layer.units]
-        slopes = jnp.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
-        chosen = basis[..., None] == bits
-        gates = jnp.where(chosen.any(1), 0, jnp.where(unpack(rows.positive, bits), 1, slopes))  # type: ignore[arg-type]
-        coupling += (normals[:, :, None] * chosen[:, None]).sum(-1)
-        leaks += (chosen * slopes).sum(-1)
-        adjoint = jnp.where(chosen, 1, normals * gates[:, None])
-        normals, offsets = adjoint @ layer.kernel.T, offsets + adjoint @ layer.bias
-    # The row of zeros is for the bits that are no walls.
-    walls = jnp.concatenate([problem.domain.walls, np.zeros((1, d + 1))])
-    wall_of_bit = np.full(len(columns.column_of_bit), columns.walls)
-    wall_of_bit[columns.wall_bits] = np.arange(columns.walls)
-    on_walls = walls[jnp.asarray(wall_of_bit)[basis]]
-    normals += on_walls[..., :d]
-    offsets += on_walls[..., d]
+    d = rows.dimension
+    found = _equations(problem, rows)
+    inverse = _inverse(jnp.where(rows.mask, found.normals, np.eye(d)[..., None]))
+    points = -(inverse * jnp.where(rows.mask, found.offsets, 0)).sum(1)
 
-    inverse = _inverse(jnp.where(rows.mask[:, None, None], normals, np.eye(d)))
-    points = -_apply(inverse, jnp.where(rows.mask[:, None], offsets, 0))
     # A unit step to - or + activates the released neuron by -leak or 1, which the other equations undo.
-    activations = jnp.stack([-leaks, jnp.ones_like(leaks)], -1)[..., None]
-    steps = np.eye(d)[:, None] * np.array([[-1.0], [1.0]]) - activations * coupling.mT[:, :, None]
-    return Corners(points, _apply(inverse[:, None, None], steps))
+    undone = _product(inverse, found.coupling)
+    edges = jnp.stack([found.leaks * undone - inverse, inverse - undone])
+    return Corners(points, edges.transpose(2, 0, 1, 3).reshape(2 * d, d, -1))
 
 
-def _apply(matrix: Float[Array, "... d d"], vector: Float[Array, "... d"]) -> Float[Array, "... d"]:
-    return (matrix * vector[..., None, :]).sum(-1)
+def _equations(problem: Problem, rows: Rows) -> _Equations:
+    """Backpropagates from each neuron of a basis, on the cell where the others in it are inactive."""
+    layers = problem.layers
+    d = rows.dimension
+    basis = rows.basis.T
+    bits = np.concatenate([problem.columns.layout.bits(i)[: layer.units] for i, layer in enumerate(layers)])
+    slopes = jnp.concatenate(
+        [part for layer in layers for part in (layer.slopes, np.ones(layer.units - layer.neurons))]
+    )
+    slopes = lax.stop_gradient(slopes)
+    is_chosen = bits[:, None, None] == basis  # (units, d, vertices)
+    is_active = (
+        take(rows.positive.T, jnp.asarray(bits // WORD)) >> (bits % WORD).astype(np.uint32)[:, None] & 1 == 1
+    )
+    gates = jnp.where(is_chosen.any(1), 0, jnp.where(is_active, 1, slopes[:, None]))
+
+    # Each equation's derivatives in each unit's activation, and in its pre-activation.
+    by_activation = [jnp.zeros((layers[-1].units, *basis.shape))]
+    by_input: list[Array] = []
+    stop = len(bits)
+    for layer in reversed(layers):
+        own = slice(stop - layer.units, stop)
+        by_input.insert(0, jnp.where(is_chosen[own], 1, by_activation[0] * gates[own, None]))
+        by_activation.insert(0, jnp.tensordot(layer.kernel, by_input[0], 1))
+        stop = own.start
+    by_x = by_activation.pop(0)
+
+    is_on_wall = problem.columns.wall_bits[:, None, None] == basis
+    walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
+    biases = jnp.concatenate([layer.bias for layer in layers])
+    chosen = is_chosen.astype(float)
+    return _Equations(
+        normals=(by_x + walls[:d]).swapaxes(0, 1),
+        offsets=jnp.tensordot(biases, jnp.concatenate(by_input), 1) + walls[d],
+        coupling=(jnp.concatenate(by_activation)[:, :, None] * chosen[:, None]).sum(0),
+        leaks=jnp.tensordot(slopes, chosen, 1),
+    )
 
 
-def _inverse(matrices: Float[Array, "vertices d d"]) -> Float[Array, "vertices d d"]:
-    """By modified Gram-Schmidt on the rows of [A | I], which needs no pivot and fuses into one loop."""
-    d = matrices.shape[-1]
-    rest = jnp.concatenate([matrices, jnp.broadcast_to(np.eye(d), matrices.shape)], -1)
-    rest = rest / lax.stop_gradient(jnp.abs(matrices).max(-1, keepdims=True))
-    inverse = jnp.zeros_like(matrices)
-    for _ in range(d):
-        pivot, rest = rest[:, :1], rest[:, 1:]
-        dual = pivot[..., :d] / (pivot[..., :d] ** 2).sum(-1, keepdims=True)
-        rest = rest - (rest[..., :d] * dual).sum(-1, keepdims=True) * pivot
-        inverse += dual.mT * pivot[..., d:]
-    return inverse
+def _product(left: Matrices, right: Matrices) -> Matrices:
+    return (left[:, :, None] * right).sum(1)
+
+
+@jax.custom_jvp
+def _inverse(matrices: Matrices) -> Matrices:
+    """By modified Gram-Schmidt on the rows of [A | I], which needs no pivot."""
+    d = len(matrices)
+
+    def project(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        rest, inverse = state
+        pivot = rest[i]
+        dual = pivot[:d] / (pivot[:d] ** 2).sum(0)
+        rest = rest - (rest[:, :d] * dual).sum(1, keepdims=True) * pivot
+        return rest, inverse + dual[:, None] * pivot[d:]
+
+    both = jnp.concatenate([matrices, jnp.broadcast_to(np.eye(d)[..., None], matrices.shape)], 1)
+    scaled = both / jnp.abs(matrices).max(1, keepdims=True)
+    return lax.fori_loop(0, d, project, (scaled, jnp.zeros_like(matrices)))[1]
+
+
+@_inverse.defjvp
+def _(primals: tuple[Matrices], tangents: tuple[Matrices]) -> tuple[Matrices, Matrices]:
+    inverse = _inverse(*primals)
+    return inverse, -_product(inverse, _product(*tangents, inverse))

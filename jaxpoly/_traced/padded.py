@@ -1,8 +1,9 @@
 """A complex in arrays of a fixed size, and the call that makes one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +18,29 @@ from jaxpoly._extraction.limits import Limit
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer, read_layers
 from jaxpoly._problem.problem import Output, fold, read_level
-from jaxpoly._traced import implicit, measure
-from jaxpoly._traced.carriers import Given, Model, carried, rounded, screened
+from jaxpoly._traced import counts, implicit, measure, topology
+from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
+from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.sealed import sealed
-from jaxpoly._traced.search import Rows, search
+from jaxpoly._traced.search import listed, search
 from jaxpoly._traced.status import Status
+
+_OFFERED = (
+    "vertices, signs, mask, f_vector, num_regions, boundary_betti(), boundary_components(), "
+    "boundary_measure(), ok and status"
+)
+# What to use in place of an attribute of the eager `Complex`.
+_ALTERNATIVES = {
+    "decision_boundary": "boundary_betti(), boundary_components() or boundary_measure()",
+    "betti": "boundary_betti()",
+    "components": "boundary_components()",
+    "measure": "boundary_measure()",
+    "linear_regions": "num_regions",
+    "cells": "signs and mask for the vertices, or f_vector for the counts",
+    "dimension": "vertices.shape[-1]",
+    "is_generic": "ok, which is True for degenerate networks too",
+    "persistence": "the bars of an eager diagram, diagram.longest(k, n), which work under jit",
+}
 
 
 @jax.tree_util.register_dataclass
@@ -29,7 +48,7 @@ from jaxpoly._traced.status import Status
 class PaddedComplex:
     """What `complex_of(params, size=...)` returns: a pytree. The vertices come first, then rows of zeros.
 
-    Where `ok` is False, the mask is empty and the f-vector is all -1, and `status` says why.
+    Where `ok` is False, the mask is empty and every count is -1, and `status` says why.
     """
 
     vertices: Float[Array, "*batch size d"]  # differentiable in the weights and the level
@@ -40,13 +59,50 @@ class PaddedComplex:
     status: Status
     _model: Model
     _rows: Rows
+    _points: Bits | None  # of the rows, for the measure
+    _known: counts.Known
+
+    @property
+    def num_regions(self) -> Int[Array, "*batch"]:
+        """The number of linear regions: the d-cells of the hidden neurons alone, not cut by the output."""
+        if "_num_regions" in vars(self):
+            return vars(self)["_num_regions"]
+        regions = self._each(partial(_counted, counts.num_regions, ()), self._rows, self._known, self.ok)
+        if not is_traced(regions):  # a tracer must not outlive its trace
+            vars(self)["_num_regions"] = regions
+        return regions
+
+    def boundary_components(self) -> Int[Array, "*batch 2"]:
+        """How many components of the decision boundary are bounded, and how many are not."""
+        return self._each(partial(_counted, topology.boundary_components, (2,)), self._rows, self.ok)
+
+    def boundary_betti(self, *, compactified: bool = False) -> Int[Array, "*batch d+1"]:
+        """The Betti numbers of the decision boundary. `compactified` adds one point at infinity, always.
+
+        Raises:
+            InputError: for more than 3 inputs, or if `compactified` is traced.
+        """
+        if (d := self.vertices.shape[-1]) > topology.MAX_BETTI_DIMENSION:
+            raise InputError(
+                f"boundary_betti with size= takes at most {topology.MAX_BETTI_DIMENSION} inputs, but the "
+                f"network has {d}. Use boundary_components(), or call complex_of without size, and use "
+                "decision_boundary().betti()."
+            )
+        if is_traced(compactified):
+            raise InputError("compactified must be a static True or False, but it is traced.")
+        betti = partial(_counted, topology.boundary_betti, (d + 1,), compactified=bool(compactified))
+        return self._each(betti, self._rows, self.ok)
 
     def boundary_measure(self) -> Float[Array, "*batch"]:
-        """The length, area or (d - 1)-volume of the decision boundary in the domain. For d = 1, its points.
+        """The length, area or (d - 1)-volume of the decision boundary. For d = 1, its points.
 
-        It is differentiable. Where `ok` is False it is NaN, with a zero gradient.
+        It is differentiable. It is infinite where the boundary fills a region, and NaN where `ok` is False.
+        Both have a zero gradient.
+
+        Raises:
+            InputError: for an unbounded domain, or more than 6 inputs.
         """
-        if not self._model.domain.is_bounded:
+        if self._points is None:
             raise InputError(
                 "boundary_measure needs a box or a polytope, as the boundary in an unbounded domain can be "
                 "unbounded. Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
@@ -56,10 +112,25 @@ class PaddedComplex:
                 f"boundary_measure with size= takes at most {measure.MAX_MEASURED_DIMENSION} inputs, but the "
                 f"network has {d}. Call complex_of without size, and use decision_boundary().measure()."
             )
-        function = partial(sealed, measure.boundary_measure)
+        return self._each(measure.boundary_measure, self._model, self._rows, self._points, self.ok)
+
+    def _each(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        """Maps over the axes that `vmap` and `scan` have added."""
         for _ in range(np.ndim(self.ok)):
-            function = jax.vmap(function)  # type: ignore[assignment]
-        return function(self._model, self._rows, jax.lax.stop_gradient(self.vertices), self.ok)
+            function = jax.vmap(function)
+        return function(*arguments)
+
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> NoReturn:
+            message = f"A PaddedComplex has no attribute {name!r}."
+            if not name.startswith("_"):
+                instead = f"use {_ALTERNATIVES[name]}" if name in _ALTERNATIVES else f"there are {_OFFERED}"
+                message += (
+                    f" With size=, {instead}. For all that a Complex has, call complex_of without size, "
+                    "outside jit."
+                )
+            raise AttributeError(message, name=name, obj=self)
 
     def __repr__(self) -> str:
         if not isinstance(self.f_vector, np.ndarray | Array) or is_traced(self.f_vector):
@@ -111,8 +182,29 @@ def _extract(given: Given, domain: Domain, output: Output, size: int) -> PaddedC
     dtype = jax.dtypes.canonicalize_dtype(float)
     network = sealed(screened, given, output=output)
     found = sealed(search, network, domain, carried(np.finfo(dtype).max), size=size)
-    model = Model(network.layers, sealed(rounded, given, found.ok, output=output, dtype=dtype), domain)
-    vertices = sealed(implicit.vertices, model, found.rows, found.points, dtype=dtype)
+    moving = sealed(rounded, given, found.ok, output=output, dtype=dtype)
+    model = Model(network.numbers, moving, network.packing, domain)
+    form = found.rows.form
+    d = form.columns.dimension + form.lineality
+    shown = sealed(listed, found.rows, found.points, found.is_vertex, size=size)
+    if form.lineality:
+        vertices = jnp.zeros((size, d), dtype)
+    else:
+        vertices = sealed(implicit.vertices, model, shown.rows, shown.points)
     return PaddedComplex(
-        vertices, found.signs, found.rows.mask, found.f_vector, found.ok, found.status, model, found.rows
+        vertices=vertices,
+        signs=shown.signs,
+        mask=shown.rows.mask,
+        f_vector=_counted(counts.f_vector, (d + 1,), found.rows, found.known, found.ok),
+        ok=found.ok,
+        status=found.status,
+        _model=model,
+        _rows=found.rows,
+        _points=found.points if domain.is_bounded else None,
+        _known=found.known,
     )
+
+
+def _counted(function: Callable[..., Array], shape: tuple[int, ...], *arrays: Any, **static: Any) -> Array:
+    """Runs a function that builds cells, and gives integers of this shape."""
+    return sealed(function, *arrays, like=jax.ShapeDtypeStruct(shape, np.int32), in_turn=True, **static)

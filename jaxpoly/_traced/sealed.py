@@ -5,9 +5,9 @@ come later, and would round its insides to float32. So the function is one opaqu
 transformation makes another such primitive of the transformed function.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,32 +16,79 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxpoly._extraction import device
 
-Program = Callable[..., Any]  # jitted, from arrays to a tree of arrays
 Flags = tuple[bool, ...]
+Type = jax.ShapeDtypeStruct
 
 _cached = lru_cache(maxsize=256)  # the same program each time, so that JAX's caches know it
 
 
-def sealed(function: Callable[..., Any], *arrays: Any, **static: Hashable) -> Any:
+class Program(NamedTuple):
+    run: Callable[..., Any]  # jitted, from arrays to a tree of arrays
+    types: Callable[..., Any]  # from the arguments' types to a tree of the results' types
+    in_turn: bool
+
+
+def sealed(
+    function: Callable[..., Any], *arrays: Any, like: Any = None, in_turn: bool = False, **static: Hashable
+) -> Any:
     """`function(*arrays, **static)` under `device.settings`.
 
     What goes in and out must be of types that the user's program has. The results are all floats, and then
     differentiable to any order, or none is.
+
+    Args:
+        like: a tree with the shapes and dtypes of the results. Given that, the function is not even traced
+            unless the user's program needs what it gives.
+        in_turn: under `vmap`, take one member at a time. Each then skips what it does not need, and they
+            all use the same memory.
     """
     leaves, structure = jax.tree.flatten(arrays)
-    program = _flattened(function, structure, tuple(static.items()))
-    results = jax.tree.structure(_shapes(program, [jax.typeof(leaf) for leaf in leaves]))
+    declared = None if like is None else (_types_of(jax.tree.leaves(like)), jax.tree.structure(like))
+    program = _flattened(function, structure, tuple(static.items()), declared, in_turn)
+    results = jax.tree.structure(program.types(*_types_of(map(jax.typeof, leaves))))
     return jax.tree.unflatten(results, _primitive.bind(*leaves, program=program))
 
 
 @_cached
-def _flattened(function: Callable[..., Any], structure: Any, static: tuple[tuple[str, Any], ...]) -> Program:
-    return jax.jit(lambda *leaves: function(*structure.unflatten(leaves), **dict(static)))
+def _flattened(
+    function: Callable[..., Any],
+    structure: Any,
+    static: tuple[tuple[str, Any], ...],
+    declared: tuple[tuple[Type, ...], Any] | None,
+    in_turn: bool,
+) -> Program:
+    run = jax.jit(lambda *leaves: function(*structure.unflatten(leaves), **dict(static)))
+
+    def types(*arguments: Type) -> Any:
+        if declared is not None:
+            leaves, results = declared
+            return results.unflatten(leaves)
+        with device.settings(), jax.disable_jit(False):
+            return run.eval_shape(*arguments)
+
+    return Program(run, types, in_turn)
 
 
 @_cached
 def _mapped(program: Program, axes: tuple[int | None, ...]) -> Program:
-    return jax.jit(jax.vmap(program, axes))
+    is_mapped = tuple(axis is not None for axis in axes)
+
+    def one_by_one(*arrays: Any) -> Any:
+        pairs = _pick(list(zip(arrays, axes, strict=True)), is_mapped, True)
+        run_one = partial(_run_with, program, is_mapped, _pick(arrays, is_mapped, False))
+        return jax.lax.map(lambda own: run_one(*own), [jnp.moveaxis(array, axis, 0) for array, axis in pairs])
+
+    def types(*arguments: Type) -> Any:
+        pairs = list(zip(arguments, axes, strict=True))
+        count = next(whole.shape[axis] for whole, axis in pairs if axis is not None)
+        own = [
+            whole if axis is None else Type(whole.shape[:axis] + whole.shape[axis + 1 :], whole.dtype)
+            for whole, axis in pairs
+        ]
+        return jax.tree.map(lambda one: Type((count, *one.shape), one.dtype), program.types(*own))
+
+    run = one_by_one if program.in_turn else jax.vmap(program.run, axes)
+    return Program(jax.jit(run), types, program.in_turn)
 
 
 @_cached
@@ -49,23 +96,23 @@ def _pushforward(program: Program, moving: Flags) -> Program:
     """Takes the arguments, then a tangent for each moving one."""
 
     def tangents(*arrays: Any) -> Any:
-        primals, directions = arrays[: len(moving)], arrays[len(moving) :]
+        primals = arrays[: len(moving)]
         along = partial(_run_with, program, moving, _pick(primals, moving, False))
-        return jax.jvp(along, _pick(primals, moving, True), directions)[1]
+        return jax.jvp(along, _pick(primals, moving, True), arrays[len(moving) :])[1]
 
-    return jax.jit(tangents)
+    return Program(jax.jit(tangents), lambda *types: program.types(*types[: len(moving)]), program.in_turn)
 
 
 @_cached
-def _pullback(program: Program, linear: Flags, types: tuple[Any, ...]) -> Program:
+def _pullback(program: Program, linear: Flags, types: tuple[Type, ...]) -> Program:
     """Takes the arguments in which the program is not linear, then a cotangent for each result."""
 
     def cotangents(*arrays: Any) -> Any:
         known = linear.count(False)
-        origin = [jnp.zeros(*shaped) for shaped in types]
+        origin = [jnp.zeros(shaped.shape, shaped.dtype) for shaped in types]
         return jax.vjp(partial(_run_with, program, linear, arrays[:known]), *origin)[1](list(arrays[known:]))
 
-    return jax.jit(cotangents)
+    return Program(jax.jit(cotangents), lambda *_: types, program.in_turn)
 
 
 def _pick(items: Sequence[Any], flags: Flags, wanted: bool) -> tuple[Any, ...]:
@@ -79,16 +126,16 @@ def _run_with(program: Program, flags: Flags, unflagged: Sequence[Any], *flagged
 
 def _run(*arrays: Any, program: Program) -> list[Any]:
     with device.settings(), jax.disable_jit(False):
-        return jax.tree.leaves(program(*arrays))
+        return jax.tree.leaves(program.run(*arrays))
 
 
-def _shapes(program: Program, types: Sequence[Any]) -> Any:
-    with device.settings(), jax.disable_jit(False):
-        return jax.eval_shape(program, *(jax.ShapeDtypeStruct(t.shape, t.dtype) for t in types))
+def _types_of(values: Iterable[Any]) -> tuple[Type, ...]:
+    return tuple(Type(value.shape, value.dtype) for value in values)
 
 
-def _types(*types: Any, program: Program) -> list[Any]:
-    return [jax.core.ShapedArray(s.shape, s.dtype) for s in jax.tree.leaves(_shapes(program, types))]
+def _abstract(*arguments: Any, program: Program) -> list[Any]:
+    results = jax.tree.leaves(program.types(*_types_of(arguments)))
+    return [jax.core.ShapedArray(result.shape, result.dtype) for result in results]
 
 
 def _lower(context: Any, *values: Any, program: Program) -> Any:
@@ -120,7 +167,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -
 
 def _transpose(cotangents: Sequence[Any], *arrays: Any, program: Program) -> list[Any]:
     linear = tuple(map(ad.is_undefined_primal, arrays))
-    types = tuple((array.aval.shape, array.aval.dtype) for array in _pick(arrays, linear, True))
+    types = _types_of(array.aval for array in _pick(arrays, linear, True))
     given = (*_pick(arrays, linear, False), *map(ad.instantiate_zeros, cotangents))
     pulled = iter(_primitive.bind(*given, program=_pullback(program, linear, types)))
     return [next(pulled) if flag else None for flag in linear]
@@ -129,7 +176,7 @@ def _transpose(cotangents: Sequence[Any], *arrays: Any, program: Program) -> lis
 _primitive = Primitive("jaxpoly")
 _primitive.multiple_results = True
 _primitive.def_impl(_run)
-_primitive.def_abstract_eval(_types)
+_primitive.def_abstract_eval(_abstract)
 mlir.register_lowering(_primitive, _lower)
 batching.primitive_batchers[_primitive] = _batch
 ad.primitive_jvps[_primitive] = _jvp

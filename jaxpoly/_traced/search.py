@@ -1,97 +1,101 @@
 """From the user's weights to the true vertices and their verdict. Nothing here is differentiable."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Bool, Float, Int, Int8, UInt32
+from jax import Array
+from jax.custom_batching import sequential_vmap
+from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._domain import Domain
-from jaxpoly._kernel import WORD, Vertices, choose_seeds, sign_matrix
+from jaxpoly._kernel import Vertices, choose_seeds
 from jaxpoly._network import Layer
-from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.problem import Problem, pose
 from jaxpoly._traced import census
 from jaxpoly._traced.carriers import Bits, Screened, widened
+from jaxpoly._traced.cells import max_rows
+from jaxpoly._traced.counts import Known
+from jaxpoly._traced.groups import holders_of
 from jaxpoly._traced.launch import Outcome, launch
-from jaxpoly._traced.stars import is_match, top_logits
+from jaxpoly._traced.rows import Form, Rows
 from jaxpoly._traced.status import Code, Status
 
 # The most that a vertex's error bound may be: relative, beyond norm 1. True errors are far below the bound.
 _ACCURACY = 1e-3
 
 
-class Rows(NamedTuple):
-    """What defines each vertex. Padding is zero."""
-
-    positive: UInt32[Array, "size words"]
-    basis: Int[Array, "size d"]
-    mask: Bool[Array, " size"]
-
-
 class Found(NamedTuple):
-    rows: Rows
-    points: Bits
-    signs: Int8[Array, "size N"]
-    f_vector: Int[Array, " d+1"]
+    rows: Rows  # none is in use unless `ok`
+    points: Bits  # (rows, d)
+    is_vertex: Bool[Array, " rows"]  # one row for each of the user's vertices
+    known: Known
     ok: Bool[Array, ""]
     status: Status
 
 
+class Listed(NamedTuple):
+    """The user's vertices, then zeros."""
+
+    rows: Rows
+    points: Bits  # (size, d)
+    signs: Int8[Array, "size N"]
+
+
 def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Found:
     """`largest` is the largest float of the user's type."""
-    layers = widened(network.layers)
+    layers = network.packing.layers(widened(network.numbers))
     d = layers[0].kernel.shape[0]
     domain = widened(domain)
     if not domain.walls.size:
         layers = _quotient(layers)
         domain = Domain.space(len(layers[0].kernel))
     problem = pose(layers, domain, False, jnp)
-    columns, lineality = problem.columns, d - problem.columns.dimension
+    form = Form(problem.columns, lineality=d - problem.columns.dimension)
     unusable = [
         (~network.is_finite, Code.NOT_FINITE),
         (~network.is_exact, Code.DENORMAL),
         (~choose_seeds(problem.layers[0], domain.lines, jnp)[1], Code.LOW_RANK),
     ]
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
-    is_true, is_degenerate = _classify(problem, outcome)
-
-    # A quotient's vertices are not the user's, so `size` does not limit them.
-    room, count = len(is_true) if lineality else size, is_true.sum()
-    chosen, mask = jnp.nonzero(is_true, size=room)[0], jnp.arange(room) < count
-    vertices = jax.tree.map(lambda part: part[chosen], outcome.vertices)
-    f_vector, is_ordered = census.f_vector(problem, vertices, mask)
-    is_located = lineality > 0 or (~mask | _is_accurate(vertices, widened(largest))).all()
+    rows = _rows_of(form, outcome)
+    # A section's vertices are not the user's.
+    is_vertex = jnp.zeros_like(rows.mask) if form.lineality else _true_vertices(rows)
+    count = is_vertex.sum(dtype=np.int32)
+    known = _known(problem, outcome, rows)
+    has_room = len(rows.mask) <= max_rows(rows.dimension) or outcome.located <= max_rows(rows.dimension)
     code = _first(
         [
             *unusable,
-            (is_degenerate, Code.DEGENERATE),
             (outcome.doubted, Code.UNCERTAIN),
             (outcome.collided, Code.COLLISION),
-            (outcome.overflowed | (count > room), Code.OVERFLOW),
-            (~(is_ordered & is_located), Code.UNCERTAIN),
+            (has_room is not True and ~has_room & rows.is_irregular().any(), Code.DEGENERATE),
+            (outcome.overflowed | (count > size), Code.OVERFLOW),
+            (has_room is not True and ~has_room & ~known.has_f_vector, Code.UNCERTAIN),
+            ((is_vertex & ~_is_accurate(outcome.vertices, widened(largest))).any(), Code.UNCERTAIN),
         ]
     )
 
+    ok = code == Code.OK
     counted = (code <= Code.OVERFLOW) & ~outcome.overflowed
     guess = jnp.where(code == Code.OVERFLOW, 4 * jnp.maximum(size, count), 0)
-    needed = jnp.where(counted, 0 if lineality else count, guess)
-    shown = (jnp.arange(size) < needed) & (code == Code.OK)
+    status = Status(code, jnp.where(counted, count, guess), counted)
+    rows = replace(rows, mask=rows.mask & ok)
+    return Found(rows, Bits.of(outcome.vertices.point), is_vertex & ok, known, ok, status)
 
-    def padded(part: Array, columns_added: int = 0) -> Array:
-        return jnp.where(shown[:, None], jnp.pad(part[:size], ((0, 0), (0, columns_added))), 0)
 
-    return Found(
-        Rows(padded(vertices.positive), padded(vertices.basis, lineality), shown),
-        Bits.of(padded(vertices.point, lineality)),
-        padded(_signs(columns, vertices)),
-        jnp.where(code == Code.OK, jnp.pad(f_vector, (lineality, 0)), -1).astype(np.int32),
-        code == Code.OK,
-        Status(code, needed.astype(np.int32), counted),
-    )
+def listed(rows: Rows, points: Bits, is_vertex: Bool[Array, " rows"], *, size: int) -> Listed:
+    places = jnp.where(is_vertex, jnp.cumsum(is_vertex, dtype=np.int32) - 1, size)
+
+    def gathered(part: Array) -> Array:
+        return jnp.zeros((size, *part.shape[1:]), part.dtype).at[places].set(part, mode="drop")
+
+    rows, points = jax.tree.map(gathered, (rows, points))
+    return Listed(rows, points, jnp.where(rows.mask[:, None], _signs(rows), 0))
 
 
 def _first(causes: Sequence[tuple[Any, Code]]) -> Int[Array, ""]:
@@ -111,24 +115,48 @@ def _quotient(layers: Sequence[Layer]) -> list[Layer]:
     return [first._replace(kernel=first.kernel[axes]), *rest]
 
 
-def _classify(problem: Problem, outcome: Outcome) -> tuple[Bool[Array, " capacity"], Bool[Array, ""]]:
-    """Which rows are vertices of the user's complex, and whether any has more than d zeros (Lemma 16)."""
-    columns, (positive, zero, basis, *_) = problem.columns, outcome.vertices
-    finite = (jnp.arange(len(basis)) < outcome.located) & problem.is_finite(zero)
-    zeros = lax.population_count(zero & columns.mask(columns.signed_bits)).sum(1)
-    decides_top = top_logits(columns, positive, zero).sum(1) == 1 + is_match(columns, basis).sum(1)
-    return finite & decides_top, (finite & (zeros > columns.dimension)).any()
+def _rows_of(form: Form, outcome: Outcome) -> Rows:
+    """Without the kernel's own notes, and with no sign on the bits of a basis."""
+    vertices = outcome.vertices
+    signed = form.columns.mask(form.columns.signed_bits)
+    in_use = jnp.arange(len(vertices.basis), dtype=np.int32) < outcome.located
+    rows = Rows(form, vertices.positive & signed, vertices.zero & signed, vertices.basis, in_use)
+    return replace(rows, positive=rows.positive & ~rows.basis_words().sum(1, dtype=np.uint32))
 
 
-def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, " size"]:
+def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
+    """Each true vertex is the limit of one or more rows, which then have the same true signs."""
+    is_vertex = rows.mask & rows.form.is_finite(rows.zero) & _decides_top(rows)
+    names = jnp.hstack([rows.positive & ~rows.zero, rows.zero])
+    holders = sequential_vmap(holders_of)(names, is_vertex & rows.is_irregular())
+    return is_vertex & (holders == jnp.arange(len(holders), dtype=np.int32))
+
+
+def _decides_top(rows: Rows) -> Bool[Array, " rows"]:
+    """Whether each match in the basis ties two top logits. One between losers makes no vertex."""
+    if rows.form.columns.outputs == 1:
+        return jnp.ones_like(rows.mask)
+    top = rows.form.top_logits(rows.positive, rows.basis_words().sum(1, dtype=np.uint32))
+    return top.sum(1) == 1 + rows.form.is_match(rows.basis).sum(1)
+
+
+def _known(problem: Problem, outcome: Outcome, rows: Rows) -> Known:
+    is_vertex = rows.mask & rows.form.is_finite(rows.zero) & _decides_top(rows)
+    f_vector, is_ordered = census.f_vector(problem, outcome.vertices, is_vertex)
+    has_f_vector = is_ordered & ~rows.is_irregular().any()
+    return Known(f_vector.astype(np.int32), has_f_vector, jnp.int32(0), jnp.array(False))
+
+
+def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, " rows"]:
     norms = jnp.abs(vertices.point).max(1, initial=1)
     return (vertices.error <= _ACCURACY * norms) & (norms <= largest)
 
 
-def _signs(columns: Columns, vertices: Vertices) -> Int8[Array, "size N"]:
-    signs = sign_matrix(vertices.positive, vertices.zero, (range(WORD * columns.layout.words),))
-    if columns.outputs == 1:
-        return signs[:, columns.bits]
-    top = top_logits(columns, vertices.positive, vertices.zero)
-    logits = jnp.where(top, top.sum(1, keepdims=True) == 1, -1).astype(np.int8)
-    return jnp.concatenate([signs[:, columns.bits[: columns.hidden]], logits], 1)
+def _signs(rows: Rows) -> Int8[Array, "size N"]:
+    columns = rows.form.columns
+    bits = columns.bits if columns.outputs == 1 else columns.bits[: columns.hidden]
+    signs = jnp.where(unpack(rows.zero, bits), 0, jnp.where(unpack(rows.positive, bits), 1, -1))  # type: ignore[arg-type]
+    if columns.outputs > 1:
+        top = rows.form.top_logits(rows.positive, rows.zero)
+        signs = jnp.hstack([signs, jnp.where(top, top.sum(1, keepdims=True) == 1, -1)])
+    return signs.astype(np.int8)

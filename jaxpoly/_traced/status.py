@@ -24,10 +24,11 @@ class Code(IntEnum):
 _EAGER = "Call complex_of without size, outside jit"
 _MESSAGES = {
     Code.OK: "Every sign is certified.",
-    Code.UNCERTAIN: "A sign or a vertex could not be certified in float64, as the network is degenerate or "
-    f"nearly so. {_EAGER}, for exact arithmetic.",
-    Code.DEGENERATE: "The network is degenerate: more than d neurons or walls meet at a vertex, as they do "
-    f"when biases are zero. Start the biases at random, or go on training. {_EAGER}, for the exact complex.",
+    Code.UNCERTAIN: "A sign or a vertex could not be certified in float64, as neurons nearly meet, or "
+    f"meet by a coincidence of their weights. {_EAGER}, for exact arithmetic.",
+    Code.DEGENERATE: "More than d neurons or walls meet at a vertex, as they do when biases are zero, and "
+    f"the complex is too large to merge its cells on the device. Start the biases at random. {_EAGER}, for "
+    "the exact complex.",
     Code.LOW_RANK: "The first layer's normals do not clearly span the input space, so R^d may have no vertex "
     f"to start from. {_EAGER}, or pass domain=Box(...).",
     Code.COLLISION: f"Two hashes collided, by a rare chance. {_EAGER}, which tries again with others.",

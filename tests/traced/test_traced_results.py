@@ -10,19 +10,25 @@ import jax.numpy as jnp
 import networks
 import numpy as np
 import pytest
-from traced_checks import BOX, SIZE, WIDTHS, assert_blank, assert_same, float32, hull_measure, member, stack
+from traced_checks import (
+    BATCH,
+    BOX,
+    SIZE,
+    WIDTHS,
+    assert_blank,
+    assert_same,
+    float32,
+    hull_measure,
+    in_box,
+    in_space,
+    member,
+    stack,
+)
 
 import jaxpoly
 from jaxpoly._traced import Status, carriers, census, launch
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
-
-in_box = partial(jaxpoly.complex_of, domain=BOX, size=SIZE)
-BATCH = 12
-
-
-def in_space(members):
-    return jax.vmap(partial(jaxpoly.complex_of, size=256))(stack(members))
 
 
 def with_weight(layers, value):
@@ -109,7 +115,6 @@ def test_each_failure_has_its_status_and_spoils_no_other_member():
     members = [float32(networks.normal(widths, seed)) for seed in range(BATCH)]
     failures = {
         0: (networks.twins(widths), Status.UNCERTAIN, "exact arithmetic"),
-        2: (networks.zero_bias(widths), Status.DEGENERATE, "biases"),
         3: (networks.low_rank(widths), Status.LOW_RANK, "Box"),
         5: (with_weight(members[5], np.nan), Status.NOT_FINITE, "NaN"),
         6: (with_weight(members[6], -np.inf), Status.NOT_FINITE, "infinite"),
@@ -125,7 +130,7 @@ def test_each_failure_has_its_status_and_spoils_no_other_member():
             assert padded.status[i] == failures[i][1] and failures[i][2] in str(padded.status[i])
         else:
             assert_same(member(padded, i), jaxpoly.complex_of(layers))
-    assert "NOT_FINITE (2 of 12)" in str(padded.status) and "ok=6 of 12" in repr(padded)
+    assert "NOT_FINITE (2 of 12)" in str(padded.status) and "ok=7 of 12" in repr(padded)
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,12 @@ import optax
 import pytest
 from flax import nnx
 from flax.training.train_state import TrainState
-from traced_checks import BOX, SIZE, WIDTHS, assert_same, float32, hull_measure, member, stack
+from traced_checks import BOX, WIDTHS, assert_same, float32, in_box, member, stack
 
 import jaxpoly
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
-in_box = partial(jaxpoly.complex_of, domain=BOX, size=SIZE)
 LAYERS = float32(networks.normal(WIDTHS, 1))
 DIRECTION = float32(networks.normal(WIDTHS, 2))
 
@@ -43,7 +42,7 @@ def along(gradient):
 
 
 def eager_length(layers, **options):
-    return hull_measure(jaxpoly.complex_of(layers, domain=BOX, **options))
+    return jaxpoly.complex_of(layers, domain=BOX, **options).decision_boundary().measure()
 
 
 @pytest.mark.parametrize("slope", [0.0, 0.3])
@@ -75,10 +74,38 @@ def test_the_vertices_derivatives_match_finite_differences():
 
 def test_a_failed_network_has_a_nan_measure_and_a_zero_gradient():
     with_nan = [LAYERS[0], (LAYERS[1][0] * np.nan, LAYERS[1][1]), LAYERS[2]]
-    for layers in (float32(networks.zero_bias(WIDTHS)), with_nan):
-        value, gradient = jax.value_and_grad(lambda w, c: length(w, level=c) ** 2, (0, 1))(layers, 0.0)
-        assert np.isnan(value)
-        assert all((leaf == 0).all() for leaf in jax.tree.leaves(gradient))
+    value, gradient = jax.value_and_grad(lambda w, c: length(w, level=c) ** 2, (0, 1))(with_nan, 0.0)
+    assert np.isnan(value)
+    assert all((leaf == 0).all() for leaf in jax.tree.leaves(gradient))
+
+
+def test_a_boundary_that_fills_a_region_has_an_infinite_measure_and_a_zero_gradient():
+    layers = float32(networks.plateau(WIDTHS, 1))
+    layers[1][1][:] = -100
+    value, gradient = jax.value_and_grad(lambda w, c: length(w, level=c) ** 2, (0, 1))(layers, 0.0)
+    assert value == np.inf
+    assert all((leaf == 0).all() for leaf in jax.tree.leaves(gradient))
+
+
+def test_with_zero_biases_the_gradient_is_that_of_the_generic_networks_next_door():
+    """Those have each bias raised by far more than the biases before it."""
+    checked = 0
+    h = 1e-8
+    for seed in range(12):
+        layers = float32(networks.zero_bias(WIDTHS, seed))
+        value, gradient = jax.value_and_grad(lambda w, c: length(w, level=c), (0, 1))(layers, 0.0)
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+        if not 0 < value < np.inf:
+            continue
+        # The kernels can move, and the output's bias can rise, without leaving that side.
+        direction = [(kernel, 0 * bias) for kernel, bias in DIRECTION]
+        direction[-1][1][:] = 1
+        ahead = jax.tree.map(lambda a, b: np.float64(a) + h * np.float64(b), layers, direction)
+        expected = (eager_length(ahead) - eager_length(layers)) / h
+        slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradient[0], direction)))
+        assert slope == pytest.approx(expected, rel=1e-3)
+        checked += 1
+    assert checked >= 3
 
 
 def test_no_boundary_has_no_length_and_no_gradient():
@@ -121,7 +148,11 @@ def test_a_penalty_shortens_the_boundary_under_jit_scan_grad_and_vmap():
 def test_vmap_of_grad_lowers_for_cuda_and_never_calls_the_host():
     def loss(layers):
         padded = in_box(layers)
-        return padded.boundary_measure() + padded.vertices.sum(), padded
+        return padded.boundary_measure() + padded.vertices.sum(), (
+            padded,
+            padded.num_regions,
+            padded.boundary_betti(),
+        )
 
     program = jax.jit(jax.vmap(jax.grad(loss, has_aux=True)))
     exported = jax.export.export(program, platforms=["cuda"])(stack([LAYERS, LAYERS]))

@@ -1,5 +1,6 @@
 """Holds a padded complex against the eager call's."""
 
+from functools import partial
 from math import prod
 
 import jax
@@ -9,6 +10,14 @@ from scipy.spatial import ConvexHull
 import jaxpoly
 
 WIDTHS, BOX, SIZE = (2, 5, 5, 1), jaxpoly.Box(-1, 1), 80
+BATCH = 12
+
+# Outside jit, each architecture compiles once for all the tests that make these calls.
+in_box = partial(jaxpoly.complex_of, domain=BOX, size=SIZE)
+
+
+def in_space(members):
+    return jax.vmap(partial(jaxpoly.complex_of, size=256))(stack(members))
 
 
 def float32(layers):

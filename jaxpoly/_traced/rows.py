@@ -1,0 +1,84 @@
+"""The kernel's rows on the device: the vertices of the perturbed complex, and what their bits say.
+
+That complex is simple, and the true one is its limit. Each row has both kinds of signs.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Int, UInt32
+
+from jaxpoly._kernel import WORD
+from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.tournament import tournament
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Form:
+    """What is known of the rows at compile time. One output counts as two logits, F and 0."""
+
+    columns: Columns
+    lineality: int  # the rows are those of a section, and each cell is R^lineality times its section
+
+    def is_wall(self, bits: Int[Array, "*bits"]) -> Bool[Array, "*bits"]:
+        """The wall at infinity is one too."""
+        return bits < self.columns.layout.first_unit_bit
+
+    def is_match(self, bits: Int[Array, "*bits"]) -> Bool[Array, "*bits"]:
+        """Whether each bit is the output, or compares two logits."""
+        return bits >= int(self.columns.head_bits[0])
+
+    def is_finite(self, zero: UInt32[Array, "*cells words"]) -> Bool[Array, "*cells"]:
+        """Whether the cells with these zeros are off the wall at infinity."""
+        return zero[..., 0] & 1 == 0
+
+    def top_logits(
+        self, positive: UInt32[Array, "*cells words"], zero: UInt32[Array, "*cells words"]
+    ) -> Bool[Array, "*cells logits"]:
+        """The logits that have lost no match."""
+        head = self.columns.head_bits
+        first_word = head[0] // WORD
+        matches = tournament(max(self.columns.outputs, 2))
+        left, right = (
+            np.stack([self.columns.mask(head[plays > 0])[first_word:] for plays in side.T])
+            for side in (matches.left, matches.right)
+        )
+        positive = positive[..., None, first_word:]
+        losses = (~positive & left | positive & right) & ~zero[..., None, first_word:]
+        return (losses == 0).all(-1)
+
+    def is_boundary(
+        self, positive: UInt32[Array, "*cells words"], zero: UInt32[Array, "*cells words"]
+    ) -> Bool[Array, "*cells"]:
+        return self.top_logits(positive, zero).sum(-1) > 1
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Perturbed vertices, those at infinity included. Rows outside `mask` may hold anything."""
+
+    form: Form
+    positive: UInt32[Array, "rows words"]  # the perturbed sign is +
+    zero: UInt32[Array, "rows words"]  # the true sign is 0; elsewhere the two signs agree
+    basis: Int[Array, "rows d"]  # the d bits whose perturbed sign is 0, in rising order
+    mask: Bool[Array, " rows"]
+
+    @property
+    def dimension(self) -> int:
+        return self.basis.shape[-1]
+
+    def basis_words(self) -> UInt32[Array, "rows d words"]:
+        """For each bit of each basis, words in which that alone is set."""
+        values = np.uint32(1) << (self.basis % WORD).astype(np.uint32)
+        is_own_word = self.basis[..., None] // WORD == np.arange(self.zero.shape[-1], dtype=np.int32)
+        return jnp.where(is_own_word, values[..., None], np.uint32(0))
+
+    def is_irregular(self) -> Bool[Array, " rows"]:
+        """Whether each row is a finite point with more than d true zeros (against Lemma 16)."""
+        zeros = jax.lax.population_count(self.zero).sum(-1)
+        return self.mask & self.form.is_finite(self.zero) & (zeros > self.dimension)
