@@ -7,18 +7,19 @@ from typing import Any, overload
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly import _memory
 from jaxpoly._complex import hosts
-from jaxpoly._complex.chunks import ON_BOUNDARY, Chunk, Job, jobs
+from jaxpoly._complex.chunks import Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
+from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, Tables, blank_table
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._lazy import once
-from jaxpoly._network import Network
+from jaxpoly._network import Layer, Network
 from jaxpoly._problem.problem import select
 
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
@@ -36,13 +37,13 @@ class Batch(Sequence[Complex]):
         self, params: Any, negative_slope: float | None, domain: Any, request: Request, progress: bool | None
     ) -> None:
         self._request, self._progress = request, progress
-        self._tables: dict[str, np.ndarray] = {}
+        self._tables: Tables = {}
         if jax.process_count() == 1:
             self._extract(params, negative_slope, domain)
             return
         try:
             self._extract(params, negative_slope, domain)
-            tables = {name: self._summary(name) for name in ("f_vectors", *ON_BOUNDARY)}
+            tables = self._collected(NAMES)
         except Exception as failure:
             hosts.agree(0, failure)
         hosts.agree(self._fingerprint(), None)
@@ -53,6 +54,11 @@ class Batch(Sequence[Complex]):
         """The number of cells of each dimension in each complex."""
         return self._summary("f_vectors")
 
+    @property
+    def num_regions(self) -> Int[np.ndarray, " B"]:
+        """The number of linear regions of each network. The output does not cut them, as it does d-cells."""
+        return self._summary("num_regions")[:, 0]
+
     def boundary_betti(self, *, compactified: bool = False) -> Int[np.ndarray, "B d+1"]:
         """The Betti numbers of each decision boundary."""
         return self._summary("compactified" if compactified else "betti")
@@ -60,6 +66,40 @@ class Batch(Sequence[Complex]):
     def boundary_components(self) -> Int[np.ndarray, "B 2"]:
         """How many components of each decision boundary are bounded, and how many are not."""
         return self._summary("components")
+
+    def boundary_measures(self) -> Float[np.ndarray, " B"]:
+        """The length, area or (d - 1)-volume of each decision boundary. For d = 1, its points.
+
+        It is infinite for a boundary that is unbounded in that dimension, or fills whole regions.
+        """
+        return self._summary("measures")[:, 0]
+
+    def table(self, *, compactified: bool = False) -> dict[str, Shaped[np.ndarray, " B"]]:
+        """The batch as columns of shape (B,), which `pandas.DataFrame` takes as they are.
+
+        Args:
+            compactified: as in `boundary_betti`.
+
+        Returns:
+            `widths`, as text such as "2-8-8-1"; the hidden layers' `depth` and `neurons`; `num_regions`;
+            `f_0` to `f_d`; the decision boundary's `betti_0` to `betti_d`; and its `bounded_components` and
+            `unbounded_components`.
+        """
+        betti = "compactified" if compactified else "betti"
+        self._require("f_vectors", "num_regions", betti, "components")
+        widths = [_widths(stack.layers) for stack in self._stacks]
+        stacks = self._in_stacks[:, 0]
+        bounded, unbounded = self.boundary_components().T
+        return {
+            "widths": np.array(["-".join(map(str, own)) for own in widths])[stacks],
+            "depth": np.array([len(own) - 2 for own in widths])[stacks],
+            "neurons": np.array([sum(own[1:-1]) for own in widths])[stacks],
+            "num_regions": self.num_regions,
+            **{f"f_{k}": column for k, column in enumerate(self.f_vectors.T)},
+            **{f"betti_{k}": column for k, column in enumerate(self._summary(betti).T)},
+            "bounded_components": bounded,
+            "unbounded_components": unbounded,
+        }
 
     def __len__(self) -> int:
         return len(self._in_stacks)
@@ -95,9 +135,7 @@ class Batch(Sequence[Complex]):
 
         def work(job: Job) -> list[Chunk]:
             chunks = job.chunks()
-            if room >= 0:
-                return chunks
-            return [Chunk(c.members, None, {name: c.summary(name) for name in ON_BOUNDARY}) for c in chunks]
+            return chunks if room >= 0 else [_with_only(chunk, ON_BOUNDARY) for chunk in chunks]
 
         self._chunks: list[Chunk] = []
         with Progress(self._progress, "networks", self._share) as bar:
@@ -107,26 +145,33 @@ class Batch(Sequence[Complex]):
                 bar.advance(sum(len(chunk.members) for chunk in chunks))
         self._in_chunks = _places([chunk.members for chunk in self._chunks], count)
 
-    def _summary(self, name: str) -> Int[np.ndarray, "B columns"]:
-        return (self._tables[name] if name in self._tables else self._table(name)).copy()
+    def _summary(self, name: str) -> Shaped[np.ndarray, "B columns"]:
+        self._require(name)
+        return self._tables[name].copy()
+
+    def _require(self, *names: str) -> None:
+        if missing := tuple(name for name in names if name not in self._tables):
+            self._tables.update(self._collected(missing))
 
     @once
-    def _table(self, name: str) -> Int[np.ndarray, "B columns"]:
+    def _collected(self, names: tuple[str, ...]) -> Tables:
+        """This host's rows of some tables, in one pass, so that no network is extracted again twice."""
+
         def summarised(work: Chunk | Job) -> list[Chunk]:
             chunks = [work] if isinstance(work, Chunk) else work.chunks()
-            return [Chunk(chunk.members, None, {name: chunk.summary(name)}) for chunk in chunks]
+            return [_with_only(chunk, names) for chunk in chunks]
 
         dimension = max(stack.domain.dimension for stack in self._stacks)
-        table = np.zeros((len(self), 2 if name == "components" else dimension + 1), np.int64)
-        ready = [chunk for chunk in self._chunks if chunk.skeleton is not None or name in chunk.summaries]
+        tables = {name: blank_table(name, len(self), dimension) for name in names}
+        ready = [c for c in self._chunks if c.skeleton is not None or set(names) <= c.summaries.keys()]
         dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
         waiting: Iterator[Chunk | Job] = chain(ready, self._jobs(dropped))
         with Progress(self._progress, "networks", self._share) as bar:
-            for chunks in in_threads(summarised, waiting):
-                for chunk in chunks:
-                    table[chunk.members, : chunk.summary(name).shape[1]] = chunk.summary(name)
-                    bar.advance(len(chunk.members))
-        return table
+            for chunk in chain.from_iterable(in_threads(summarised, waiting)):
+                for name, rows in chunk.summaries.items():
+                    tables[name][chunk.members, : rows.shape[1]] = rows
+                bar.advance(len(chunk.members))
+        return tables
 
     def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
         """This host's share of the wanted networks."""
@@ -143,6 +188,15 @@ class Batch(Sequence[Complex]):
         for part in jax.tree.leaves(self._stacks):
             checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
         return checksum
+
+
+def _with_only(chunk: Chunk, names: Sequence[str]) -> Chunk:
+    """These summaries, without the skeleton."""
+    return Chunk(chunk.members, None, {name: chunk.summary(name) for name in names})
+
+
+def _widths(layers: Sequence[Layer]) -> tuple[int, ...]:
+    return Network(select(layers, 0)).widths
 
 
 def _places(groups: Sequence[Int[np.ndarray, " members"]], count: int) -> Int[np.ndarray, "B 2"]:

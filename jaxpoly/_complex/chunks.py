@@ -4,22 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
 
 from jaxpoly._complex.members import Stack
 from jaxpoly._complex.request import Request
+from jaxpoly._complex.tables import Tables, tables_of
 from jaxpoly._errors import named
 from jaxpoly._extraction import limits
 from jaxpoly._extraction.driver import run
 from jaxpoly._kernel import Vertices
-from jaxpoly._lazy import lazy
 from jaxpoly._problem.exact_signs import ExactSigns
 from jaxpoly._problem.problem import needs_axes
 from jaxpoly._problem.skeleton import Skeleton
 from jaxpoly._problem.tally import Tally
-from jaxpoly._topology import betti_numbers, components
-
-ON_BOUNDARY = ("betti", "compactified", "components")
 
 
 @dataclass
@@ -28,32 +25,14 @@ class Chunk:
 
     members: Int[np.ndarray, " members"]  # their places in the batch
     skeleton: Skeleton | None
-    summaries: dict[str, Int[np.ndarray, "members columns"]] = field(default_factory=dict)
+    summaries: Tables = field(default_factory=dict)
 
-    def summary(self, name: str) -> Int[np.ndarray, "members columns"]:
-        """Takes "f_vectors" or one of ON_BOUNDARY, which are worked out together from the same cells."""
-        if name in self.summaries:
-            return self.summaries[name]
-        return self._on_boundary[name] if name in ON_BOUNDARY else self._f_vectors
-
-    @lazy
-    def _on_boundary(self) -> dict[str, Int[np.ndarray, "members _"]]:
-        assert self.skeleton is not None
-        count = len(self.members)
-        boundary = self.skeleton.cells(self.skeleton.columns.boundary()).fine
-        found = components(boundary, count)
-        betti = betti_numbers(boundary, count, compactified=True)
-        # The point at infinity stands apart from a bounded set.
-        is_bounded, point = not found[:, 1].any(), np.eye(betti.shape[1], dtype=int)[0]
-        plain = betti - point if is_bounded else betti_numbers(boundary, count, compactified=False)
-        return {"components": found, "compactified": betti, "betti": plain}
-
-    @lazy
-    def _f_vectors(self) -> Int[np.ndarray, "members d+1"]:
-        assert self.skeleton is not None
-        cells = self.skeleton.cells()
-        dimensions = range(self.skeleton.columns.dimension + 1)
-        return np.stack([np.bincount(cells[k].member, minlength=len(self.members)) for k in dimensions], 1)
+    def summary(self, name: str) -> Shaped[np.ndarray, "members columns"]:
+        """Takes one of `tables.NAMES`."""
+        if name not in self.summaries:
+            assert self.skeleton is not None
+            self.summaries.update(tables_of(self.skeleton, name))
+        return self.summaries[name]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from jaxpoly._geometry.curvature import angle_defects, edge_directions, fills_re
 from jaxpoly._geometry.export import mesh_writer
 from jaxpoly._geometry.interior import interior_points, sharp_vertices
 from jaxpoly._geometry.mesh import Mesh, face_normals, oriented, simplices, surface_cells, surface_mesh
-from jaxpoly._geometry.sizes import volumes
+from jaxpoly._geometry.sizes import total_volumes, volumes
 
 __all__ = [
     "Mesh",
@@ -22,6 +22,7 @@ __all__ = [
     "simplices",
     "surface_cells",
     "surface_mesh",
+    "total_volumes",
     "turning_angles",
     "volumes",
 ]

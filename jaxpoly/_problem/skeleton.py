@@ -78,12 +78,13 @@ class Skeleton:
         )
 
     def only(self, kept: Bool[np.ndarray, " vertices"]) -> "Skeleton":
-        """Some vertices of a single network."""
+        """Some of the vertices."""
         rows = np.flatnonzero(kept)
-        return replace(self, vertices=take(self.vertices, rows), counts=np.array([len(rows)]))
+        counts = np.diff(np.searchsorted(rows, self.counts.cumsum()), prepend=0)
+        return replace(self, vertices=take(self.vertices, rows), counts=counts)
 
     def without_output(self) -> "Skeleton":
-        """The skeleton of a single network's hidden neurons alone."""
+        """The skeleton of the hidden neurons alone."""
         head = self.columns.head_bits
         found, kept = self.only(self.vertices.basis[:, -1] < head[0]), ~self.columns.mask(head)
         vertices = found.vertices._replace(

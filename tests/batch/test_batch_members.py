@@ -24,11 +24,15 @@ def assert_equals_alone(batch, members, **keywords):
         batch.boundary_betti(compactified=True),
         batch.boundary_components(),
     )
+    regions = batch.num_regions
+    measures = batch.boundary_measures()
     for i, (member, params) in enumerate(zip(batch, members, strict=True)):
         alone = jaxpoly.complex_of(params, **keywords)
         boundary = alone.decision_boundary()
         assert_identical(member, alone)
         assert member.is_generic == alone.is_generic
+        assert regions[i] == len(alone.linear_regions())
+        assert measures[i] == pytest.approx(boundary.measure(), rel=1e-9, abs=0)
         rows = alone.f_vector, boundary.betti(), boundary.betti(compactified=True), boundary.components()
         for table, row in zip(tables, rows, strict=True):
             assert tuple(table[i, : len(row)]) == row and not table[i, len(row) :].any()
@@ -70,6 +74,39 @@ def test_past_its_memory_a_batch_keeps_only_summaries(monkeypatch):
     batch = jaxpoly.complexes_of(members)
     assert all(chunk.skeleton is None for chunk in batch._chunks)
     assert_equals_alone(batch, members)
+
+
+def test_the_table_has_a_row_for_each_member_in_order():
+    members = [networks.normal(widths, seed) for seed in range(2) for widths in (WIDTHS, (2, 7, 6, 1))]
+    batch = jaxpoly.complexes_of(members)
+    table = batch.table(compactified=True)
+    assert {column.shape for column in table.values()} == {(4,)}
+    cx = batch[3]
+    boundary = cx.decision_boundary()
+    assert {name: column[3] for name, column in table.items()} == {
+        "widths": "2-7-6-1",
+        "depth": 2,
+        "neurons": 13,
+        "num_regions": len(cx.linear_regions()),
+        **dict(zip(["f_0", "f_1", "f_2"], cx.f_vector, strict=True)),
+        **dict(zip(["betti_0", "betti_1", "betti_2"], boundary.betti(compactified=True), strict=True)),
+        "bounded_components": boundary.components().bounded,
+        "unbounded_components": boundary.components().unbounded,
+    }
+    table["num_regions"][:] = 0
+    assert batch.num_regions.all() and batch.table()["betti_0"][3] == boundary.betti()[0]
+
+
+def test_a_boundary_too_small_for_floats_is_measured_from_its_exact_vertices():
+    members = [networks.normal(WIDTHS, seed) for seed in range(8)]
+    members[2] = [(0 * kernel, 0 * bias) for kernel, bias in members[2]]
+    (first, shifts), (second, _), (last, level) = members[2]
+    first[:, :4] = [[1, -1, 0, 0], [0, 0, 1, -1]]
+    shifts[:4] = [-0.3, 0.3, -0.7, 0.7]
+    second[:4, 0] = last[0] = 1
+    level[0] = -1e-15  # F = |x - 0.3| + |y - 0.7| - 1e-15
+    measures = jaxpoly.complexes_of(members, domain=jaxpoly.Box(-1, 1)).boundary_measures()
+    assert measures[2] == pytest.approx(4 * 2**0.5 * 1e-15, rel=1e-9, abs=0)
 
 
 def test_a_bad_member_is_named():

@@ -19,6 +19,7 @@ import json, networks, jaxpoly
 members = [make((2, 8, 8, 1), seed) for seed in range(7) for make in (networks.normal, networks.integer)]
 batch = jaxpoly.complexes_of(members)
 report = [batch.f_vectors.tolist(), batch.boundary_betti().tolist(), [list(cx.f_vector) for cx in batch]]
+report += [batch.table()["num_regions"].tolist(), batch.boundary_measures().tolist()]
 """
 
 
@@ -26,7 +27,10 @@ def expected():
     members = [make((2, 8, 8, 1), seed) for seed in range(7) for make in (networks.normal, networks.integer)]
     alone = [jaxpoly.complex_of(member) for member in members]
     f_vectors = [list(cx.f_vector) for cx in alone]
-    return [f_vectors, [list(cx.decision_boundary().betti()) for cx in alone], f_vectors]
+    betti = [list(cx.decision_boundary().betti()) for cx in alone]
+    regions = [len(cx.linear_regions()) for cx in alone]
+    measures = pytest.approx([cx.decision_boundary().measure() for cx in alone], rel=1e-9)
+    return [f_vectors, betti, f_vectors, regions, measures]
 
 
 def start(script, *arguments):
