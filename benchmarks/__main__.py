@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import boundary, paper, persistence, questions, slices, tropical, vertices
+from benchmarks import boundary, paper, persistence, questions, slices, training, tropical, vertices
 from benchmarks.common import Options, isolated
 from benchmarks.machine import describe_machine
 
@@ -21,6 +21,8 @@ SUITES = {
     "persistence": persistence.persistence,
     "paper": paper.paper,
     "first-call": paper.first_call,
+    "training": training.training,
+    "initializations": training.initializations,
     "slices": slices.slices,
     "tropical": tropical.tropical,
     "scale": vertices.scale,
