@@ -21,7 +21,7 @@ def sign_product(a: ArrayLike, b: ArrayLike) -> Int8[np.ndarray, "*cells N"]:
 
 
 def is_face(a: ArrayLike, b: ArrayLike) -> Bool[np.ndarray, "*cells"] | np.bool_:
-    """Whether cell `a` is a face of cell `b`, or is `b`. In a box, append each cell's wall signs.
+    """Whether cell `a` is a face of cell `b`, or is `b`. Append each cell's wall signs, if it has any.
 
     Args:
         a, b: sign sequences of shape (..., N), whose other axes broadcast to those of the result.

@@ -1,5 +1,7 @@
 """The call with `size=` on polyhedra, open boxes and pinned inputs."""
 
+from itertools import product
+
 import jax
 import networks
 import numpy as np
@@ -16,6 +18,8 @@ CASES = {
     "half plane": (2, Box([-1, -np.inf], np.inf)),
     "pinned": (3, Box([-2, 0.3, -2], [2, 0.3, 2])),
     "simplex": (3, Polyhedron([*-np.eye(3), [1, 1, 1]], 2)),
+    "octahedron": (3, Polyhedron(list(product((1, -1), repeat=3)), 2)),
+    "hull": (3, Polyhedron.hull(np.random.default_rng(0).normal(size=(12, 3)))),
     "open prism": (3, Polyhedron([[-1, 0, 1], [0, -1, 1], [1, 1, -2]], 2)),
 }
 
@@ -27,10 +31,14 @@ def test_the_traced_complex_is_the_eager_one(name):
     d, domain = CASES[name]
     layers = float32(networks.normal((d, 5, 5, 1), 1))
     padded = jax.jit(lambda params: jaxpoly.complex_of(params, domain=domain, size=300))(layers)
-    assert_same(padded, jaxpoly.complex_of(layers, domain=domain), 1e-5)
+    cx = jaxpoly.complex_of(layers, domain=domain)
+    assert_same(padded, cx, 1e-5)
+    assert padded.num_regions == len(cx.linear_regions())
+    assert tuple(padded.boundary_components()) == cx.decision_boundary().components()
+    assert tuple(padded.boundary_betti()) == cx.decision_boundary().betti()
 
 
-@pytest.mark.parametrize("name", ["200-gon", "pinned"])
+@pytest.mark.parametrize("name", ["200-gon", "pinned", "octahedron", "hull"])
 def test_the_measure_and_its_gradient(name):
     d, domain = CASES[name]
     layers = networks.normal((d, 5, 5, 1), 1)
