@@ -18,6 +18,7 @@ SUITES = {
     "homology": boundary.homology,
     "level-set": boundary.level_set,
     "distance": questions.distance,
+    "neighbourhoods": questions.neighbourhoods,
     "persistence": persistence.persistence,
     "paper": paper.paper,
     "first-call": paper.first_call,

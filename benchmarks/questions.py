@@ -1,5 +1,6 @@
-"""The suite of distances to a decision boundary."""
+"""The suites of distances to a decision boundary, and of the regions around many points."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from benchmarks.common import Options, Table, he_network, isolated, timed, width
 
 CLASSIFIERS = ("4-16-16-3",)
 POINTS = 1000
+NEIGHBOURHOODS = ("boxes", "octahedra")
 
 
 def _distances(name: str) -> tuple[Any, ...]:
@@ -27,3 +29,31 @@ def distance(options: Options) -> None:
     )
     for name in options.rows(CLASSIFIERS):
         table.row(name, *isolated(_distances, name))
+
+
+def _around(shape: str) -> tuple[Any, ...]:
+    network = he_network((3, 16, 16, 1))
+    points = np.random.default_rng(0).normal(size=(POINTS, 3))
+    corners = np.array(list(product((1, -1), repeat=3)))
+
+    def domains() -> list[Any]:
+        if shape == "boxes":
+            return [jaxpoly.Box(point - 0.1, point + 0.1) for point in points]
+        return [jaxpoly.Polyhedron(corners, corners @ point + 0.1) for point in points]
+
+    def cells(listed: list[Any]) -> float:
+        return jaxpoly.complexes_of(network, domain=listed).f_vectors[:, -1].mean()
+
+    making, listed = timed(domains)
+    cells(listed)
+    seconds, mean = timed(cells, listed)
+    return mean, making, seconds
+
+
+def neighbourhoods(options: Options) -> None:
+    table = Table(
+        f"One 3-16-16-1 network on {POINTS:,} domains of radius 0.1 around normal points, warm.",
+        *("domains", "mean 3-cells", "making them s", "f-vectors s"),
+    )
+    for shape in options.rows(NEIGHBOURHOODS):
+        table.row(shape, *isolated(_around, shape))

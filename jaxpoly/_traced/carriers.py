@@ -104,8 +104,12 @@ def screened(given: Given, *, output: Output) -> Screened:
     layers = given.folded(output)
     packing = Packing(tuple(part.shape for layer in layers for part in layer))
     is_finite = jnp.isfinite(_joined([widened(given), layers])).all()
-    is_exact = _joined(jax.tree.map(_is_held, given, is_leaf=_is_bits)).all()
-    return Screened(Bits.of(_joined(layers)), packing, is_finite, is_exact)
+    return Screened(Bits.of(_joined(layers)), packing, is_finite, all_held(given))
+
+
+def all_held(tree: Any) -> Bool[Array, ""]:
+    """Whether the device sees every number of a tree as it is."""
+    return _joined(jax.tree.map(_is_held, tree, is_leaf=_is_bits)).all()
 
 
 def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> Float[Array, " numbers"]:

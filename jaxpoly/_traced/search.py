@@ -17,7 +17,7 @@ from jaxpoly._network import Layer
 from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.problem import Problem, pose
 from jaxpoly._traced import census
-from jaxpoly._traced.carriers import Bits, Screened, widened
+from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
 from jaxpoly._traced.cells import max_rows
 from jaxpoly._traced.counts import Known
 from jaxpoly._traced.groups import holders_of
@@ -50,6 +50,7 @@ def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Fo
     """`largest` is the largest float of the user's type."""
     layers = network.packing.layers(widened(network.numbers))
     d = layers[0].kernel.shape[0]
+    is_exact = network.is_exact & all_held(domain.walls)
     domain = widened(domain)
     if not domain.walls.size:
         layers = _quotient(layers)
@@ -58,7 +59,7 @@ def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Fo
     form = Form(problem.columns, lineality=d - problem.columns.dimension)
     unusable = [
         (~network.is_finite, Code.NOT_FINITE),
-        (~network.is_exact, Code.DENORMAL),
+        (~is_exact, Code.DENORMAL),
         (~choose_seeds(problem.layers[0], domain.lines, jnp)[1], Code.LOW_RANK),
     ]
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)

@@ -33,8 +33,8 @@ _MESSAGES = {
     f"to start from. {_EAGER}, or pass domain=Box(...).",
     Code.COLLISION: f"Two hashes collided, by a rare chance. {_EAGER}, which tries again with others.",
     Code.NOT_FINITE: "A weight or the level is NaN or infinite. If training diverged, use earlier weights.",
-    Code.DENORMAL: "A weight or the level is a denormal, which the device reads as zero, or is beyond what "
-    f"its float64 holds exactly. {_EAGER}, or round that number yourself.",
+    Code.DENORMAL: "A weight, a wall or the level is a denormal, which the device reads as zero, or is "
+    f"beyond what its float64 holds exactly. {_EAGER}, or round that number yourself.",
 }
 
 

@@ -64,6 +64,26 @@ def test_random_and_integer_polyhedra(d, count):
     assert min(seen["bounded"], seen["unbounded"], seen["degenerate"]) >= 1
 
 
+@pytest.mark.parametrize("warp", ["rows", "vast", "tiny", "far", "thin", "nearly parallel"])
+def test_polyhedra_that_strain_floats(warp):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        normals = rng.normal(size=(2 + seed, 2))
+        offsets = rng.random(len(normals)) * {"vast": 1e100, "tiny": 1e-100}.get(warp, 1)
+        if warp == "rows":
+            factors = 2.0 ** rng.integers(-900, 900, len(normals))
+            normals *= factors[:, None]
+            offsets *= factors
+        elif warp == "far":
+            offsets += normals @ [1e12, -3e11]
+        elif warp == "thin":
+            normals[1] = -normals[0]
+            offsets[:2] = 1e-17
+        elif warp == "nearly parallel":
+            normals = normals[0] * np.sign(normals[:, :1]) + 1e-15 * normals
+        check(draw_network(2, seed), Polyhedron(normals, offsets), normals, offsets)
+
+
 def test_every_open_box_in_the_plane():
     sides = [(-1, 2), (-INF, 0), (1, INF), (-INF, INF)]
     for seed, axes in enumerate(product(sides, repeat=2)):

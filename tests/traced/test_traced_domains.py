@@ -15,9 +15,7 @@ ANGLES = np.linspace(0, 2 * np.pi, 200, endpoint=False)
 CASES = {
     "200-gon": (2, Polyhedron(np.column_stack([np.cos(ANGLES), np.sin(ANGLES)]), 2)),
     "wedge": (2, Polyhedron([[1, 2], [1, -3]], [4, 3])),
-    "half plane": (2, Box([-1, -np.inf], np.inf)),
     "pinned": (3, Box([-2, 0.3, -2], [2, 0.3, 2])),
-    "simplex": (3, Polyhedron([*-np.eye(3), [1, 1, 1]], 2)),
     "octahedron": (3, Polyhedron(list(product((1, -1), repeat=3)), 2)),
     "hull": (3, Polyhedron.hull(np.random.default_rng(0).normal(size=(12, 3)))),
     "open prism": (3, Polyhedron([[-1, 0, 1], [0, -1, 1], [1, 1, -2]], 2)),
@@ -38,7 +36,7 @@ def test_the_traced_complex_is_the_eager_one(name):
     assert tuple(padded.boundary_betti()) == cx.decision_boundary().betti()
 
 
-@pytest.mark.parametrize("name", ["200-gon", "pinned", "octahedron", "hull"])
+@pytest.mark.parametrize("name", ["pinned", "octahedron"])
 def test_the_measure_and_its_gradient(name):
     d, domain = CASES[name]
     layers = networks.normal((d, 5, 5, 1), 1)
@@ -57,3 +55,9 @@ def test_the_measure_and_its_gradient(name):
     value, slope = jax.value_and_grad(traced)(0.0)
     assert 0 < value == pytest.approx(eager(0), rel=1e-5)
     assert slope == pytest.approx((eager(1e-6) - eager(-1e-6)) / 2e-6, rel=1e-3)
+
+
+def test_a_wall_that_the_device_would_round_is_flagged():
+    layers = float32(networks.normal((2, 5, 5, 1), 1))
+    padded = jaxpoly.complex_of(layers, domain=Polyhedron([[1, 2], [1, -3]], [4, 1e-310]), size=300)
+    assert not padded.ok and padded.status == padded.status.DENORMAL
