@@ -155,7 +155,7 @@ def test_one_network_on_many_domains():
         alone = jaxpoly.complex_of(PLANAR, domain=domain)
         assert_same_in_any_order(batch[member], alone)
         assert batch[member].domain == domain and tuple(batch.f_vectors[member]) == alone.f_vector
-        assert batch.num_regions[member] == alone.num_regions
+        assert batch.num_regions[member] == len(alone.linear_regions())
         assert batch.boundary_measures()[member] == pytest.approx(alone.decision_boundary().measure())
         assert tuple(batch.boundary_betti()[member]) == alone.decision_boundary().betti()
 
