@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from threading import Lock
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,3 +54,5 @@ programs = Shelf(room=24)  # compiled programs, which take up to about 30 MB eac
 buffers = Shelf(room=3 * 2**28)  # bytes of the kernel's buffers, since fresh memory is slow to touch
 sizes = Shelf(room=1024)  # how many rows each architecture has needed
 outlines = Shelf(room=2**27)  # bytes of the corners of polyhedra
+# The last view of each complex, since a picture is often several plots of one. It dies with the complex.
+views: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()

@@ -4,10 +4,10 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from functools import cache
 
 import numpy as np
 
+from jaxpoly._caches import remembered
 from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import read_options
 
@@ -55,7 +55,7 @@ def bounds_note(model: SavedModel) -> dict[str, str]:
     return {"file's bounds": f"{box} (inputs are not clipped to them)"}
 
 
-@cache
+@remembered  # so it runs once
 def _quieten_orbax() -> None:
     """When one read fails, each that is still under way would print a traceback, at any later time."""
     import orbax.checkpoint  # noqa: F401  (it sets up the loggers)

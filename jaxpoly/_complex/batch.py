@@ -199,7 +199,7 @@ def _widths(layers: Sequence[Layer]) -> tuple[int, ...]:
     return Network(select(layers, 0)).widths
 
 
-def _places(groups: Sequence[Int[np.ndarray, " members"]], count: int) -> Int[np.ndarray, "B 2"]:
+def _places(groups: Sequence[Int[np.ndarray, " _"]], count: int) -> Int[np.ndarray, "B 2"]:
     """Each network's group and its place there, or -1 if it is in none."""
     places = np.full((count, 2), -1)
     for i, members in enumerate(groups):

@@ -4,17 +4,17 @@ from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float, Int, Int8, UInt8
+from jaxtyping import Float, Int, Int8
 from scipy import sparse
 
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_dimension
+from jaxpoly._bits import unpack
 from jaxpoly._blocks import for_blocks
 from jaxpoly._complex import summaries
 from jaxpoly._domain import GivenDomain, in_words
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
-from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.skeleton import Skeleton
 from jaxpoly._topology import Cells, Coarsening, cell_vertices, dual_graph
 
@@ -208,8 +208,3 @@ def readable(cells: Cellular) -> dict[str, np.ndarray]:
 def frozen(array: ArrayType) -> ArrayType:
     array.flags.writeable = False
     return array
-
-
-def packed(signs: Int8[np.ndarray, "cells N"]) -> UInt8[np.ndarray, "cells bytes"]:
-    """Short rows that are equal just where the signs are, for an `Index`."""
-    return np.packbits(np.hstack([signs > 0, signs == 0]), axis=1)

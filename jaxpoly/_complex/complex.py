@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _questions
 from jaxpoly._arguments import read_index
+from jaxpoly._bits import pack_signs
 from jaxpoly._complex import degeneracy, storage, subsets, summaries
-from jaxpoly._complex.cellular import Cellular, packed, readable
+from jaxpoly._complex.cellular import Cellular, readable
 from jaxpoly._complex.dual import SignComplex
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
@@ -186,7 +187,7 @@ class Complex(Cellular):
                 f"Cannot compare {self!r} with {earlier!r}. They need equal widths and as many walls, "
                 "as with a box each or none."
             )
-        now, before = (packed(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
+        now, before = (pack_signs(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
         gained = np.flatnonzero(Index(before).find(now) < 0)
         lost = np.flatnonzero(Index(now).find(before) < 0)
         return VertexChanges(gained, lost)

@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._problem.columns import Columns, unpack
+from jaxpoly._bits import bit_counts, unpack
+from jaxpoly._problem.columns import Columns
 from jaxpoly._topology import Cells, Coarsening
 
 
@@ -31,6 +32,6 @@ def degenerate_neurons(cells: Coarsening, columns: Columns) -> tuple[int, ...]:
 
 def _surplus(cells: Cells, k: int, columns: Columns) -> Int[np.ndarray, " cells"]:
     """How many zeros each k-cell has beyond d - k. A tie of m logits has m zeros but is m - 1 equations."""
-    zeros = np.bitwise_count(cells.zero).sum(1, dtype=np.int64)
+    zeros = bit_counts(cells.zero)
     has_tie = cells.zero[:, columns.layout.words :].any(1)  # the logits' signs follow the kernel's words
     return zeros - has_tie - (columns.dimension - k)

@@ -5,11 +5,11 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from jaxpoly import _memory
+from jaxpoly._bits import pack
 from jaxpoly._blocks import blocks
 from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._layers.arrays import as_numpy
-from jaxpoly._problem.columns import pack
 from jaxpoly._problem.problem import Problem
 from jaxpoly._topology import Cells, Index
 

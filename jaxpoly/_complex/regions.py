@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
+from jaxpoly._bits import WORD, pack_signs
 from jaxpoly._complex import summaries
-from jaxpoly._complex.cellular import Cellular, frozen, is_small, level_of, packed
-from jaxpoly._kernel import WORD
+from jaxpoly._complex.cellular import Cellular, frozen, is_small, level_of
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Problem
 from jaxpoly._topology import Cells, Index
@@ -122,7 +122,7 @@ class LinearRegions:
     def _region_of_cell(self) -> Int[np.ndarray, " f_d"]:
         hidden_signs = self._whole.cells(self.complex.dimension)[:, : self.signs.shape[1]]
         _memory.require(3 * hidden_signs.size, f"An index of {len(hidden_signs):,} cells")
-        return Index(packed(self.signs)).find(packed(hidden_signs))
+        return Index(pack_signs(self.signs)).find(pack_signs(hidden_signs))
 
     @lazy
     def _halfspaces(self) -> Halfspaces:

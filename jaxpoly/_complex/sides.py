@@ -5,9 +5,10 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
+from jaxpoly._bits import Words, pack, unpack
 from jaxpoly._exact import signs_of
 from jaxpoly._kernel import Vertices
-from jaxpoly._problem.columns import Columns, Words, pack, unpack
+from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
 
 
@@ -23,7 +24,7 @@ class Sides(ExactSigns):
     def steps(self, corners: Vertices, size: int) -> Shaped[np.ndarray, "groups others d"]:
         """From the first of each `size` corners toward each of the others, as integers."""
         d = self._problem.columns.dimension
-        points = self._intersect(corners).reshape(-1, size, d + 1)
+        points = self.homogeneous(corners).reshape(-1, size, d + 1)
         first = points[:, :1]
         rest = points[:, 1:]
         return rest[..., :d] * first[..., d:] - first[..., :d] * rest[..., d:]

@@ -9,6 +9,7 @@ from jaxtyping import Int, UInt8
 from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_path
+from jaxpoly._bits import Words, pack, unpack
 from jaxpoly._complex import archive
 from jaxpoly._complex.archive import Arrays
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
@@ -16,7 +17,6 @@ from jaxpoly._kernel import Vertices
 from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network
 from jaxpoly._problem import Columns, Problem, Skeleton
-from jaxpoly._problem.columns import Words, pack, unpack
 from jaxpoly._problem.problem import pose
 from jaxpoly._problem.tally import Tally
 

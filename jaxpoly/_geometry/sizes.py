@@ -36,7 +36,7 @@ def volumes(skeleton: Skeleton, lattice: Lattice, k: int, summed: bool = False) 
     if len(thin):
         solver = ExactSigns(skeleton.problem)
         found.volumes[thin] = thin_volumes(
-            levels, thin, lambda vertices: solver._intersect(take(skeleton.vertices, rows[vertices]))
+            levels, thin, lambda vertices: solver.homogeneous(take(skeleton.vertices, rows[vertices]))
         )
     found.volumes[unbounded] = np.inf
     return found.volumes

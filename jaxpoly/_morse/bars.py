@@ -15,10 +15,10 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
+from jaxpoly._bits import unpack
 from jaxpoly._errors import InputError
 from jaxpoly._network import Layer, Network, read_layers
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.problem import Output
 from jaxpoly._traced.carriers import Bits, carried, widened
 from jaxpoly._traced.sealed import sealed

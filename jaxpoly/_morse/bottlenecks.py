@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
 
+from jaxpoly._bits import pack_in_order, unpack
 from jaxpoly._network import Layer
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.columns import unpack
 
 _BLOCK = 2**21  # signs at once
 
@@ -70,6 +70,4 @@ def _of_block(
         flags += [active, leaking, defining & ~found[:, None]]
         equations += defining.sum(1)
         passed[~found] += 1
-    packed = np.packbits(np.hstack(flags), axis=1)
-    packed = np.pad(packed, [(0, 0), (0, -packed.shape[1] % 4)])
-    return Bottlenecks(found, np.hstack([passed, np.ascontiguousarray(packed).view(np.uint32)]))
+    return Bottlenecks(found, np.hstack([passed, pack_in_order(np.hstack(flags))]))

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoly._arguments import is_index, read_index
-from jaxpoly._errors import InputError
+from jaxpoly._arguments import read_count, read_index
 from jaxpoly._morse.barcode import INFINITE, Barcode
 from jaxpoly._morse.bars import Bars, Source, bars_of
 
@@ -56,10 +55,9 @@ class Diagram:
             InputError: unless k is from 0 to d, and n is a whole number, 0 or more.
         """
         ends = self._barcode.ends[self._bars(k)]
-        if not is_index(n):
-            raise InputError(f"n is the number of bars: a whole number, 0 or more. Got {n!r}.")
+        n = read_count(n, "of bars")
         finite = ends[(ends != INFINITE).all(1)]
-        return bars_of(self._barcode.critical, finite[: int(n)], int(n), self._source)
+        return bars_of(self._barcode.critical, finite[:n], n, self._source)
 
     def __repr__(self) -> str:
         counts = tuple(np.bincount(self._barcode.dimensions, minlength=len(self)).tolist())

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxpoly._bits import unpack
 from jaxpoly._network import Layer
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.columns import unpack
 
 _FLOOR = 2.0**-300  # added to every norm, which covers all underflow
 _BLOCK = 2**16  # values of one layer in a block of work, which stays in the cache

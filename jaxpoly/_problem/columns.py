@@ -13,12 +13,11 @@ import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
 from jaxpoly import _memory
+from jaxpoly._bits import Words, pack, unpack, words_for
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
 from jaxpoly._problem.tally import Tally
 from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
-
-Words = UInt32[np.ndarray, "cells words"]
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class Columns:
             return positive & kept, zero & kept
         top = self._top(positive, zero)
         alone, extra = top.sum(1, keepdims=True) == 1, np.arange(self.outputs)
-        logits = (pack(flags, extra, -(-self.outputs // WORD)) for flags in (top & alone, top & ~alone))
+        logits = (pack(flags, extra, words_for(self.outputs)) for flags in (top & alone, top & ~alone))
         return np.hstack([positive & kept, next(logits)]), np.hstack([zero & kept, next(logits)])
 
     def signs(self, positive: Words, zero: Words, tally: Tally) -> Int8[np.ndarray, "cells N"]:
@@ -132,13 +131,3 @@ class Columns:
         """The public bits, as runs of consecutive ones."""
         runs = np.split(self.public_bits, np.flatnonzero(np.diff(self.public_bits) != 1) + 1)
         return tuple(range(run[0], run[-1] + 1) for run in runs if len(run))
-
-
-def unpack(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "cells n"]:
-    return words.take(bits // WORD, 1) & np.uint32(1) << (bits % WORD).astype(np.uint32) != 0
-
-
-def pack(flags: Bool[np.ndarray, "cells n"], bits: Int[np.ndarray, " n"], words: int) -> Words:
-    spread = np.zeros((len(flags), WORD * words), bool)
-    spread[:, bits] = flags
-    return np.packbits(spread, axis=1, bitorder="little").view(np.uint32)

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from jaxpoly._bits import pack, unpack
 from jaxpoly._exact import ExactNetwork, as_integers, as_point, null_vectors, signs_of
 from jaxpoly._kernel import COORDINATES, Vertices
-from jaxpoly._problem.columns import pack, unpack
 from jaxpoly._problem.problem import Problem
 
 
@@ -24,7 +24,7 @@ class ExactSigns:
     def rule(self, vertices: Vertices) -> Vertices:
         """The same vertices with all their signs. A true zero keeps the perturbed sign that it came with."""
         columns = self._problem.columns
-        points = self._intersect(vertices)
+        points = self.homogeneous(vertices)
         signs = self._network.signs_at(points, unpack(vertices.zero, columns.bits))
         negative, positive, zero = (pack(signs == s, columns.bits, columns.layout.words) for s in (-1, 1, 0))
         zero |= vertices.zero & ~columns.mask(columns.bits)
@@ -34,7 +34,7 @@ class ExactSigns:
 
     def points(self, vertices: Vertices) -> Float[np.ndarray, "vertices d"]:
         """Correctly rounded."""
-        return as_point(self._intersect(vertices))
+        return as_point(self.homogeneous(vertices))
 
     def values(self, vertices: Vertices, depth: int, unit: int) -> Shaped[np.ndarray, " vertices"]:
         """One unit of a layer at each vertex, as Fractions. At infinity, a positive multiple of its slope."""
@@ -44,10 +44,11 @@ class ExactSigns:
         points = np.zeros(maps.shape, object)
         points[:, -1] = self._problem.is_finite(vertices.zero).astype(int)
         if len(sloped := np.flatnonzero((maps[:, :-1] != 0).any(1))):
-            points[sloped] = self._intersect(Vertices(*(part[sloped] for part in vertices)))
+            points[sloped] = self.homogeneous(Vertices(*(part[sloped] for part in vertices)))
         return (maps * points).sum(1) * factor / np.maximum(points[:, -1], 1)
 
-    def _intersect(self, vertices: Vertices) -> Shaped[np.ndarray, "vertices d+1"]:
+    def homogeneous(self, vertices: Vertices) -> Shaped[np.ndarray, "vertices d+1"]:
+        """Integers (x, w) with each vertex at x / w. At infinity w is 0, and x is the direction."""
         problem, columns = self._problem, self._problem.columns
         d, active = columns.dimension, unpack(vertices.positive, columns.bits)
         basis = columns.column_of_bit[vertices.basis]

@@ -3,12 +3,12 @@
 So no logit difference is ever rounded, and a generic classifier stays generic.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxpoly._caches import remembered
 from jaxpoly._network import Layer
 
 
@@ -23,7 +23,7 @@ class Tournament(NamedTuple):
         return ~(positive | zero) @ self.left + (positive & ~zero) @ self.right == 0
 
 
-@cache
+@remembered
 def tournament(classes: int) -> Tournament:
     players = np.eye(classes)  # each player's value, as a column over the units of the last layer
     teams = np.eye(classes, dtype=np.float32)  # the classes that each player stands for

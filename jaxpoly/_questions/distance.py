@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
+from jaxpoly._bits import pack
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.columns import pack
 from jaxpoly._questions.hulls import Generators, Hulls, Pairs
 from jaxpoly._questions.norms import DUAL, lengths
 from jaxpoly._questions.solvers import Solution, solve

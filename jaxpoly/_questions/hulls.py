@@ -80,7 +80,7 @@ class Hulls:
         """These generators in Fractions."""
         wanted, place = np.unique(members, return_inverse=True)
         vertices = take(self._skeleton.vertices, self._rows[wanted])
-        homogeneous = ExactSigns(self._skeleton.problem)._intersect(vertices)
+        homogeneous = ExactSigns(self._skeleton.problem).homogeneous(vertices)
         places = homogeneous[:, :-1] * Fraction(1) / np.maximum(homogeneous[:, -1:], 1)
         return Generators(places, self.generators.is_vertex[wanted], np.zeros(len(wanted))).take(place)
 

@@ -8,7 +8,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxpoly._caches import remembered
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import is_array, is_traced, require_finite
 from jaxpoly._layers.frame import Frame
@@ -165,11 +166,10 @@ def _reading(architecture: _Architecture, shape: tuple[int, ...] | None, logits:
     except InputError:
         raise
     except (TypeError, ValueError):  # A static attribute cannot be hashed or compared.
-        return _cached_reading.__wrapped__(architecture, shape, logits)
+        return _read_architecture(architecture, shape, logits)
 
 
-@lru_cache(maxsize=64)
-def _cached_reading(architecture: _Architecture, shape: tuple[int, ...] | None, logits: bool) -> _Reading:
+def _read_architecture(architecture: _Architecture, shape: tuple[int, ...] | None, logits: bool) -> _Reading:
     """With no shape given, the model must take vectors of the width of one of its kernels."""
     arrays = architecture.arrays()
     if shape is not None:
@@ -177,6 +177,9 @@ def _cached_reading(architecture: _Architecture, shape: tuple[int, ...] | None, 
         return _Reading(builder.settle_head(program, logits), list(arrays), None)
     program = builder.settle_head(_trace(architecture, _input_shapes(arrays), known=False), logits)
     return _Reading(program, list(arrays), _find_sources(program, list(arrays)))
+
+
+_cached_reading = remembered(_read_architecture)
 
 
 def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError
 from jaxpoly._layers.frame import Frame
 
@@ -33,7 +34,7 @@ def read_options(input_shape: Any, logits: Any, frame: Frame | None = None) -> O
 
 def read_shape(shape: Any) -> Shape:
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+    if not all(is_index(size) and size > 0 for size in sizes):
         raise InputError(f"input_shape must be the shape of one input, such as (2,), but got {shape!r}.")
     return tuple(map(int, sizes))
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt32
+from jaxtyping import Bool, Int
 from scipy import sparse
 
 from jaxpoly import _memory
+from jaxpoly._bits import Words
 from jaxpoly._blocks import for_blocks
 from jaxpoly._lazy import lazy
-
-Words = UInt32[np.ndarray, "cells words"]
 
 
 class Selector(NamedTuple):

@@ -8,8 +8,9 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from jaxpoly import _memory
+from jaxpoly._bits import Words, bit_counts
 from jaxpoly._lazy import lazy, once
-from jaxpoly._topology.cells import Cells, Signs, Words
+from jaxpoly._topology.cells import Cells, Signs
 from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.lattice import Lattice
@@ -90,8 +91,8 @@ class Coarsening:
         if k < self.fine.dimension:
             # A facet has more zeros than the cell that it bounds, unless they are parts of one cell.
             above = self.fine[k + 1]
-            facet_zeros = np.bitwise_count(self._signs(k).zero).sum(1)[above.facets]
-            owner_zeros = np.bitwise_count(self._signs(k + 1).zero).sum(1)[above.owners]
+            facet_zeros = bit_counts(self._signs(k).zero)[above.facets]
+            owner_zeros = bit_counts(self._signs(k + 1).zero)[above.owners]
             inside[above.facets[facet_zeros == owner_zeros]] = True
         return inside
 

@@ -10,11 +10,12 @@ Rows of words follow the kernel's layout: the walls come first, and bit 0 is the
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt32
 
 from jaxpoly import _memory
+from jaxpoly._bits import Words, bit_counts
 from jaxpoly._lazy import lazy, once
-from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, Words, written_out
+from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, written_out
 from jaxpoly._topology.groups import Groups, starts_of
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.perturbed import Perturbed, cofaces
@@ -126,9 +127,9 @@ class Lattice:
             facet_zeros = written_out(below.signs).zero
             own_facets = facets.select(suspects)
             common = _common_bits(facet_zeros, own_facets)
-            zeros = _bit_counts(common)
+            zeros = bit_counts(common)
             first_facets = own_facets.entries.take(own_facets.starts[:-1])
-            has_collapsed = zeros == _bit_counts(facet_zeros.take(first_facets, 0))
+            has_collapsed = zeros == bit_counts(facet_zeros.take(first_facets, 0))
             signs.zero[suspects] = common
             cells.irregular[suspects] = zeros > self.dimension - k
             kept[suspects] = ~has_collapsed & _is_finite(common)
@@ -191,18 +192,14 @@ def _numbered(
     return chosen, places.take(first)
 
 
-def _bit_counts(words: Words) -> Int[np.ndarray, " cells"]:
-    return np.einsum("nw->n", np.bitwise_count(words), dtype=np.int32)  # quicker than a sum over short rows
-
-
 def _has_more_bits(words: Words, least: int) -> Bool[np.ndarray, " cells"]:
     """Every row has at least `least` bits set, so their total alone often shows that none has more."""
     if np.bitwise_count(words).sum(dtype=np.int64) == least * len(words):
         return np.zeros(len(words), bool)
-    return _bit_counts(words) > least
+    return bit_counts(words) > least
 
 
-def _common_bits(words: Words, groups: Groups) -> Words:
+def _common_bits(words: Words, groups: Groups) -> UInt32[np.ndarray, "groups words"]:
     """The bits that all the rows of each group have."""
     # Most groups are pairs, for which this is several times quicker than `reduceat`.
     first = groups.entries.take(groups.starts[:-1])

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpoly._bits import pack_signs
 from jaxpoly._complex import Complex, Subcomplex
-from jaxpoly._complex.cellular import packed
 from jaxpoly._domain import read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
@@ -130,7 +130,7 @@ def _same_signs(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " want
     """The row of `known` that equals each row of `wanted`, or -1."""
     if not len(known) or not len(wanted) or not known.shape[1]:
         return np.full(len(wanted), len(known) - 1)
-    return Index(packed(known)).find(packed(wanted))
+    return Index(pack_signs(known)).find(pack_signs(wanted))
 
 
 def _same_vertices(whole: Subcomplex, shown: Subcomplex) -> Int[np.ndarray, " shown"]:

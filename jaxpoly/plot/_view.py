@@ -4,11 +4,11 @@ Clipping is left to the kernel: a view is a box, and the complex in a box has on
 """
 
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoly import _caches
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
 from jaxpoly._domain import Box, read_domain
 from jaxpoly._errors import InputError
@@ -19,9 +19,6 @@ Drawn = TypeVar("Drawn", Complex, Subcomplex)
 
 _LARGEST = 1e150  # of a coordinate in a view, so that its square is a float too
 _FINEST = 1e-14  # of a view's side, relative to its coordinates
-
-# The last view of each complex, since a picture is often several plots of one. It dies with the complex.
-_clipped: WeakKeyDictionary[Complex | Subcomplex, Any] = WeakKeyDictionary()
 
 
 def require(cx: Any, kind: type, dimensions: tuple[int, ...]) -> None:
@@ -100,10 +97,10 @@ def clip(cx: Drawn, corners: Corners) -> Drawn:
         if isinstance(cx, Subcomplex) and not any(cx.f_vector):
             return cx
         raise InputError(f"The view {Box(*corners)} misses the complex's {cx.domain}. Pass view=Box(...).")
-    part: Any = _clipped.get(cx)  # read once, since another thread may replace it
+    part: Any = _caches.views.get(cx)  # read once, since another thread may replace it
     if part is None or part.domain != seen:
         extract = complex_of if isinstance(cx, Complex) else boundary_of
-        part = _clipped[cx] = extract(cx.network, domain=seen)
+        part = _caches.views[cx] = extract(cx.network, domain=seen)
     return part
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from jaxpoly._arguments import read_count
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
@@ -318,8 +319,7 @@ def variables(dimension: int) -> tuple[Polynomial, ...]:
     Raises:
         InputError: unless `dimension`, which is d, is an int >= 1.
     """
-    if not isinstance(dimension, int | np.integer) or dimension < 1:
-        raise InputError(f"variables needs a number of variables >= 1, but got {dimension!r}.")
+    dimension = read_count(dimension, "of variables", least=1)
     return tuple(Polynomial([0], [row]) for row in np.eye(dimension, dtype=int))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from numpy.typing import ArrayLike
 
+from jaxpoly._arguments import read_count, read_place
 from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import GivenDomain, split_pins
 from jaxpoly._errors import InputError
@@ -88,9 +89,9 @@ class _OfNetwork:
         Raises:
             InputError: if there is no such unit.
         """
-        layer = _read_index(layer, len(self._stages), "layer")
+        layer = read_place(layer, len(self._stages), "The layer")
         *before, stage = self._own_stages[: layer + 1]
-        index = _read_index(index, len(stage.bias), f"index in layer {layer}")
+        index = read_place(index, len(stage.bias), f"The index in layer {layer}")
         unit = self._units[index] if layer + 1 == len(self._stages) else index
         stage = self._stages[layer]
         unbent = Stage.affine(stage.kernel, stage.bias)
@@ -134,7 +135,7 @@ class _OfNetwork:
         Raises:
             InputError: unless `denominator` is None or an int >= 1 whose integers float64 can hold.
         """
-        denominator = _scaling.read_denominator(denominator)
+        denominator = None if denominator is None else read_count(denominator, "denominator", least=1)
         scaled = _scaling.scale_stages(self._own_stages, denominator)
         scale = math.prod(stage.scale for stage in scaled)
         if denominator is None:
@@ -283,9 +284,3 @@ def complex_at(nu: NetworkRational, level: float) -> Complex:
 
 def read_level(level: float | Fraction) -> float:
     return float(read_floats(read_scalar(level, "level"), "level"))
-
-
-def _read_index(index: int, count: int, name: str) -> int:
-    if not isinstance(index, int | np.integer) or not -count <= index < count:
-        raise InputError(f"The {name} must be an int from 0 to {count - 1}, but got {index!r}.")
-    return int(index) % count

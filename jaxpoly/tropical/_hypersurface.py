@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpoly._arguments import read_dimension
 from jaxpoly._lazy import lazy
 from jaxpoly.tropical._points import Points, directions_of, length_of, quotient
-from jaxpoly.tropical._polytope import Polytope, read_dimension, renumber, shape_of
+from jaxpoly.tropical._polytope import Polytope, renumber, shape_of
 from jaxpoly.tropical._shape import Shape
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from jaxpoly._arguments import read_dimension
 from jaxpoly._errors import InputError
 from jaxpoly.tropical._hull import Face, is_quick_to_hull
 from jaxpoly.tropical._points import Points, pairwise_sums, read_points, read_scalar, union
@@ -173,12 +174,6 @@ def read_polytopes(polytopes: Iterable[Polytope | ArrayLike]) -> list[Polytope]:
     if not summands:
         raise InputError("Expected at least one polytope, but got none.")
     return summands
-
-
-def read_dimension(k: int, highest: int) -> int:
-    if not isinstance(k, int | np.integer) or not 0 <= k <= highest:
-        raise InputError(f"The dimension k must be an int from 0 to {highest}, but got {k!r}.")
-    return int(k)
 
 
 def renumber(faces: Iterable[Face], kept: list[int]) -> list[tuple[int, ...]]:

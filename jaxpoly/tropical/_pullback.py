@@ -17,8 +17,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped, UInt32
+from jaxtyping import Int, Shaped, UInt32
 
+from jaxpoly._bits import pack_in_order, unpack_in_order
 from jaxpoly._exact.residues import integer_matmul
 from jaxpoly._topology.keys import group
 from jaxpoly.tropical._points import Points
@@ -29,12 +30,6 @@ Signs = Sequence[UInt32[np.ndarray, "regions words"]]  # for each stage, a bit f
 
 _TILE = 512
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, and spreads low bits over the high ones
-
-
-def pack(bits: Bool[np.ndarray, "rows units"]) -> UInt32[np.ndarray, "rows words"]:
-    padded = np.zeros((len(bits), -(-bits.shape[1] // 32) * 32), dtype=bool)
-    padded[:, : bits.shape[1]] = bits
-    return np.packbits(padded).view(np.uint32).reshape(len(bits), -1)
 
 
 def refine(
@@ -133,9 +128,9 @@ def _pull_back(
         bends = weights[:, :units] * step.bend[0]
         if step.bend[1].any():
             bends += weights[:, units:-1] * step.bend[1]
-        finer, member = refine(groups, signs[depth] & pack(bends > 0).take(groups, 0))
+        finer, member = refine(groups, signs[depth] & pack_in_order(bends > 0).take(groups, 0))
         parents = groups[member]
-        active = np.unpackbits(signs[depth].take(member, 0).view(np.uint8), axis=1, count=units).view(bool)
+        active = unpack_in_order(signs[depth].take(member, 0), units)
         weights = product(weights, step.straight).take(parents, 0)
         for start in range(0, len(member), _TILE):
             tile = slice(start, start + _TILE)

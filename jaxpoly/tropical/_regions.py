@@ -9,16 +9,15 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jaxpoly import _memory
+from jaxpoly._bits import Words, pack_in_order, words_for
 from jaxpoly._complex import Complex, complex_of
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._domain import GivenDomain
 from jaxpoly._network import Layer, Network
 from jaxpoly._topology import Index
 from jaxpoly._topology.keys import group, row_keys
-from jaxpoly.tropical._pullback import pack, refine
+from jaxpoly.tropical._pullback import refine
 from jaxpoly.tropical._stages import Stage, as_network
-
-Words = UInt32[np.ndarray, "cells words"]
 
 
 class Scope(NamedTuple):
@@ -44,7 +43,7 @@ class Regions:
         constant = Layer(np.zeros((len(last.kernel), 1)), np.ones(1), np.zeros(0))
         self._complex = scope.complex_of(Network([*hidden, constant]))
         self._words = self._sign_words()
-        ends = np.cumsum([-(-len(bent) // 32) for bent in self._bent])
+        ends = np.cumsum([words_for(len(bent)) for bent in self._bent])
         self.signs = np.split(self._words, ends[:-1], axis=1)
 
     @property
@@ -99,7 +98,7 @@ class Regions:
             if not bent.all():
                 units = np.zeros((len(active), len(bent)), dtype=bool)
                 units[:, bent] = neurons
-            words.append(pack(units))
+            words.append(pack_in_order(units))
         return np.hstack(words)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Shaped
@@ -57,14 +57,6 @@ class ScaledStage(NamedTuple):
     bias: Shaped[np.ndarray, " units"]
     slopes: Shaped[np.ndarray, " units"]
     thresholds: Shaped[np.ndarray, " units"]  # -inf where a unit is not bent
-
-
-def read_denominator(denominator: Any) -> int | None:
-    if denominator is None:
-        return None
-    if isinstance(denominator, bool) or not isinstance(denominator, int | np.integer) or denominator < 1:
-        raise InputError(f"denominator must be an int >= 1, such as 100, or None, but got {denominator!r}.")
-    return int(denominator)
 
 
 def scale_stages(stages: Sequence[Stage], denominator: int | None) -> list[ScaledStage]:

@@ -12,6 +12,7 @@ from jaxtyping import Float
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
+from jaxpoly._arguments import read_count
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
 
@@ -71,8 +72,7 @@ class Semiring:
 
     def eye(self, n: int) -> Float[np.ndarray, "n n"]:
         """The identity matrix, of shape (n, n)."""
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise InputError(f"eye needs an int n >= 0, but got {n!r}.")
+        n = read_count(n, "n")
         return np.where(np.eye(n, dtype=bool), self.one, self.zero)
 
     def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*shape"]:
@@ -90,8 +90,7 @@ class Semiring:
 
     def matrix_power(self, a: ArrayLike, k: int) -> Float[Array, "*batch n n"]:
         """The k-th power of matrices of shape (..., n, n), for an int k >= 0: the best walks of k steps."""
-        if not isinstance(k, int | np.integer) or k < 0:
-            raise InputError(f"matrix_power needs an int k >= 0, static under jit, but got {k!r}.")
+        k = read_count(k, "k")
         xp, square = self._square(a)
         result = square if k else xp.zeros_like(square) + self.eye(square.shape[-1]).astype(square.dtype)
         for bit in f"{k:b}"[1:]:

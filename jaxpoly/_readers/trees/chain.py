@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jaxpoly._caches import remembered
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_array
 from jaxpoly._layers.layer import Layer
@@ -77,7 +77,7 @@ def _as_array(path: Path, leaf: Any) -> np.ndarray:
     return as_numpy(leaf, f"The leaf '{'/'.join(path)}'")
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _find_sources(
     outline: tuple[tuple[Path, Shape], ...],
     slope: float,

@@ -1,0 +1,44 @@
+"""Rows of flags on the host, packed into 32-bit words as in the kernel. Bit 0 is the first word's lowest."""
+
+import numpy as np
+from jaxtyping import Bool, Int, Int8, UInt32
+
+WORD = 32
+Words = UInt32[np.ndarray, "cells words"]
+
+
+def words_for(bits: int) -> int:
+    return -(-bits // WORD)
+
+
+def pack(flags: Bool[np.ndarray, "cells n"], bits: Int[np.ndarray, " n"] | slice, words: int) -> Words:
+    """Rows of so many words, with each column of `flags` at its place in `bits`, and zeros elsewhere."""
+    spread = np.zeros((len(flags), WORD * words), bool)
+    spread[:, bits] = flags
+    return np.packbits(spread, axis=1, bitorder="little").view(np.uint32)
+
+
+def unpack(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "cells n"]:
+    masks = np.uint32(1) << (bits % WORD).astype(np.uint32)
+    return (words.take(bits // WORD, 1) & masks) != 0
+
+
+def pack_in_order(flags: Bool[np.ndarray, "cells n"]) -> Words:
+    """Column i becomes bit i."""
+    count = flags.shape[1]
+    return pack(flags, slice(count), words_for(count))
+
+
+def unpack_in_order(words: Words, count: int) -> Bool[np.ndarray, "cells count"]:
+    """The inverse of `pack_in_order`."""
+    as_bytes = np.ascontiguousarray(words).view(np.uint8)
+    return np.unpackbits(as_bytes, axis=1, count=count, bitorder="little").view(bool)
+
+
+def pack_signs(signs: Int8[np.ndarray, "cells N"]) -> Words:
+    """Short rows that are equal just where the signs are."""
+    return pack_in_order(np.hstack([signs > 0, signs == 0]))
+
+
+def bit_counts(words: Words) -> Int[np.ndarray, " cells"]:
+    return np.einsum("nw->n", np.bitwise_count(words), dtype=np.int32)  # quicker than a sum over short rows
