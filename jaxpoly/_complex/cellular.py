@@ -113,6 +113,8 @@ class Cellular:
 
     def rays(self) -> Rays:
         """The unbounded `edges` (R,), as rows of `cells(1)`, with their `origins` and `directions` (R, d)."""
+        if self._lines:
+            return self._rays_of_lines()
         places = self._cells.places(1)[self._cells.fine[1].unbounded]
         # The helpers' own rays have the place -1, so they sort to the front.
         order = np.argsort(places, kind="stable")[np.count_nonzero(places < 0) :]
@@ -143,11 +145,26 @@ class Cellular:
         return f"at most {len(self._cells.fine[0]):_} vertices"
 
     def _is_small(self) -> bool:
-        return summaries.is_quick_to_count(self._cells.fine.perturbed_count, self.dimension)
+        return summaries.is_quick_to_count(self._cells.fine.perturbed_count, self.dimension - self._lines)
 
     def _knows_vertices(self) -> bool:
         """Whether they are quick to count. Where helpers have cut the cells, that takes all the edges."""
-        return self._is_small() or not self._skeleton.columns.has_helpers
+        columns = self._skeleton.columns
+        return self._is_small() or (columns.axes == columns.idle and columns.outputs <= 1)
+
+    @property
+    def _lines(self) -> int:
+        """If not 0, each cell is a cell of the section `_cells.fine`, times R^lines."""
+        return self._skeleton.columns.idle
+
+    def _rays_of_lines(self) -> Rays:
+        """Each edge is a whole line, and gives two rays. Their ends are all that lies off the axis."""
+        middles = self.interior_points(1)
+        edges = np.repeat(np.arange(len(middles)), 2)
+        on_axis = unpack(self._skeleton.vertices.zero, self._skeleton.columns.bits[:1])[:, 0]
+        along = self._skeleton.points(np.flatnonzero(~on_axis)[: min(len(middles), 1)])
+        directions = np.vstack([along, 0 - along]) / np.linalg.norm(along)
+        return Rays(edges, middles[edges], np.tile(directions, (len(middles), 1)))
 
     @lazy
     def _cells(self) -> Coarsening:
@@ -173,11 +190,16 @@ class Cellular:
     @once
     def _interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
         """The mean of the points of the parts into which the helpers cut each cell."""
+        if k < self._lines:
+            return frozen(np.zeros((0, self.dimension)))
+        k -= self._lines  # a point inside a cell of the section is inside its prism
         parts = _geometry.interior_points(self._cells.fine, k, self._sharp_vertices, self._directions)
         return frozen(self._cells.summed(k, parts) / self._cells.summed(k, np.ones((len(parts), 1))))
 
     @once
     def _volumes(self, k: int) -> Float[np.ndarray, " f_k"]:
+        if self._lines:
+            return frozen(np.full(len(self._cells[k]), np.inf))
         return frozen(self._cells.summed(k, _geometry.volumes(self._skeleton, self._cells.fine, k)))
 
     @lazy

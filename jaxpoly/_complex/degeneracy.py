@@ -9,9 +9,9 @@ from jaxpoly._topology import Cells, Coarsening
 
 
 def is_generic(cells: Coarsening, columns: Columns) -> bool:
-    # Where every cell has a vertex, a surplus on a cell shows at its vertices.
-    dimensions = [0] if len(cells[0]) else range(columns.dimension + 1)
-    return not any(_surplus(cells[k], k, columns).any() for k in dimensions)
+    # A surplus on a cell shows on its faces, and every cell has a face of the lowest dimension that occurs.
+    k = next(k for k in range(columns.dimension + 1) if len(cells[k]))
+    return not _surplus(cells[k], k, columns).any()
 
 
 def degenerate_neurons(cells: Coarsening, columns: Columns) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from jaxpoly._errors import InputError, JaxpolyError, named
 from jaxpoly._network import Frame, Layer, Network, read_stacks
 from jaxpoly._network.stacks import read_stacks_or_one
 from jaxpoly._problem.problem import select
+from jaxpoly._problem.quotient import idle_lines
 
 
 class Stack(NamedTuple):
@@ -62,12 +63,19 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
         for group in groups:
             own = members[group.rows]
             free = _on_free_inputs(layers, group, own)
-            found.stacks.append(Stack(own, _folded(request, own, free), group.domain))
+            found.stacks.extend(_by_idle_lines(Stack(own, _folded(request, own, free), group.domain)))
             for member, given, pins in zip(own.tolist(), group.givens, group.pins, strict=True):
                 found.domains[member] = given
                 if pins is not None:
                     found.frames[member] = pins.frame(frames[member])
     return found
+
+
+def _by_idle_lines(stack: Stack) -> list[Stack]:
+    """Networks that ignore different numbers of directions get different helpers, so go apart."""
+    idle = idle_lines(stack.layers, stack.domain)
+    groups = [np.flatnonzero(idle == count) for count in np.unique(idle)]
+    return [stack] if len(groups) == 1 else [Stack(stack.members[rows], *stack.take(rows)) for rows in groups]
 
 
 def _repeated(layers: Sequence[Layer], count: int) -> list[Layer]:

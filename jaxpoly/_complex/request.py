@@ -16,7 +16,7 @@ from jaxpoly._extraction.single import extract
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_layers
-from jaxpoly._problem.problem import Output, Problem, fold, needs_axes, pose, read_level
+from jaxpoly._problem.problem import Output, Problem, fold, pose_exactly, read_level
 from jaxpoly._problem.skeleton import Skeleton
 
 
@@ -54,8 +54,8 @@ class Request:
         return Network(self.fold(layers), frame), domain
 
     def pose(self, layers: Sequence[Layer], domain: Domain) -> Problem:
-        """Takes folded layers. The members of a stack must agree on `needs_axes`."""
-        return pose(layers, domain, bool(needs_axes(layers, domain).any()))
+        """Takes folded layers."""
+        return pose_exactly(layers, domain)
 
     def extract(self, layers: Sequence[Layer], domain: Domain, progress: bool | None = False) -> Skeleton:
         with Progress(progress, "vertices") as bar:

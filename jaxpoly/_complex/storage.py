@@ -107,7 +107,8 @@ def _read_problem(file: Arrays, network: Network, given: GivenDomain) -> Problem
     domain = read_domain(given, network.widths[0])
     if "lines" in file:  # the added planes must be the very ones that the skeleton was found with
         domain = replace(domain, lines=file["lines"])
-    problem = pose(network.layers, domain, bool(file["axes"]))
+    axes = int(file["axes"])
+    problem = pose(network.layers, domain, axes > 0, idle=axes if axes < len(domain.lines) else 0)
     return replace(problem, seeds=file.get("seeds", problem.seeds))
 
 

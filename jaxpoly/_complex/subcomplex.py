@@ -101,7 +101,7 @@ class Subcomplex(Cellular):
                 f"A mesh needs 2 or 3 inputs, but the network has {self.dimension}. Use vertices and "
                 "boundary_matrix(k), or restrict it to a plane or a 3-space with slice_through."
             )
-        if self._cells.fine[1].unbounded.any():
+        if self._cells[max(self._lines, 1)].unbounded.any() or self._cells.fine[1].unbounded.any():
             raise InputError(
                 f"This {self._name} is unbounded, so its mesh needs a box or a polytope. "
                 "Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
@@ -126,6 +126,8 @@ class Subcomplex(Cellular):
                 f"Curvature needs 2 or 3 inputs, but the network has {self.dimension}. "
                 "Restrict it to a plane or a 3-space with slice_through."
             )
+        if self._lines:  # then there is no vertex
+            return np.zeros(0)
         off_walls = np.count_nonzero(self.wall_signs(0) == 0, axis=1) == 0
         return self._surface().curvature(self.rays(), off_walls)
 
@@ -169,7 +171,9 @@ class Subcomplex(Cellular):
 
     @lazy
     def _ruler(self) -> _questions.Ruler:
-        return _questions.Ruler(self._skeleton, self._cells.fine, self._selector)
+        # The nearest point need not lie in a section.
+        lattice = self._skeleton.lattice(self._selector) if self._lines else self._cells.fine
+        return _questions.Ruler(self._skeleton, lattice, self._selector)
 
     def _surface(self) -> Surface:
         return Surface(self._skeleton, self._cells, self.vertices, self._selector if self._solid else None)

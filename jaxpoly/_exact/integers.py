@@ -60,6 +60,19 @@ def null_vectors(systems: Shaped[np.ndarray, "systems d d+1"]) -> Shaped[np.ndar
     return np.stack([(-1) ** i * minor for i, minor in enumerate(reversed(minors.values()))], 1)
 
 
+def rank(rows: Shaped[np.ndarray, "rows n"]) -> int:
+    """By elimination. The last pivot divides each new entry (Bareiss), which keeps the integers short."""
+    found = 0
+    last_pivot = 1
+    while len(entries := np.argwhere(rows != 0)):
+        i, j = entries[0]
+        pivot = rows[i, j]
+        rows = (rows * pivot - np.outer(rows[:, j], rows[i])) // last_pivot
+        last_pivot = pivot
+        found += 1
+    return found
+
+
 def _alternating(terms: list[np.ndarray]) -> np.ndarray:
     total = terms[0]
     for i, term in enumerate(terms[1:]):

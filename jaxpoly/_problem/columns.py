@@ -1,7 +1,7 @@
 """Which bits of the kernel's rows are the user's sign columns.
 
 The kernel works on the user's neurons and on two kinds of helpers, whose cuts are merged away later:
-a classifier's matches, and an axis for each line in the domain, which gives it vertices where the first layer
+a classifier's matches, and axes across the domain's lines, which give it vertices where the first layer
 may not.
 """
 
@@ -27,9 +27,10 @@ class Columns:
     corners: int  # the domain's
     units: tuple[int, ...]  # of each layer that the kernel sees
     neurons: tuple[int, ...]
-    axes: int  # 0, or one for each of the domain's lines, ahead of the first layer's neurons
+    axes: int  # 0, `idle`, or one for each of the domain's lines, ahead of the first layer's neurons
     outputs: int  # 1, a classifier's logits, or 0 for the hidden neurons alone
     hidden: int
+    idle: int = 0  # if not 0, each cell is a cell that lies in all the axes, times so many lines
 
     @cached_property
     def layout(self) -> Layout:
@@ -82,7 +83,9 @@ class Columns:
         logits = WORD * self.layout.words + np.arange(self.outputs)
         return np.concatenate([self.bits[self.axes :][: self.hidden], logits])
 
-    def relabel(self, positive: Words, zero: Words) -> tuple[Words, Words]:
+    def relabel(
+        self, positive: Words, zero: Words
+    ) -> tuple[UInt32[np.ndarray, "cells public_words"], UInt32[np.ndarray, "cells public_words"]]:
         """The same signs without the helpers'."""
         if not self.has_helpers:
             return positive, zero
@@ -108,7 +111,7 @@ class Columns:
     def boundary(self) -> Selector:
         if self.outputs > 1:
             return Selector(lambda positive, zero: self._top(positive, zero).sum(1) > 1)
-        return Selector(lambda _, zero: self._output(zero), pinned=int(self.bits[-1]))
+        return Selector(lambda _, zero: self._output(zero), pinned=(int(self.bits[-1]),))
 
     def sublevel_set(self) -> Selector:
         return Selector(lambda positive, zero: self._output(zero) | ~self._output(positive))
@@ -118,6 +121,15 @@ class Columns:
 
     def class_region(self, c: int) -> Selector:
         return Selector(lambda positive, zero: self._top(positive, zero)[:, c])
+
+    def section(self, selector: Selector | None) -> Selector:
+        """The part of a closed set, or of the whole domain, that lies in all the axes."""
+        axes = self.bits[: self.axes]
+        whole = selector or Selector(lambda _, zero: np.ones(len(zero), bool))
+        return Selector(
+            lambda positive, zero: unpack(zero, axes).all(1) & whole.holds(positive, zero),
+            pinned=(*axes.tolist(), *whole.pinned),
+        )
 
     def _output(self, words: Words) -> Bool[np.ndarray, " cells"]:
         word, position = divmod(int(self.bits[-1]), WORD)

@@ -15,6 +15,7 @@ from jaxpoly._errors import InputError
 from jaxpoly._kernel import Weights, choose_seeds, prepare
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
+from jaxpoly._problem.quotient import across_idle_lines, idle_lines, with_planes
 from jaxpoly._problem.tournament import tournament
 
 Output = int | tuple[int, int] | None
@@ -94,15 +95,26 @@ def needs_axes(layers: Sequence[Layer], domain: Domain) -> Bool[np.ndarray, "*ba
     return np.asarray(~choose_seeds(layers[0], domain.lines, np)[1])
 
 
-def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = np) -> Problem:
+def pose_exactly(layers: Sequence[Layer], domain: Domain) -> Problem:
+    """With the fewest axes that give it vertices. A stack must agree on `needs_axes` and on `idle_lines`."""
+    axes = bool(needs_axes(layers, domain).any())
+    idle = int(idle_lines(layers, domain).min()) if axes else 0
+    if idle:
+        domain = across_idle_lines(layers[0], domain.stacked(layers[0].bias.shape[:-1]), idle)
+    return pose(layers, domain, axes, idle=idle)
+
+
+def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = np, idle: int = 0) -> Problem:
     """Makes the output a neuron, or adds a classifier's matches, and adds the axes if asked.
 
-    A stack takes one domain for all its members, or a stack of domains.
+    A stack takes one domain for all its members, or a stack of domains. Each of the domain's lines gets an
+    axis, or with `idle` only the first so many, which must then cut out the section of `quotient`.
     """
     *hidden, last = layers
     batch = last.bias.shape[:-1]
     domain = domain.stacked(batch, xp)
     lines = domain.lines.shape[-2]
+    added = (idle or lines) if axes else 0
 
     def stacked(array: np.ndarray) -> Any:
         return xp.broadcast_to(array, batch + array.shape)
@@ -112,10 +124,9 @@ def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = n
     else:
         working = [*layers, *(Layer(*map(stacked, layer)) for layer in tournament(last.units).layers)]
     if axes:
-        extra = Layer(domain.lines.mT, stacked(np.zeros(lines)), stacked(np.zeros(lines)))
-        working[0] = Layer(*(xp.concatenate(parts, -1) for parts in zip(extra, working[0], strict=True)))
+        working[0] = with_planes(working[0], domain.lines[..., :added, :], xp)
         if len(working) > 1:
-            unread = stacked(np.zeros((lines, working[1].units)))
+            unread = stacked(np.zeros((added, working[1].units)))
             working[1] = working[1]._replace(kernel=xp.concatenate([unread, working[1].kernel], -2))
     units, neurons = zip(*((layer.units, layer.neurons) for layer in working), strict=True)
     columns = _columns(
@@ -124,13 +135,15 @@ def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = n
         corners=len(domain.corners.basis),
         units=units,
         neurons=neurons,
-        axes=lines * bool(axes),
+        axes=added,
         outputs=last.units,
         hidden=sum(layer.neurons for layer in hidden),
+        idle=idle,
     )
-    seeds = (
-        stacked(np.arange(lines, dtype=np.int32)) if axes else choose_seeds(working[0], domain.lines, xp)[0]
-    )
+    if axes and not idle:
+        seeds = stacked(np.arange(lines, dtype=np.int32))
+    else:
+        seeds = choose_seeds(working[0], domain.lines, xp)[0]
     return Problem(working, domain, seeds, columns)
 
 

@@ -49,9 +49,16 @@ class Skeleton:
 
     def cells(self, selector: Selector | None = None) -> Coarsening:
         """The true cells of the whole domain, or of a closed set. `.fine` has the helpers' cuts too."""
+        columns = self.columns
+        fine = self.lattice(columns.section(selector) if columns.idle else selector, columns.idle)
+        return Coarsening(fine, columns.relabel if columns.has_helpers else None)
+
+    def lattice(self, selector: Selector | None, lines: int = 0) -> Lattice:
+        """The cells of a closed set, as the helpers cut them."""
         member = np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
-        lattice = Lattice(*self.vertices[:3], member, self.columns.layout.first_unit_bit, selector)
-        return Coarsening(lattice, self.columns.relabel if self.columns.has_helpers else None)
+        vertices = self.vertices
+        first_unit = self.columns.layout.first_unit_bit
+        return Lattice(vertices.positive, vertices.zero, vertices.basis, member, first_unit, selector, lines)
 
     def points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
         """The coordinates of these vertices of a single network. One at infinity gives a direction."""

@@ -18,7 +18,7 @@ class Selector(NamedTuple):
     """A closed set of cells."""
 
     holds: Callable[[Words, Words], Bool[np.ndarray, " cells"]]  # takes the positive and the zero words
-    pinned: int | None = None  # a bit that is zero on all of them
+    pinned: tuple[int, ...] = ()  # bits that are zero on all of them
 
 
 class Signs(NamedTuple):

@@ -1,6 +1,7 @@
 """Merging the cells that only helper neurons keep apart. The cells before the merge are the *fine* ones."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ class _Merged(NamedTuple):
 class Coarsening:
     """`coarsening[k]` is the k-cells of the complex whose signs `relabel` reads off those of `fine`.
 
-    With no `relabel`, there are no helpers, and the cells are the fine ones.
+    With no `relabel`, there are no helpers, and the cells are the fine ones. If `fine` is a section, each
+    k-cell stands on a cell of it with k - `fine.lines` dimensions. `places` and `summed` stay in the section.
     """
 
     def __init__(self, fine: Lattice, relabel: Callable[[Words, Words], tuple[Words, Words]] | None) -> None:
@@ -32,6 +34,8 @@ class Coarsening:
         self._relabel = relabel
 
     def __getitem__(self, k: int) -> Cells:
+        if self.fine.lines:
+            return self._prisms(k)
         return self.fine[k] if self._relabel is None else self._merged(k).cells
 
     def places(self, k: int) -> Int[np.ndarray, " fine_cells"]:
@@ -46,14 +50,25 @@ class Coarsening:
             return values
         places = self.places(k)
         parts = np.flatnonzero(places >= 0)
-        shape = len(self[k]), len(places)
+        shape = len(self._merged(k).cells), len(places)
         return sparse.csr_array((np.ones(len(parts)), (places[parts], parts)), shape=shape) @ values
 
     @lazy
     def vertex_rows(self) -> Int[np.ndarray, " vertices"]:
         """The row of the skeleton that each vertex is."""
         rows = self.fine.vertex_rows
+        if self.fine.lines:
+            return rows[:0]
         return rows if self._relabel is None else rows[self.places(0) >= 0]
+
+    @once
+    def _prisms(self, k: int) -> Cells:
+        """The section's cells times its lines. None has fewer dimensions than there are lines."""
+        if k >= self.fine.lines:
+            bases = self._merged(k - self.fine.lines).cells
+            return replace(bases, unbounded=np.ones(len(bases), bool))
+        none = np.zeros(0, np.int32)
+        return Cells(self._signs(0).take(none), none, none > 0, none, np.zeros(1, np.int32), facet_count=0)
 
     @once
     def _signs(self, k: int) -> Signs:
@@ -81,7 +96,7 @@ class Coarsening:
             unbounded=np.bincount(cell_of_part[fine.unbounded[parts]], minlength=len(first)) > 0,
             facets=facets.entries,
             starts=facets.starts,
-            facet_count=len(self[k - 1]) if k else 0,
+            facet_count=len(self._merged(k - 1).cells) if k else 0,
         )
         return _Merged(cells, places)
 
@@ -102,7 +117,7 @@ class Coarsening:
             return Groups(np.zeros(0, np.int32), np.zeros(count + 1, np.int64))
         owners = places[self.fine[k].owners]
         facets = self.places(k - 1)[self.fine[k].facets]
-        stride = max(len(self[k - 1]), 1)
+        stride = max(len(self._merged(k - 1).cells), 1)
         pairs = np.unique((owners * stride + facets)[(owners >= 0) & (facets >= 0)])
         owners, facets = np.divmod(pairs, stride)
         return Groups(facets.astype(np.int32), np.searchsorted(owners, np.arange(count + 1)))

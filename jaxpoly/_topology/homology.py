@@ -37,7 +37,10 @@ def betti_numbers(
     betti = np.stack([np.bincount(member, minlength=members) for member in chains.members], 1)
     for k in range(1, len(cells)):
         betti[:, k - 1 : k + 1] -= chains.ranks(k, members)[:, None]
-    betti[:, 0] += compactified
+    if compactified:
+        # Each line raises Borel-Moore homology by one dimension. A section has none in its top ones.
+        betti = np.roll(betti, lattice.lines, axis=1)
+        betti[:, 0] += 1
     return betti
 
 
@@ -49,7 +52,7 @@ def components(lattice: Lattice, members: int) -> Int[np.ndarray, "members 2"]:
     one = edges.facets[edges.starts[:-1]]
     other = edges.facets[edges.starts[1:] - 1]  # the same vertex, for a ray
     roots = spanning_forest(len(vertices), one, other).roots
-    unbounded = np.zeros(len(vertices), bool)
+    unbounded = np.full(len(vertices), lattice.lines > 0)
     unbounded[roots[one[edges.unbounded]]] = True
     kinds = (2 * vertices.member + unbounded)[roots == np.arange(len(roots))]
     return np.bincount(kinds, minlength=2 * members).reshape(members, 2)

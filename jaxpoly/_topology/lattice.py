@@ -44,12 +44,14 @@ class Lattice:
         member: Int[np.ndarray, " cells"],
         wall_bits: int,
         selector: Selector | None = None,
+        lines: int = 0,
     ) -> None:
         """Takes a row for each perturbed vertex, those at infinity included.
 
         The first `wall_bits` bits of a row are kept for walls.
         """
         self.dimension = basis.shape[1]
+        self.lines = lines  # if not 0, this is a section: it stands for itself times R^lines
         self._wall_bits = wall_bits
         self._selector = selector
         rows = np.arange(len(basis)) if selector is None else np.flatnonzero(selector.holds(positive, zero))
@@ -142,8 +144,8 @@ class Lattice:
         """Whether each zero of each basis may be released to -, and to +."""
         sides = np.ones((32 * cells.signs.words, 2), bool)
         sides[: self._wall_bits, 0] = False  # a wall has only its inside
-        if self._selector is not None and self._selector.pinned is not None:
-            sides[self._selector.pinned] = False
+        if self._selector is not None:
+            sides[list(self._selector.pinned)] = False
         releasable = sides.take(cells.basis, 0)
         releasable[cells.basis[:, 0] == 0, 1:] = False  # these would stay at infinity
         return releasable
