@@ -4,8 +4,10 @@ from contextlib import contextmanager
 
 import jax
 import pytest
+import shape_checks
 
 os.environ["KERAS_BACKEND"] = "jax"  # Its default is TensorFlow.
+shape_checks.install()
 
 
 def pytest_configure(config):

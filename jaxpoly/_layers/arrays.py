@@ -33,7 +33,7 @@ def as_numpy(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def read_weights(value: Any, name: str, *, stacked: bool = False) -> Float[np.ndarray, "..."]:
+def read_weights(value: Any, name: str, *, stacked: bool = False) -> Float[Any, "..."]:
     """A finite float64 copy of the very same numbers. A tracer is left as it is.
 
     NumPy does the cast, since XLA's flushes denormals. With `stacked`, errors name the member on axis 0.

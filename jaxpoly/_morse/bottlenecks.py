@@ -35,7 +35,7 @@ def bottlenecks(
     return Bottlenecks(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _reaching_output(layers: Sequence[Layer]) -> list[Bool[np.ndarray, "members units"]]:
+def _reaching_output(layers: Sequence[Layer]) -> list[Bool[np.ndarray, "members _"]]:
     """For each layer, the units with a path of nonzero weights to the output. The others do not count."""
     reaching = [np.ones(layers[-1].bias.shape, bool)]
     for layer in layers[:0:-1]:
@@ -46,7 +46,7 @@ def _reaching_output(layers: Sequence[Layer]) -> list[Bool[np.ndarray, "members 
 def _of_block(
     skeleton: Skeleton,
     layers: Sequence[Layer],
-    reaching: Sequence[Bool[np.ndarray, "members units"]],
+    reaching: Sequence[Bool[np.ndarray, "members _"]],
     rows: Int[np.ndarray, " n"],
     member: Int[np.ndarray, " n"],
 ) -> Bottlenecks:

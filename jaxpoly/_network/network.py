@@ -142,7 +142,7 @@ class Network:
         """Other layers on the same inputs. A slice keeps its frame."""
         return Network(layers, self.frame)
 
-    def __call__(self, points: ArrayLike) -> Float[np.ndarray, "*points outputs"]:
+    def __call__(self, points: ArrayLike) -> Float[Any, "*points outputs"]:
         """The outputs in float64. Traced points, as inside `from_function`, go through JAX instead."""
         if any(map(is_traced, jax.tree.leaves(points, is_leaf=is_array))):
             return self._call_in_jax(jnp.asarray(points))

@@ -18,7 +18,7 @@ from jaxpoly.tropical._equivalence import Quotient, Source, decide_without_produ
 from jaxpoly.tropical._hypersurface import Hypersurface, Subdivision
 from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
 from jaxpoly.tropical._polytope import Polytope, shape_of
-from jaxpoly.tropical._terms import Array, Terms, is_traced, merged, read_terms
+from jaxpoly.tropical._terms import Terms, is_traced, merged, read_terms
 from jaxpoly.tropical._to_network import network_of
 
 Exact = int | Fraction
@@ -76,7 +76,7 @@ class Polynomial:
         """The exact coefficient of each exponent, in the order of `exponents`."""
         return {row[:-1]: row[-1] for row in self._terms.exact.fractions()}
 
-    def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
+    def __call__(self, points: ArrayLike) -> Float[Any, "*points"]:
         """The values, of shape (...), at points of shape (..., d): in NumPy float64, or in JAX if traced."""
         return self._terms.maximum(points)
 
@@ -215,7 +215,7 @@ class Rational:
         """The number of variables."""
         return self.numerator.dimension
 
-    def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
+    def __call__(self, points: ArrayLike) -> Float[Any, "*points"]:
         """The values, of shape (...), at points of shape (..., d): in NumPy float64, or in JAX if traced."""
         return self.numerator(points) - self.denominator(points)
 

@@ -27,7 +27,7 @@ from jaxpoly.tropical._points import Points, read_scalar, union
 from jaxpoly.tropical._pullback import read_off_terms
 from jaxpoly.tropical._regions import Regions, Scope, open_components
 from jaxpoly.tropical._stages import Stage, as_network, evaluate, read_floats, read_stages
-from jaxpoly.tropical._terms import Array, is_traced
+from jaxpoly.tropical._terms import is_traced
 
 
 class Neuron(NamedTuple):
@@ -168,7 +168,7 @@ class NetworkRational(_OfNetwork, Rational):
     def _parts(self) -> Sequence["NetworkRational"]:
         return [self]
 
-    def __call__(self, points: ArrayLike) -> Float[Array, "*points"]:
+    def __call__(self, points: ArrayLike) -> Float[Any, "*points"]:
         """The values, of shape (...), at points of shape (..., d).
 
         They are computed through the layers, since f and g are huge beside their difference.

@@ -20,7 +20,7 @@ class Points(NamedTuple):
     denominator: int
 
     @classmethod
-    def of(cls, values: Shaped[np.ndarray, "n axes"]) -> "Points":
+    def of(cls, values: Shaped[np.ndarray, "*n axes"]) -> "Points":
         """From an array of finite floats, ints or fractions."""
         ratios = [value.as_integer_ratio() for value in values.ravel().tolist()]
         denominator = math.lcm(*{below for _, below in ratios})

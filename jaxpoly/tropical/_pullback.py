@@ -26,7 +26,7 @@ from jaxpoly.tropical._points import Points
 from jaxpoly.tropical._stages import Stage
 from jaxpoly.tropical._terms import Terms
 
-Signs = Sequence[UInt32[np.ndarray, "regions words"]]  # for each stage, a bit for each unit with z > t
+Signs = Sequence[UInt32[np.ndarray, "regions _"]]  # for each stage, a bit for each unit with z > t
 
 _TILE = 512
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, and spreads low bits over the high ones

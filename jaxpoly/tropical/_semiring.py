@@ -34,22 +34,22 @@ class Semiring:
     zero: float
     one: float = 0.0
 
-    def add(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*shape"]:
+    def add(self, a: ArrayLike, b: ArrayLike) -> Float[Any, "*shape"]:
         """a ⊕ b."""
         xp, x, y = self._pair(a, b)
         return xp.maximum(x, y) if self.zero < 0 else xp.minimum(x, y)
 
-    def multiply(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*shape"]:
+    def multiply(self, a: ArrayLike, b: ArrayLike) -> Float[Any, "*shape"]:
         """a ⊙ b."""
         _, x, y = self._pair(a, b)
         return x + y
 
-    def divide(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*shape"]:
+    def divide(self, a: ArrayLike, b: ArrayLike) -> Float[Any, "*shape"]:
         """a ⊘ b. Dividing by `zero` is an error, or NaN when traced."""
         xp, x, y = self._pair(a, b)
         return x - self._forbid(xp, y, y == self.zero, f"Cannot divide by {self.zero}, the zero of {self}.")
 
-    def power(self, a: ArrayLike, exponent: ArrayLike) -> Float[Array, "*shape"]:
+    def power(self, a: ArrayLike, exponent: ArrayLike) -> Float[Any, "*shape"]:
         """a ⊙ ... ⊙ a, for any real exponent. The power 0 of anything is `one`."""
         xp = _library(a, exponent)
         x = self._elements(xp, a)
@@ -60,12 +60,12 @@ class Semiring:
         k = self._forbid(xp, k, absent & (k < 0), f"{self.zero}, the zero of {self}, has no negative power.")
         return xp.where(absent & (k > 0), self.zero, xp.where(absent, 0, x) * k)
 
-    def sum(self, a: ArrayLike, axis: Axis = None) -> Float[Array, "*rest"]:
+    def sum(self, a: ArrayLike, axis: Axis = None) -> Float[Any, "*rest"]:
         """⊕ along an axis, or over everything."""
         x = self._elements(_library(a), a)
         return (x.max if self.zero < 0 else x.min)(axis=_read_axis(axis, x.ndim), initial=self.zero)
 
-    def product(self, a: ArrayLike, axis: Axis = None) -> Float[Array, "*rest"]:
+    def product(self, a: ArrayLike, axis: Axis = None) -> Float[Any, "*rest"]:
         """⊙ along an axis, or over everything."""
         x = self._elements(_library(a), a)
         return x.sum(axis=_read_axis(axis, x.ndim))
@@ -75,7 +75,7 @@ class Semiring:
         n = read_count(n, "n")
         return np.where(np.eye(n, dtype=bool), self.one, self.zero)
 
-    def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Array, "*shape"]:
+    def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Any, "*shape"]:
         """The matrix product, with the shape rules of `@`."""
         xp = _library(a, b)
         x = self._elements(xp, a)
@@ -98,7 +98,7 @@ class Semiring:
             result = self.matmul(result, square) if bit == "1" else result
         return result
 
-    def determinant(self, a: ArrayLike) -> Float[Array, "*batch"]:
+    def determinant(self, a: ArrayLike) -> Float[Any, "*batch"]:
         """The best assignment of matrices of shape (..., n, n), in O(n³). The result has shape (...)."""
         xp, square = self._square(a)
         if square.size == 0:

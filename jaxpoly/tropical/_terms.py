@@ -55,7 +55,7 @@ class Terms:
             return self.exact.take(slice(count)).fractions()
         return self.rounded[:count].tolist()
 
-    def maximum(self, points: Any) -> Float[Array, "*points"]:
+    def maximum(self, points: Any) -> Float[Any, "*points"]:
         x = read_inputs(points, self.dimension)
         terms = self.rounded
         if is_traced(x, terms):

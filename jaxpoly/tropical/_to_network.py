@@ -20,7 +20,7 @@ _LANES = 16
 MAX_WEIGHTS = 2**27
 
 
-def network_of(polynomials: Sequence[Float[np.ndarray, "terms columns"]]) -> Network:
+def network_of(polynomials: Sequence[Float[np.ndarray, "_ columns"]]) -> Network:
     """Output j is polynomial 2j minus polynomial 2j + 1. A term is its exponents, then its coefficient."""
     lanes = _lanes([len(terms) for terms in polynomials], polynomials[0].shape[1] - 1)
     waiting = [terms[lanes:] for terms in polynomials]

@@ -18,7 +18,7 @@ def positions(shape: Shape) -> Int[np.ndarray, "..."]:
 
 
 def weighted_sums(
-    columns: Int[np.ndarray, "*rows terms"], weights: Float[np.ndarray, "*rows terms"] | float, width: int
+    columns: Int[np.ndarray, "*#rows #terms"], weights: Float[np.ndarray, "..."] | float, width: int
 ) -> sparse.csr_array:
     """One row for each sum. The two arrays broadcast, and a column of -1 is padding."""
     shape = np.broadcast_shapes(columns.shape, np.shape(weights))
