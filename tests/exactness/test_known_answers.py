@@ -13,8 +13,6 @@ import pytest
 from exactness.compare import complex_of
 from reference import Reference
 
-pytestmark = pytest.mark.slow
-
 FOLDER = Path(__file__).parent / "cases"
 CASES = json.loads((FOLDER / "expected.json").read_text())
 SMALL = [name for name, case in CASES.items() if sum(case.get("f_vector", [])) < 1500]
@@ -56,6 +54,7 @@ def test_jaxpoly(name):
     assert_answers(case, cx, [cx.cells(k) for k in dimensions], incidences)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL)
 def test_reference(name):
     case = CASES[name]
