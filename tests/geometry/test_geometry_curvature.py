@@ -43,9 +43,13 @@ def test_a_shape_smaller_than_the_spacing_of_floats(d):
 
 
 @each_dimension
-@pytest.mark.parametrize("kind", GENERIC + DEGENERATE)
+@pytest.mark.parametrize("kind", sorted({*GENERIC, *DEGENERATE} - {"plateau", "low_rank"}))
 def test_against_the_angles_of_the_mesh(kind, d):
-    for seed in range(4):
+    """The boundaries of the two kinds that are left out have no vertex with a curvature."""
+    checked = 0
+    for seed in range(40):
+        if checked == 3:
+            break
         boundary = drawn(kind, d, seed).decision_boundary()
         curvature, (vertices, faces) = boundary.curvature(), boundary.mesh()
         inner = boundary.wall_signs(0).all(1)
@@ -63,6 +67,8 @@ def test_against_the_angles_of_the_mesh(kind, d):
             leaving[faces[:, 0]], arriving[faces[:, 1]] = steps, steps
             expected = np.angle(leaving / arriving)
         assert_allclose(curvature[defined], expected[defined], atol=1e-6)
+        checked += 1
+    assert checked
 
 
 @each_dimension

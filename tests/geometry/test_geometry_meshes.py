@@ -60,13 +60,18 @@ def test_normals_point_to_the_greater_side(kind, d):
 @each_dimension
 @pytest.mark.parametrize("kind", GENERIC + DEGENERATE + DELICATE)
 def test_solids_have_closed_outward_surfaces(kind, d):
-    for seed in range(3):
+    checked = 0
+    for seed in range(20):
+        if checked >= 3:
+            break
         cx = drawn(kind, d, seed)
         classes = range(cx.network.widths[-1])
         for solid in map(cx.class_region, classes) if len(classes) > 1 else [cx.superlevel_set()]:
             if solid.boundary_matrix(d).sum(1).all():  # it has no sheets of zero thickness
                 assert is_closed(solid.mesh().faces)
                 assert enclosed(solid.mesh()) == pytest.approx(solid.measure(), abs=1e-10)
+                checked += solid.f_vector[d] > 0
+    assert checked
 
 
 @each_dimension

@@ -38,6 +38,15 @@ def test_equal_networks_with_different_terms(no_products):
     assert nu.equivalent(nu) and not nu.equivalent(rational_of(networks.normal((2, 6, 5, 1), 1)))
 
 
+def test_on_a_domain_the_terms_beyond_it_do_not_count():
+    """The same function everywhere, though the terms that each has in the box part ways outside it."""
+    nu = rational_of(LAYERS, domain=BOX)
+    twice = rational_of(with_units(LAYERS, [[1, 1], [2, 2]], [1, 1], [[1] * 5, [-1] * 5]), domain=BOX)
+    far = 100 * np.random.default_rng(0).normal(size=(50, 2))
+    assert not np.allclose(*(each.numerator(far) - each.denominator(far) for each in (nu, twice)))
+    assert twice.equivalent(nu)
+
+
 def test_a_difference_that_no_sample_would_meet(no_products):
     # A tent of width 2^-39 is added to the next layer's inputs.
     offsets = -0.5 - 2.0**-40 * np.arange(3)
