@@ -1,5 +1,7 @@
 """Rows of flags on the host, packed into 32-bit words as in the kernel. Bit 0 is the first word's lowest."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
@@ -18,7 +20,8 @@ def pack(flags: Bool[np.ndarray, "cells n"], bits: Int[np.ndarray, " n"] | slice
     return np.packbits(spread, axis=1, bitorder="little").view(np.uint32)
 
 
-def unpack(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "cells n"]:
+def unpack(words: UInt32[Any, "cells words"], bits: Int[np.ndarray, " n"]) -> Bool[Any, "cells n"]:
+    """This also takes the arrays of JAX."""
     masks = np.uint32(1) << (bits % WORD).astype(np.uint32)
     return (words.take(bits // WORD, 1) & masks) != 0
 

@@ -12,7 +12,8 @@ from typing import Union, get_args, get_origin
 from beartype import BeartypeConf, beartype
 from jaxtyping import AbstractArray, install_import_hook
 
-UNCHECKED = ["_extraction", "_kernel", "_traced"]
+# Packages, and single functions. A Domain is a pytree, so JAX may fill it with leaves that are no arrays.
+UNCHECKED = ["_extraction", "_kernel", "_traced", "Domain.__init__"]
 _check = beartype(conf=BeartypeConf(is_random=False))  # of a list it checks one entry, always the first
 
 
@@ -24,6 +25,8 @@ def install():
 
 def check_arrays(function):
     """Other annotations are left to mypy, so that a bad argument still gets jaxpoly's own error."""
+    if function.__qualname__ in UNCHECKED:
+        return function
     known_axes = set()
     hints = {name: hint for name, hint in function.__annotations__.items() if _has_array(hint)}
     function.__annotations__ = {name: _checkable(hint, known_axes) for name, hint in hints.items()}

@@ -140,7 +140,7 @@ class Cellular:
     def _size_in_words(self) -> str:
         if self._is_small():
             return f"f_vector={self.f_vector}"
-        if self._knows_vertices():
+        if self._lines or self._knows_vertices():
             return f"vertices={len(self._cells[0]):_}"
         return f"at most {len(self._cells.fine[0]):_} vertices"
 
@@ -149,8 +149,7 @@ class Cellular:
 
     def _knows_vertices(self) -> bool:
         """Whether they are quick to count. Where helpers have cut the cells, that takes all the edges."""
-        columns = self._skeleton.columns
-        return self._is_small() or (columns.axes == columns.idle and columns.outputs <= 1)
+        return self._is_small() or not self._skeleton.columns.has_helpers
 
     @property
     def _lines(self) -> int:

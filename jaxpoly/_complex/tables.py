@@ -45,7 +45,10 @@ def num_regions(skeleton: Skeleton) -> Int[np.ndarray, " members"]:
 def boundary_measures(skeleton: Skeleton) -> Float[np.ndarray, " members"]:
     """Infinite for a boundary that is unbounded in d - 1 dimensions, or fills a region."""
     d = skeleton.columns.dimension
-    boundary = skeleton.cells(skeleton.columns.boundary()).fine
+    cells = skeleton.cells(skeleton.columns.boundary())
+    if skeleton.columns.idle:  # every cell holds a line
+        return np.where(_count(skeleton, cells[d - 1]) + _count(skeleton, cells[d]) > 0, np.inf, 0)
+    boundary = cells.fine
     is_infinite = _count(skeleton, boundary[d]) > 0
     is_infinite[boundary[d - 1].member[boundary[d - 1].unbounded]] = True
     if not skeleton.problem.batch:

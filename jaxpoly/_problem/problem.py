@@ -28,7 +28,7 @@ class Problem:
 
     layers: Sequence[Layer]
     domain: Domain
-    seeds: Int[np.ndarray, "*batch seeds"]  # the first-layer neurons that cut the domain's lines at the start
+    seeds: Int[Any, "*batch seeds"]  # the first-layer neurons that cut the domain's lines at the start
     columns: Columns
     errors: Sequence[Float[np.ndarray, "inputs+1 units"]] | None = None  # how far the true weights may be
 
@@ -147,7 +147,5 @@ def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = n
     return Problem(working, domain, seeds, columns)
 
 
-def _difference(
-    array: Float[np.ndarray, "... K"], i: int, j: int | None = None
-) -> Float[np.ndarray, "... 1"]:
+def _difference(array: Float[Any, "... K"], i: int, j: int | None = None) -> Float[Any, "... 1"]:
     return array[..., i : i + 1] if j is None else array[..., i : i + 1] - array[..., j : j + 1]

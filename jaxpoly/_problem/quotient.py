@@ -8,6 +8,7 @@ cells that lie in all m planes are the *section*, which has one cell for each ce
 from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -54,7 +55,7 @@ def across_idle_lines(first: Layer, domain: Domain, count: int) -> Domain:
     return replace(domain, lines=np.take_along_axis(domain.lines, order[..., None], -2))
 
 
-def with_planes(first: Layer, normals: Float[np.ndarray, "*batch planes d"], xp: ModuleType) -> Layer:
+def with_planes(first: Layer, normals: Float[Any, "*batch planes d"], xp: ModuleType) -> Layer:
     """The first layer, after a helper neuron for each of these planes through the origin."""
     zeros = xp.zeros(normals.shape[:-1])
     helpers = Layer(normals.mT, zeros, zeros)

@@ -3,7 +3,7 @@
 So no logit difference is ever rounded, and a generic classifier stays generic.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -18,8 +18,8 @@ class Tournament(NamedTuple):
     right: Float[np.ndarray, "matches classes"]  # 1 where it is out if the match is positive
 
     def top(
-        self, positive: Bool[np.ndarray, "cells matches"], zero: Bool[np.ndarray, "cells matches"]
-    ) -> Bool[np.ndarray, "cells classes"]:
+        self, positive: Bool[Any, "cells matches"], zero: Bool[Any, "cells matches"]
+    ) -> Bool[Any, "cells classes"]:
         return ~(positive | zero) @ self.left + (positive & ~zero) @ self.right == 0
 
 

@@ -91,6 +91,8 @@ def test_a_stack_of_several_ranks():
         alone = jaxpoly.complex_of(layers)
         assert_identical(batch[i], alone)
         assert tuple(batch.f_vectors[i]) == alone.f_vector
+        assert batch.num_regions[i] == len(alone.linear_regions())
+        assert batch.boundary_measures()[i] == alone.decision_boundary().measure()
         assert tuple(batch.boundary_components()[i]) == alone.decision_boundary().components()
         for compactified in (False, True):
             betti = alone.decision_boundary().betti(compactified=compactified)
