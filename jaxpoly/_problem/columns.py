@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words, pack, unpack, words_for
+from jaxpoly._bits import Words, pack, unpack, unpack_in_order, words_for
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
 from jaxpoly._problem.tally import Tally
 from jaxpoly._problem.tournament import tournament
@@ -101,8 +101,13 @@ class Columns:
     def signs(self, positive: Words, zero: Words, tally: Tally) -> Int8[np.ndarray, "cells N"]:
         """Takes relabelled rows."""
         _memory.require(len(zero) * len(self.public_bits), f"The signs of {len(zero):,} cells")
-        return unpack(positive & ~zero, self.public_bits).view(np.int8) - unpack(
-            ~positive & ~zero, self.public_bits
+        count = WORD * zero.shape[1]
+        above = unpack_in_order(positive & ~zero, count).view(np.int8)
+        below = unpack_in_order(~positive & ~zero, count).view(np.int8)
+        of_all_bits = above - below
+        # Copying runs of columns is several times quicker than picking each one.
+        return np.hstack(
+            [of_all_bits[:, :0], *(of_all_bits[:, span.start : span.stop] for span in self.spans)]
         )
 
     def mask(self, bits: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, " words"]:
