@@ -26,7 +26,7 @@ from traced_checks import (
 )
 
 import jaxpoly
-from jaxpoly._traced import Status, carriers, census, launch
+from jaxpoly._traced import Status, carriers, census, launch, sealed
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
@@ -99,8 +99,12 @@ def test_random_networks_on_all_of_space_are_ok():
             assert_same(member(padded, i), jaxpoly.complex_of(layers))
 
 
-@pytest.mark.parametrize("kind", ["integer", "tenths", "sparse", "dead", "some_zero_biases", "far_away"])
-def test_a_delicate_network_is_right_or_flagged(kind):
+@pytest.mark.parametrize(
+    ("kind", "least_right"),
+    [("integer", 0), ("tenths", 0), ("sparse", 10), ("dead", 12), ("some_zero_biases", 12), ("far_away", 12)],
+)
+def test_a_delicate_network_is_right_or_flagged(kind, least_right):
+    """Zeros that come of cancellation need exact arithmetic. Nothing else may be flagged."""
     members = [float32(networks.MAKERS[kind]((3, 5, 5, 1), seed)) for seed in range(BATCH)]
     padded = in_space(members)
     for i, layers in enumerate(members):
@@ -108,6 +112,8 @@ def test_a_delicate_network_is_right_or_flagged(kind):
             assert_same(member(padded, i), jaxpoly.complex_of(layers))
         else:
             assert_blank(member(padded, i))
+            assert member(padded, i).status == Status.UNCERTAIN
+    assert padded.ok.sum() >= least_right
 
 
 def test_each_failure_has_its_status_and_spoils_no_other_member():
@@ -185,6 +191,7 @@ def test_the_kernels_own_failures_are_reported(monkeypatch, failure):
 
     monkeypatch.setattr(launch, "advance", fail)
     monkeypatch.setattr(launch, "_batchable", launch._batchable.__wrapped__)
+    monkeypatch.setattr(sealed, "_flattened", sealed._flattened.__wrapped__)  # so no cache keeps the stand-in
     size = 3 if failure == "needed" else 5
     padded = jaxpoly.complex_of(networks.normal((1, 1)), domain=BOX, size=size)
     assert_blank(padded)
@@ -193,6 +200,8 @@ def test_the_kernels_own_failures_are_reported(monkeypatch, failure):
         assert padded.status == Status.OVERFLOW and "Try size=12" in str(padded.status)
     else:
         assert padded.status == Status.COLLISION
+        monkeypatch.undo()
+        assert jaxpoly.complex_of(networks.normal((1, 1)), domain=BOX, size=size).ok
 
 
 def test_names_pair_up_even_if_all_their_hashes_are_equal(monkeypatch):
