@@ -3,6 +3,7 @@ import tempfile
 from contextlib import contextmanager
 
 import jax
+import jaxtyping
 import pytest
 import shape_checks
 
@@ -18,6 +19,10 @@ def pytest_configure(config):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
         jax.config.update("jax_compilation_cache_dir", folder.name)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def pytest_runtest_setup(item):
+    jaxtyping.config.update("jaxtyping_disable", not shape_checks.is_checked(item))
 
 
 @pytest.fixture

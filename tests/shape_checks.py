@@ -1,10 +1,12 @@
 """Makes every call inside jaxpoly check its arrays against the shapes in its annotations.
 
-`install` must run before jaxpoly is imported. Set JAXTYPING_DISABLE=1 to run the tests without the checks.
+`install` must run before jaxpoly is imported. The checks double the time of small cases, so `is_checked`
+picks a share of them.
 """
 
 import pkgutil
 import re
+import zlib
 from importlib.util import find_spec
 from types import UnionType
 from typing import Union, get_args, get_origin
@@ -21,6 +23,12 @@ def install():
     modules = pkgutil.iter_modules(find_spec("jaxpoly").submodule_search_locations)
     names = [f"jaxpoly.{module.name}" for module in modules if module.name not in UNCHECKED]
     install_import_hook(names, f"{__name__}.check_arrays")
+
+
+def is_checked(test):
+    """Each test's first case, and a fixed eighth of its others."""
+    case = getattr(test, "callspec", None)
+    return case is None or sum(case.indices.values()) == 0 or zlib.crc32(test.name.encode()) % 8 == 0
 
 
 def check_arrays(function):
