@@ -19,6 +19,7 @@ from jaxpoly._network import Layer
 from jaxpoly._problem import Skeleton
 
 _FLOOR = 2.0**-300  # added to every norm, which covers all underflow
+_NO_EXPONENT = -(2**24)  # of a unit that is always 0, so that the weights which read it count for nothing
 _BLOCK = 2**16  # values of one layer in a block of work, which stays in the cache
 
 
@@ -51,9 +52,9 @@ class Estimator:
 
     def __init__(self, skeleton: Skeleton, layers: Sequence[Layer]) -> None:
         self._skeleton = skeleton
-        self._layers = layers
+        self._layers, self._exponents = _balanced(layers)
         with np.errstate(all="ignore"):
-            self._sizes = [_sizes_of(layer) for layer in layers]
+            self._sizes = [_sizes_of(layer) for layer in self._layers]
 
     @np.errstate(all="ignore")  # an overflow only makes an error infinite
     def estimate(self, rows: Int[np.ndarray, " n"], member: Int[np.ndarray, " n"], sharp: bool) -> Estimates:
@@ -68,6 +69,8 @@ class Estimator:
                 values[places], errors[places] = _sharp(tiles, active.reshape(*places.shape, len(bits)))
             else:
                 values[places], errors[places] = _rough(tiles)
+        values = np.ldexp(values, self._exponents[member])
+        errors = np.ldexp(errors, self._exponents[member]) + 2.0**-1070  # either may have underflowed
         failed = ~np.isfinite(np.abs(values) + errors)
         return Estimates(np.where(failed, 0, values), np.where(failed, np.inf, errors))
 
@@ -86,6 +89,22 @@ class Estimator:
             if is_finite.all()
             else is_finite.reshape(*rows.shape, 1).astype(float),
         )
+
+
+def _balanced(layers: Sequence[Layer]) -> tuple[list[Layer], Int[np.ndarray, " members"]]:
+    """The same networks, with each unit's largest weight in [1/2, 1), and the output's power of two.
+
+    Norms are then blind to how the neurons happen to be scaled.
+    """
+    balanced = []
+    exponents = np.zeros(layers[0].kernel.shape[:2], np.int32)
+    for layer in layers:
+        matrix = np.concatenate([layer.kernel, layer.bias[:, None]], 1)
+        incoming = np.pad(exponents, [(0, 0), (0, 1)])[..., None]
+        exponents = (np.frexp(matrix)[1] + incoming).max(1, where=matrix != 0, initial=_NO_EXPONENT)
+        matrix = np.ldexp(matrix, incoming - exponents[:, None])
+        balanced.append(Layer(matrix[:, :-1], matrix[:, -1], layer.slopes))
+    return balanced, exponents[:, 0]
 
 
 def _blocks(member: Int[np.ndarray, " n"], room: int) -> Iterator[Int[np.ndarray, "tiles size"]]:

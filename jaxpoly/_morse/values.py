@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int, Int8, Shaped
 
 from jaxpoly._errors import JaxpolyError
 from jaxpoly._exact import signs_of
+from jaxpoly._morse import small_networks
 from jaxpoly._morse.bottlenecks import bottlenecks
 from jaxpoly._morse.estimates import Estimates, Estimator
 from jaxpoly._network import Layer
@@ -19,6 +20,7 @@ from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import distinct
 
 _EXACT_BLOCK = 2**15  # vertices times units, in one block of exact work
+_FEW_PRODUCTS = 2**15  # of integers, which take about as long as setting up `ExactSigns` for one network
 
 
 class Order(NamedTuple):
@@ -43,6 +45,7 @@ class VertexValues:
         self._depth = len(problem.layers) - 1 - (len(tournament(outputs).layers) if outputs > 1 else 0)
         self._unit = problem.layers[self._depth].units - outputs + output  # helpers come first
         stack = [layer if problem.batch else Layer(*(a[None] for a in layer)) for layer in problem.layers]
+        self._stack = stack
         last = stack[self._depth]
         head = Layer(last.kernel[..., [self._unit]], last.bias[:, [self._unit]], last.slopes[:, :0])
         self._layers = [*stack[: self._depth], head]
@@ -57,11 +60,18 @@ class VertexValues:
         problem = self._skeleton.problem
         member = self._member(rows)
         values = np.empty(len(rows), object)
-        block = max(_EXACT_BLOCK // max(layer.units for layer in self._layers), 1)
-        for index in np.unique(member).tolist():
+        cost = small_networks.products_per_vertex(self._stack)
+        is_small = np.bincount(member)[member] * cost <= _FEW_PRODUCTS
+        is_small &= problem.is_finite(self._skeleton.vertices.zero[rows])
+        for part in _blocks(np.flatnonzero(is_small), 32 * _FEW_PRODUCTS // cost):
+            values[part] = small_networks.exact_values(
+                self._skeleton, self._stack, rows[part], member[part], self._depth, self._unit
+            )
+
+        for index in np.unique(member[~is_small]).tolist():
             network = ExactSigns(problem[index] if problem.batch else problem)
-            own = np.flatnonzero(member == index)
-            for part in np.split(own, range(block, len(own), block)):
+            own = np.flatnonzero((member == index) & ~is_small)
+            for part in _blocks(own, _EXACT_BLOCK // max(layer.units for layer in self._layers)):
                 vertices = take(self._skeleton.vertices, rows[part])
                 values[part] = network.values(vertices, self._depth, self._unit)
         return values
@@ -136,6 +146,11 @@ class VertexValues:
 
     def _member(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return np.searchsorted(np.cumsum(self._skeleton.counts), rows, side="right")
+
+
+def _blocks(places: Int[np.ndarray, " n"], size: int) -> list[Int[np.ndarray, " _"]]:
+    size = max(size, 1)
+    return [places[start : start + size] for start in range(0, len(places), size)]
 
 
 def _sorted(member: Int[np.ndarray, " n"], values: Float[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:

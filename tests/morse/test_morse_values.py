@@ -25,7 +25,7 @@ def exact_rows(monkeypatch):
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
-def test_values_against_the_reference(boxed, kind):
+def test_values_against_the_reference(boxed, kind, monkeypatch):
     seed = list(networks.MAKERS).index(kind)
     layers, box = draw(kind, 2, seed), draw_box(2, seed) if boxed else None
     cx, vertices = complex_of(layers, box), Reference(layers, box).vertices
@@ -35,7 +35,9 @@ def test_values_against_the_reference(boxed, kind):
 
     values, rows = values_of(cx, output)
     order = values.order(rows)
-    assert list(values.exact(rows)) == expected
+    for few in (2**30, 0):  # by each of the two exact methods
+        monkeypatch.setattr("jaxpoly._morse.values._FEW_PRODUCTS", few)
+        assert list(values.exact(rows)) == expected
     assert order.ranks.tolist() == [sorted(set(expected)).index(value) for value in expected]
     for floats, errors in (values.estimates(rows), order[1:]):
         assert (np.abs(floats - np.array(expected, float)) <= errors).all()
@@ -61,6 +63,14 @@ def test_a_flat_region_needs_no_exact_arithmetic(exact_rows, last_weights):
     layers[2][1][:] = 100  # so that F = 0 makes no vertices, which tie for another reason
     values, rows = values_of(complex_of(layers, (-2.0, 2.0)))
     assert np.bincount(values.order(rows).ranks).max() > 10
+    assert exact_rows == []
+
+
+@pytest.mark.parametrize("scale", [2.0**-900, 1, 2.0**900])
+def test_the_bound_is_blind_to_the_scale_of_neurons(exact_rows, scale):
+    *hidden, (kernel, bias) = networks.rescaled((2, 8, 8, 1))
+    values, rows = values_of(complex_of([*hidden, (scale * kernel, scale * (bias + 100))], (-2.0, 2.0)))
+    assert values.order(rows).ranks.max() > 50
     assert exact_rows == []
 
 
