@@ -1,9 +1,9 @@
 """The complexes of many networks, and their summaries."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import jax
 import numpy as np
@@ -16,15 +16,19 @@ from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, Tables, blank_table
+from jaxpoly._errors import InputError
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._lazy import once
+from jaxpoly._morse import Barcode, Diagram, Source, barcodes
 from jaxpoly._network import Layer, Network
 from jaxpoly._problem.problem import select
 
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
 # networks again for anything else.
 _KEPT_BYTES = 2**30
+
+Result = TypeVar("Result")
 
 
 class Batch(Sequence[Complex]):
@@ -101,6 +105,31 @@ class Batch(Sequence[Complex]):
             "unbounded_components": unbounded,
         }
 
+    def persistence(self, *, superlevel: bool = False) -> list[Diagram]:
+        """The diagram of each member, as `batch[i].persistence` gives it, with the work shared between them.
+
+        Raises:
+            InputError: if a member is a classifier. Choose F with `output=` in `complexes_of`.
+        """
+        for stack in self._stacks:
+            if (outputs := stack.layers[-1].units) > 1:
+                raise InputError(
+                    f"Persistence needs one output, but network {stack.members[0]} has {outputs}. "
+                    "Pass output=j or output=(i, j) to complexes_of."
+                )
+
+        def barcodes_of(chunk: Chunk) -> list[Barcode]:
+            assert chunk.skeleton is not None
+            return barcodes(chunk.skeleton, bool(superlevel))
+
+        found = {}
+        kept = [chunk for chunk in self._chunks if chunk.skeleton is not None]
+        for members, own in self._over_chunks(barcodes_of, kept):
+            for member, barcode in zip(members.tolist(), own, strict=True):
+                found[member] = Diagram(barcode, Source(self._network(member), self._request.choice))
+        # Only the members of other hosts are missing.
+        return [found.get(i) or self[i].persistence(superlevel=superlevel) for i in range(len(self))]
+
     def __len__(self) -> int:
         return len(self._in_stacks)
 
@@ -112,8 +141,8 @@ class Batch(Sequence[Complex]):
         member = range(len(self))[index]
         if isinstance(member, range):
             return [self[i] for i in member]
-        (stack, row), (chunk, place) = self._in_stacks[member], self._in_chunks[member]
-        network = Network(select(self._stacks[stack].layers, row), self._frames[member])
+        chunk, place = self._in_chunks[member]
+        network = self._network(member)
         if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
             return self._request.complex(network, self._domains[member])
         own = skeleton.member(place) if skeleton.problem.batch else skeleton
@@ -124,6 +153,10 @@ class Batch(Sequence[Complex]):
 
     def __repr__(self) -> str:
         return f"Batch({len(self):_} complexes)"
+
+    def _network(self, member: int) -> Network:
+        stack, row = self._in_stacks[member]
+        return Network(select(self._stacks[stack].layers, row), self._frames[member])
 
     def _extract(self, params: Any, negative_slope: float | None, domain: Any) -> None:
         self._stacks, self._frames, self._domains = read_members(
@@ -156,22 +189,29 @@ class Batch(Sequence[Complex]):
     @once
     def _collected(self, names: tuple[str, ...]) -> Tables:
         """This host's rows of some tables, in one pass, so that no network is extracted again twice."""
-
-        def summarised(work: Chunk | Job) -> list[Chunk]:
-            chunks = [work] if isinstance(work, Chunk) else work.chunks()
-            return [_with_only(chunk, names) for chunk in chunks]
-
         dimension = max(stack.domain.dimension for stack in self._stacks)
         tables = {name: blank_table(name, len(self), dimension) for name in names}
         ready = [c for c in self._chunks if c.skeleton is not None or set(names) <= c.summaries.keys()]
+        for members, chunk in self._over_chunks(lambda chunk: _with_only(chunk, names), ready):
+            for name, rows in chunk.summaries.items():
+                tables[name][members, : rows.shape[1]] = rows
+        return tables
+
+    def _over_chunks(
+        self, function: Callable[[Chunk], Result], ready: Sequence[Chunk]
+    ) -> Iterator[tuple[Int[np.ndarray, " _"], Result]]:
+        """The members and the result of each chunk of this host. Those not `ready` are extracted again."""
+
+        def results(work: Chunk | Job) -> list[tuple[np.ndarray, Result]]:
+            chunks = [work] if isinstance(work, Chunk) else work.chunks()
+            return [(chunk.members, function(chunk)) for chunk in chunks]
+
         dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
         waiting: Iterator[Chunk | Job] = chain(ready, self._jobs(dropped))
         with Progress(self._progress, "networks", self._share) as bar:
-            for chunk in chain.from_iterable(in_threads(summarised, waiting)):
-                for name, rows in chunk.summaries.items():
-                    tables[name][chunk.members, : rows.shape[1]] = rows
-                bar.advance(len(chunk.members))
-        return tables
+            for members, result in chain.from_iterable(in_threads(results, waiting)):
+                yield members, result
+                bar.advance(len(members))
 
     def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
         """This host's share of the wanted networks."""
