@@ -10,10 +10,10 @@ from fractions import Fraction
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
+from jaxpoly._bits import unpack
 from jaxpoly._exact import as_integers, null_vectors
 from jaxpoly._network import Layer
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.columns import unpack
 
 _fractions = np.frompyfunc(Fraction, 2, 1)
 
