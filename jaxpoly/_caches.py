@@ -39,6 +39,10 @@ class Shelf:
             while sum(size for _, size in self._entries.values()) > self._room:
                 self._entries.popitem(last=False)
 
+    def has(self, wanted: Callable[[Any], bool]) -> bool:
+        with self._lock:
+            return any(map(wanted, self._entries))
+
     def take(self, wanted: Callable[[Any], bool]) -> Any:
         """Removes the newest value whose key is wanted, and returns it, or None."""
         with self._lock:

@@ -10,13 +10,9 @@ from jaxpoly._complex.members import Stack
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import Tables, tables_of
 from jaxpoly._errors import named
-from jaxpoly._extraction import limits
-from jaxpoly._extraction.driver import run
-from jaxpoly._kernel import Vertices
-from jaxpoly._problem.exact_signs import ExactSigns
+from jaxpoly._extraction.together import Launch, extract_together, launch_for
+from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import needs_axes
-from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._problem.tally import Tally
 
 
 @dataclass
@@ -43,29 +39,22 @@ class Job:
     members: Int[np.ndarray, " members"]  # their places in the batch
     stack: Stack
     rows: Int[np.ndarray, " members"]  # their places in the stack
-    width: int  # the networks in a launch, or 0 if these are so large that each goes alone
+    launch: Launch | None  # None if these are so large that each goes alone
 
     def chunks(self) -> list[Chunk]:
         """Members that overflow the shared buffers go again, alone."""
-        together = self._together() if self.width else []
+        together = [] if self.launch is None else self._together(self.launch)
         alone = np.flatnonzero(~np.isin(self.members, [chunk.members for chunk in together]))
         return together + [self._alone(member) for member in alone.tolist()]
 
-    def _together(self) -> list[Chunk]:
-        problem = self.request.pose(*self.stack.take(np.resize(self.rows, self.width)))
-        plan, tally = limits.batch_plan(problem.columns), Tally()
-        attempt = run(plan, problem.weights(), problem, lambda member: ExactSigns(problem[member]), tally)
-        counts = np.array([len(member.basis) for member in attempt.members[: len(self.rows)]])
-        done = np.flatnonzero(counts)
-        if len(done) < 7 / 8 * len(counts):
-            limits.outgrow(plan)
-        vertices = Vertices(*map(np.concatenate, zip(*attempt.members[: len(counts)], strict=True)))
-        attempt.workspace.release()
-        skeleton = Skeleton.of(problem[done], vertices, counts[done], attempt.exact_signs[done], tally)
-        for place in np.flatnonzero(~self.request.limit.allows(counts[done])).tolist():
+    def _together(self, launch: Launch) -> list[Chunk]:
+        done, skeleton = extract_together(self.request.pose(*self.stack.take(self.rows)), launch)
+        if skeleton is None:
+            return []
+        for place in np.flatnonzero(~self.request.limit.allows(skeleton.counts)).tolist():
             with named(self.members[done[place]]):
                 self.request.check(skeleton.member(place))
-        return [Chunk(self.members[done], skeleton)] if len(done) else []
+        return [Chunk(self.members[done], skeleton)]
 
     def _alone(self, member: int) -> Chunk:
         with named(self.members[member]):
@@ -76,6 +65,7 @@ def jobs(request: Request, stack: Stack, share: Int[np.ndarray, " rows"]) -> Ite
     """Splits up some rows of a stack."""
     axes = needs_axes(stack.layers, stack.domain)[share]
     for rows in filter(len, (share[~axes], share[axes])):
-        width = limits.batch_width(request.pose(*stack.take(rows[0])), len(rows))
-        for part in np.split(rows, range(max(width, 1), len(rows), max(width, 1))):
-            yield Job(request, stack.members[part], stack, part, width)
+        launch = launch_for(request.pose(*stack.take(rows[0])))
+        width = 1 if launch is None else launch.width
+        for part in np.split(rows, range(width, len(rows), width)):
+            yield Job(request, stack.members[part], stack, part, launch)

@@ -55,8 +55,17 @@ class Complex(Cellular):
 
     @property
     def stats(self) -> Stats:
-        """The `launches` of compiled programs and the host's `synchronisations` so far."""
-        return Stats(self._skeleton.tally.launches, self._skeleton.tally.synchronisations)
+        """The `launches` of compiled programs and the host's `synchronisations` so far, and `host_vertices`.
+
+        The last is how many vertices need exact arithmetic on the host, which is what makes a run slow.
+        """
+        tally = self._skeleton.tally
+        return Stats(tally.launches, tally.synchronisations, self._skeleton.host_vertices())
+
+    @property
+    def num_regions(self) -> int:
+        """The number of linear regions, `len(linear_regions())`. The output does not cut them."""
+        return len(self._regions)
 
     def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
         """The row of `cells(d)` that holds each point, exactly: either side on a facet, -1 off the domain.

@@ -6,7 +6,7 @@ from jax.experimental import multihost_utils
 from jaxtyping import Int
 
 from jaxpoly._errors import JaxpolyError
-from jaxpoly._extraction import device
+from jaxpoly._extraction.settings import eagerly
 
 
 def agree(fingerprint: int, failure: BaseException | None) -> None:
@@ -29,5 +29,5 @@ def total(table: Int[np.ndarray, "B columns"]) -> Int[np.ndarray, "B columns"]:
 
 
 def _gathered(array: Int[np.ndarray, "*shape"]) -> Int[np.ndarray, "hosts *shape"]:
-    with device.eagerly(), jax.default_device(None):
+    with eagerly(), jax.default_device(None):
         return np.asarray(multihost_utils.process_allgather(array))

@@ -166,6 +166,10 @@ class Subcomplex(Cellular):
         return subsets.selector_of(self._name, self._skeleton.columns)
 
     @lazy
+    def _counted(self) -> None:
+        return None
+
+    @lazy
     def _cells(self) -> Coarsening:
         return self._skeleton.cells(self._selector)
 

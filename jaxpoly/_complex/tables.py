@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jaxpoly import _geometry
+from jaxpoly._extraction.counts import count_on_device
 from jaxpoly._problem import Skeleton
 from jaxpoly._topology import Cells, betti_numbers, components
 
@@ -34,12 +35,19 @@ def blank_table(name: str, members: int, dimension: int) -> Shaped[np.ndarray, "
 
 
 def f_vectors(skeleton: Skeleton) -> Int[np.ndarray, "members d+1"]:
-    cells = skeleton.cells()
-    return np.stack([_count(skeleton, cells[k]) for k in range(skeleton.columns.dimension + 1)], 1)
+    table = count_on_device(skeleton, hidden=False)
+    if len(rest := np.flatnonzero(table[:, 0] < 0)):
+        cells = skeleton.of_members(rest).cells()
+        table[rest] = np.stack([_count(skeleton, cells[k])[rest] for k in range(table.shape[1])], 1)
+    return table
 
 
 def num_regions(skeleton: Skeleton) -> Int[np.ndarray, " members"]:
-    return _count(skeleton, skeleton.without_output().cells()[skeleton.columns.dimension])
+    counts = count_on_device(skeleton, hidden=True)[:, -1]
+    if len(rest := np.flatnonzero(counts < 0)):
+        regions = skeleton.of_members(rest).without_output().cells()[skeleton.columns.dimension]
+        counts[rest] = _count(skeleton, regions)[rest]
+    return counts
 
 
 def boundary_measures(skeleton: Skeleton) -> Float[np.ndarray, " members"]:

@@ -19,7 +19,7 @@ class Residues:
 
     def __init__(self, bits: int, terms: int) -> None:
         size = min((52 - terms.bit_length()) // 2, 22)
-        self.primes = _primes(size, bits // (size - 1) + 2)
+        self.primes = largest_primes(size, bits // (size - 1) + 2)
         self._basis, self._shares = _remainder_basis(tuple(self.primes.tolist()))
 
     def of(
@@ -97,7 +97,7 @@ def _bit_length(values: list[int]) -> int:
 
 
 @remembered
-def _primes(size: int, count: int) -> Int[np.ndarray, " count"]:
+def largest_primes(size: int, count: int) -> Int[np.ndarray, " count"]:
     """The largest primes below 2^size."""
     candidates = np.arange(2**size - 1, max(2**size - 64 * count - 256, 2 ** (size - 1)), -2)
     divisors = np.arange(3, isqrt(2**size) + 1, 2)

@@ -1,1 +1,1 @@
-"""The host's side of the kernel: posing a problem, sizing buffers and settling doubts."""
+"""Running the kernel: which programs and buffers, on which devices, and who settles its doubts."""

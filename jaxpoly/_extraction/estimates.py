@@ -1,14 +1,15 @@
 """Guessing how many vertices there are, and where, from a few forward passes. No result rests on it."""
 
 from collections.abc import Sequence
-from math import comb
+from math import comb, prod
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoly._kernel import frame
+from jaxpoly._extraction.plans import SMALL
+from jaxpoly._kernel import Cursor, axis_exponents
 from jaxpoly._network import Layer
-from jaxpoly._problem.problem import Problem
+from jaxpoly._problem import Columns, Problem
 
 FLOATS_AT_ONCE = 2**20
 Boxes = Float[np.ndarray, "boxes 2 d"]
@@ -32,6 +33,33 @@ def crossings(layers: Sequence[Layer], boxes: Boxes) -> Float[np.ndarray, "boxes
 def typical_vertices(crossed: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray, " boxes"]:
     """For random planes that cross each box so often, with the vertices on its walls."""
     return np.prod(0.8 * crossed + 2, 1)
+
+
+def likely_rows(problem: Problem) -> float:
+    """From the architecture, unless a bounded domain looks to hold far fewer."""
+    guess = problem.columns.guess
+    if guess <= SMALL or not problem.domain.is_bounded:
+        return guess
+    typical = typical_vertices(crossings(problem.layers, problem.domain.bounds[None]))[0]
+    # Where biases are zero, many rows lie at one point, and no crossing shows them.
+    has_zero_biases = (
+        not problem.layers[0].bias.all()
+        and problem.domain.contains(np.zeros((1, len(problem.layers[0].kernel))))[0]
+    )
+    return guess if has_zero_biases else min(guess, 4 * typical + 4 * problem.columns.corners)
+
+
+def extrapolate(columns: Columns, cursor: Cursor) -> float:
+    """The rows in all after an overflow, if the later rounds and layers go as they would for hyperplanes."""
+    d = columns.dimension
+    layer = int(cursor.layer)
+    done = int(cursor.round) + 1
+    made = int(cursor.needed - cursor.used)
+    # Each round's growth is that of the last, as the binomial coefficients change from one to the next.
+    growth = made / max(int(cursor.used - cursor.sources), 1) * done / (d - done + 1)
+    later = [0.8 * growth * (d - k) / (k + 1) for k in range(done, min(d, columns.neurons[layer]))]
+    through_layer = int(cursor.needed) + made * sum(prod(later[: k + 1]) for k in range(len(later)))
+    return through_layer * (sum(columns.neurons) / sum(columns.neurons[: layer + 1])) ** d
 
 
 @np.errstate(all="ignore")
@@ -64,5 +92,5 @@ def _box(problem: Problem, doublings: int) -> Float[np.ndarray, "2 d"]:
     domain = problem.domain
     if domain.is_bounded:
         return domain.bounds
-    reach = np.ldexp([[-1.0], [1.0]], frame(problem.layers[0], domain, np) + doublings)
+    reach = np.ldexp([[-1.0], [1.0]], axis_exponents(problem.layers[0], domain, np) + doublings)
     return (np.zeros(domain.dimension).clip(*domain.bounds) + reach).clip(*domain.bounds)

@@ -21,7 +21,7 @@ from jaxpoly._extraction.estimates import FLOATS_AT_ONCE, Boxes, crossings, typi
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.single import extract
 from jaxpoly._extraction.threads import in_threads
-from jaxpoly._kernel import MAX_CAPACITY, Vertices
+from jaxpoly._kernel import MAX_ROWS, Vertices
 from jaxpoly._network import Network
 from jaxpoly._problem.problem import Problem
 from jaxpoly._problem.skeleton import Skeleton
@@ -46,7 +46,7 @@ def boundary_skeleton(
 ) -> Skeleton:
     """Only a bounded box is cut into pieces."""
     # The limit is on the boundary's vertices. All that it does for the others is to rule out a hasty refusal.
-    lifted = limit if limit.vertices is None else Limit(MAX_CAPACITY)
+    lifted = limit if limit.vertices is None else Limit(MAX_ROWS)
     domain = problem.domain
     if not (domain.is_box and domain.is_bounded) or problem.columns.guess < 8 * _LAUNCH:
         return _on_boundary(extract(problem, lifted, show))
@@ -70,9 +70,9 @@ def boundary_skeleton(
     tally = Tally(sum(s.tally.launches for s in found), sum(s.tally.synchronisations for s in found))
     parts = [_no_vertices(problem), *(skeleton.vertices for skeleton in found)]
     vertices = Vertices(*map(np.concatenate, zip(*parts, strict=True)))
-    return Skeleton.of(
-        problem, vertices, np.array([count]), sum((s.exact_signs for s in found), np.zeros(1, int)), tally
-    )
+    exact_signs = sum((skeleton.exact_signs for skeleton in found), np.zeros(1, int))
+    ruled = sum((skeleton.ruled for skeleton in found), np.zeros(1, int))
+    return Skeleton.of(problem, vertices, np.array([count]), exact_signs, tally, ruled)
 
 
 def _on_boundary(skeleton: Skeleton) -> Skeleton:

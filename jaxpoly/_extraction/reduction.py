@@ -11,8 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._exact import preactivations
-from jaxpoly._extraction import limits
-from jaxpoly._kernel import WORD, Layout, Vertices
+from jaxpoly._kernel import WORD, Vertices
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Words
 from jaxpoly._problem.exact_signs import ExactSigns
@@ -22,7 +21,7 @@ _LEAST_GAIN = 3  # in arithmetic, for a program of its own to be worth compiling
 _BLOCK = 2**13  # vertices at once
 _UNDERFLOW = 2.0**-1000
 _BENDS = 2  # in place of a sign
-_widths: dict[Layout, int] = {}  # what each architecture has needed so far
+_NARROW = 64  # units in a layer
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,8 @@ class Reduction:
             blank,
         )
 
-    def judge(self) -> "_Judge":
-        return _Judge(self, ExactSigns(self.whole))
+    def exact(self) -> "_InWhole":
+        return _InWhole(self, ExactSigns(self.whole))
 
     @property
     def _bent_bits(self) -> Int[np.ndarray, " bent"]:
@@ -57,16 +56,18 @@ class Reduction:
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _InWhole:
+    """Settles the reduced network's doubts in the whole network."""
+
     reduction: Reduction
-    referee: ExactSigns
+    signs: ExactSigns
 
     @property
     def exact_signs(self) -> int:
-        return self.referee.exact_signs
+        return self.signs.exact_signs
 
     def rule(self, vertices: Vertices) -> Vertices:
-        return self.reduction.contract(self.referee.rule(self.reduction.expand(vertices)))
+        return self.reduction.contract(self.signs.rule(self.reduction.expand(vertices)))
 
 
 class _Map(NamedTuple):
@@ -76,10 +77,15 @@ class _Map(NamedTuple):
     error: Float[np.ndarray, "inputs+1 units"]
 
 
+def may_reduce(problem: Problem) -> bool:
+    """Whether it is worth looking for neurons that keep one sign."""
+    return problem.domain.is_bounded and max(problem.columns.units[:-1], default=0) > _NARROW
+
+
 @np.errstate(all="ignore")
 def reduce(problem: Problem) -> Reduction | None:
     """None where it would gain little."""
-    if not limits.may_reduce(problem):
+    if not may_reduce(problem):
         return None
     signs = _stable_signs(problem)
     layers, errors, d = [], [], problem.columns.dimension
@@ -95,8 +101,6 @@ def reduce(problem: Problem) -> Reduction | None:
         problem.columns.layout.widths[:-1]
     ):
         return None
-    # Like a buffer, the padded width only grows, so new weights seldom need a new program.
-    width = _widths[problem.columns.layout] = max(width, _widths.get(problem.columns.layout, 0))
     units = (*[width] * len(units[:-1]), units[-1])
     columns = replace(problem.columns, units=units, neurons=neurons, outputs=1, hidden=sum(neurons[:-1]))
     return Reduction(

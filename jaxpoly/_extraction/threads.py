@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import jax
 
-from jaxpoly._extraction import device
+from jaxpoly._extraction import devices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """The results in order. Only a few items are under way, and the rest are dropped after an error."""
-    threads, chosen, waiting = device.threads(), device.default(), iter(items)
+    threads, chosen, waiting = devices.threads(), devices.default(), iter(items)
 
     def on_chosen_device(item: Item) -> Result:
         with jax.default_device(chosen):

@@ -1,5 +1,6 @@
 """The kernel's loop: propose, solve, filter."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -7,120 +8,161 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Int, UInt32
+from jaxtyping import Bool, Int
 
-from jaxpoly._kernel.assemble import assemble, equations
+from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.lanes import running
-from jaxpoly._kernel.propose import propose, stuck
-from jaxpoly._kernel.signs import error_radius, evaluate, zero_coordinates
-from jaxpoly._kernel.solve import coordinates, guesses, solve
-from jaxpoly._kernel.state import BATCH_AXIS, Cursor, Plan, Selection, Store, Vertices, put, read, take, write
+from jaxpoly._kernel.plan import BATCH_AXIS, Plan, Scalar
+from jaxpoly._kernel.propose import propose
+from jaxpoly._kernel.settle import with_proved_zeros
+from jaxpoly._kernel.signs import Verdicts, filter_signs
+from jaxpoly._kernel.solve import Solutions, solve
+from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, read, take
+from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 
 Packed = Int[Array, " fields"]  # a Cursor, as one array
+Judge = Callable[[Candidates, Bool[Array, " tile"]], Verdicts]  # it is told which lanes are busy
 
 
 def advance(
-    plan: Plan, weights: Weights, store: Store, cursor: Packed, given: Selection, budget: Int[Array, ""]
+    plan: Plan,
+    tables: Tables,
+    budget: Scalar,
+    weights: Weights,
+    store: Store,
+    cursor: Packed,
+    given: Selection,
 ) -> tuple[Store, Packed, Selection]:
-    """Writes the given vertices, then works until it is done, in doubt, or `budget` vertices further.
+    """Writes the given vertices, then works until it is done, in doubt, or `budget` solves further.
 
-    `given` holds the first vertices, or the host's rulings. The next doubts come back. With a batched plan,
-    every argument but the budget has a leading axis over networks. Call it with x64 enabled.
+    `given` holds the domain's corners, or doubts that have been settled. The next doubts come back. With a
+    batched plan, every argument after the budget has a leading axis over networks. Call it with x64 enabled.
     """
-    one = partial(_advance, plan, budget)
+    one = partial(_advance, plan, tables, budget)
     return (jax.vmap(one, axis_name=BATCH_AXIS) if plan.batched else one)(weights, store, cursor, given)
 
 
+def _round(
+    plan: Plan, tables: Tables, weights: Weights, limit: Scalar, state: tuple[Store, Cursor]
+) -> tuple[Store, Cursor]:
+    """One round of Lemma 23, or the rest of one that the last launch left."""
+    store, cursor = state
+
+    def solve_and_filter(tile: Candidates, is_busy: Bool[Array, " tile"]) -> Verdicts:
+        solutions = solve(plan, tables, weights, tile)
+        verdicts = filter_signs(plan, tables, weights, tile, solutions)
+        return (
+            _carefully(plan, tables, weights, tile, solutions, verdicts, is_busy)
+            if plan.careful
+            else verdicts
+        )
+
+    store, cursor = propose(plan, tables, weights, store, cursor)
+    return _for_each_tile(plan, solve_and_filter, store, cursor, jnp.minimum(cursor.queued, limit))
+
+
 def _advance(
-    plan: Plan, budget: Int[Array, ""], weights: Weights, store: Store, packed: Packed, given: Selection
+    plan: Plan,
+    tables: Tables,
+    budget: Scalar,
+    weights: Weights,
+    store: Store,
+    packed: Packed,
+    given: Selection,
 ) -> tuple[Store, Packed, Selection]:
-    cursor = Cursor(*packed)
+    cursor = Cursor.of(packed)
     cursor = cursor._replace(layer=plan.most(cursor.layer), round=plan.most(cursor.round))
-    limit = cursor.located + budget
+    limit = cursor.solved + budget
 
-    def all_of(condition: Array) -> Array:
-        return plan.most((~condition).astype(np.int32)) == 0
+    def goes_on(state: tuple[Store, Cursor]) -> Bool[Array, ""]:
+        _, cursor = state
+        has_work = ~cursor.has_failed & ((cursor.layer < tables.layers) | (cursor.solved < cursor.queued))
+        needs_host = (cursor.settled < cursor.doubts) | (cursor.solved >= limit)
+        return plan.anywhere(has_work) & ~plan.anywhere(needs_host)
 
-    def unfinished(state: tuple[Store, Cursor]) -> Array:
-        cursor = state[1]
-        complete = (cursor.layer == len(plan.layout.widths)) & all_of(cursor.located == cursor.used)
-        free = all_of((cursor.doubts == cursor.ruled) & (cursor.located < limit))
-        return free & ~complete & ~stuck(plan, cursor)
+    store = _receive(plan, store, given, is_first=plan.most(cursor.solved) == 0)
+    store, cursor = lax.while_loop(goes_on, partial(_round, plan, tables, weights, limit), (store, cursor))
 
-    def step(state: tuple[Store, Cursor]) -> tuple[Store, Cursor]:
-        store, cursor = state
-        store, cursor = propose(plan, weights, store, cursor, ready=all_of(cursor.located == cursor.used))
-        return _solve_and_filter(plan, weights, store, cursor, jnp.minimum(cursor.used, limit))
-
-    store, cursor = lax.while_loop(unfinished, step, (_receive(weights, store, given), cursor))
-
-    queue = cursor.ruled + np.arange(plan.window, dtype=np.int32)
-    rows = jnp.where(queue < cursor.doubts, take(store.doubts, queue), plan.capacity - 1)
+    places = cursor.settled + lax.iota(np.int32, plan.window)
+    rows = jnp.where(places < cursor.doubts, take(store.doubts, places), -1)
     return store, jnp.stack(cursor), Selection(rows, Vertices(*(take(part, rows) for part in store.vertices)))
 
 
-def _receive(weights: Weights, store: Store, given: Selection) -> Store:
-    new = given.vertices._replace(positive=given.vertices.positive & weights.signed)
-    vertices = jax.tree.map(lambda buffer, rows: buffer.at[given.rows].set(rows), store.vertices, new)
-    return store._replace(vertices=vertices, copied=store.copied.at[given.rows].set(False))
+def _receive(plan: Plan, store: Store, given: Selection, is_first: Bool[Array, ""]) -> Store:
+    def cleared(_: Scalar, buffers: tuple[Array, Array]) -> tuple[Array, Array]:
+        """The corners are the first rows, and all are queued. An earlier run may have left segments."""
+        return lax.iota(np.int32, plan.rows), jnp.zeros_like(buffers[1])
+
+    # A loop of one step or none writes in place, where a branch would copy.
+    queue, segments = plan.over_slots(is_first.astype(np.int32), 1, cleared, (store.queue, store.segments))
+    vertices = jax.tree.map(
+        lambda buffer, part: plan.put(buffer, given.rows, part, given.rows >= 0),
+        store.vertices,
+        given.vertices,
+    )
+    return store._replace(vertices=vertices, queue=queue, segments=segments)
+
+
+def _carefully(
+    plan: Plan,
+    tables: Tables,
+    weights: Weights,
+    tile: Candidates,
+    solutions: Solutions,
+    verdicts: Verdicts,
+    is_busy: Bool[Array, " tile"],
+) -> Verdicts:
+    """What `settle` does, on the spot, if the tile has a doubt."""
+
+    def settled() -> Verdicts:
+        again = (
+            filter_signs(plan, tables, weights, tile, solutions, sharply=True)
+            if plan.shape.is_deep
+            else verdicts
+        )
+        return with_proved_zeros(plan, tables, weights, again, is_busy)
+
+    return lax.cond(plan.anywhere((is_busy & ~verdicts.is_certain).any()), settled, lambda: verdicts)
 
 
 class _Tile(NamedTuple):
-    """The next candidates that are not copies. Idle lanes have the last row."""
-
-    start: Int[Array, ""]  # they are all those from this row ...
-    stop: Int[Array, ""]  # ... up to this one
-    rows: Int[Array, " tile"]
-    positive: UInt32[Array, "words tile"]
-    zero: UInt32[Array, "words tile"]
-    basis: Int[Array, "d tile"]
+    rows: Int[Array, " tile"]  # -1 in an idle lane
+    candidates: Candidates
 
 
-def _solve_and_filter(
-    plan: Plan, weights: Weights, store: Store, cursor: Cursor, stop: Int[Array, ""]
+def _for_each_tile(
+    plan: Plan, judge: Judge, store: Store, cursor: Cursor, stop: Scalar
 ) -> tuple[Store, Cursor]:
-    """Gives the candidates before row `stop` their points and their signs, a tile at a time."""
-    # The cursor moves on to the next layer as soon as the last round of this one is proposed.
-    layer, listed = jnp.maximum(cursor.layer - (cursor.round == 0), 0), equations(weights)
+    """Takes the queue up to `stop` through `judge`. What it certifies is stored, and the rest is in doubt."""
 
-    # Each tile is gathered at the end of the step before, for the reason that `Plan.rewriting` gives.
-    def step(state: tuple[_Tile, Store, Array]) -> tuple[_Tile, Store, Array]:
+    def gathered(store: Store, at: Scalar) -> _Tile:
+        is_busy = at + lax.iota(np.int32, plan.tile) < stop
+        rows = jnp.where(is_busy, read(store.queue, at, plan.tile), -1)
+        vertices = Vertices(*(take(part, rows) for part in store.vertices))
+        return _Tile(rows, Candidates.of(vertices.positive, vertices.zero, vertices.basis, is_busy))
+
+    def step(at: Scalar, state: tuple[_Tile, Store, Scalar]) -> tuple[_Tile, Store, Scalar]:
         tile, store, doubts = state
-        busy = tile.rows < plan.capacity - 1
-
-        rows, exposure = assemble(plan, weights, listed, tile.positive, jnp.where(busy, tile.basis, 0))
-        solution = solve(rows, guesses(plan.layout, weights, tile.positive))
-
-        structural = tile.zero.at[0].set(tile.zero[0] | zero_coordinates(plan.layout, weights, tile.basis))
-        signs = evaluate(plan, weights, solution.point, tile.positive, structural, layer)
-        radius = error_radius(weights, solution, exposure, signs.norms)
-        passes = signs.margin > 1.01 * (radius + weights.drift)
-
-        point, error = coordinates(weights, solution.point, radius, structural[0])
-        found = {"positive": signs.positive.T, "zero": signs.zero.T, "point": point.T, "error": error}
-        vertices = {
-            name: put(getattr(store.vertices, name), tile.rows, found[name], passes) for name in found
-        }
-        queue = doubts + running((busy & ~passes).astype(float)).astype(np.int32)
-        store = store._replace(
-            vertices=store.vertices._replace(**vertices),
-            doubts=put(store.doubts, queue - 1, tile.rows, busy & ~passes),
-            segments=write(store.segments, tile.start, jnp.zeros(plan.span, np.uint64)),
+        is_busy = tile.rows >= 0
+        found, is_certain = judge(tile.candidates, is_busy)
+        in_doubt = is_busy & ~is_certain
+        doubts += running(in_doubt.astype(float)).astype(np.int32)
+        stored = jax.tree.map(
+            lambda old, new: plan.put(old, tile.rows, new, is_busy & is_certain), store.vertices, found
         )
-        return _gather(plan, store, tile.stop, stop), store, queue[-1]
+        store = store._replace(
+            vertices=stored._replace(basis=store.vertices.basis),
+            doubts=plan.put(store.doubts, doubts - 1, tile.rows, in_doubt),
+        )
+        # The next tile is gathered only now. XLA can then see that no write to a buffer comes between a read
+        # and its use, and need not copy the whole buffer.
+        return gathered(store, jnp.minimum(at + plan.tile, stop)), store, doubts[-1]
 
-    first = _gather(plan, store, cursor.located, stop), store, cursor.doubts
-    _, store, doubts = lax.while_loop(lambda state: plan.most(stop - state[0].start) > 0, step, first)
-    return store, cursor._replace(located=stop, doubts=doubts)
-
-
-def _gather(plan: Plan, store: Store, start: Int[Array, ""], stop: Int[Array, ""]) -> _Tile:
-    span = start + np.arange(plan.span, dtype=np.int32)
-    lacking = (span < stop) & ~read(store.copied, start, plan.span)
-    places = running(lacking.astype(float)).astype(np.int32) - 1
-    # One lane more than a tile shows where the next starts, and another takes the rest.
-    rows = put(jnp.full(plan.tile + 2, plan.capacity - 1, np.int32), places, span, lacking)
-    end = jnp.minimum(jnp.minimum(start + plan.span, stop), rows[plan.tile])
-    rows = rows[: plan.tile]
-    return _Tile(start, end, rows, *(take(part, rows).T for part in store.vertices[:3]))
+    first = gathered(store, cursor.solved), store, cursor.doubts
+    _, store, doubts = plan.over_tiles(cursor.solved, stop, step, first)
+    tests = cursor.loop_tests + plan.loop_tests(cursor.solved, stop) + 1
+    cursor = cursor._replace(solved=stop, doubts=doubts, loop_tests=tests)
+    if plan.careful:  # nobody else will settle them
+        cursor = cursor._replace(settled=doubts, abandoned=(doubts > 0).astype(np.int32))
+    return store, cursor

@@ -1,141 +1,145 @@
-"""Assembles each candidate's linear system, by backpropagation through its cell.
+"""Assembles each candidate's linear system, by backpropagation through its cell."""
 
-Tiles are the last axis throughout, so that every operation runs along a long vector.
-"""
-
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int, UInt32
 
-from jaxpoly._kernel import bits, lanes
-from jaxpoly._kernel.layout import WORD, Layout, unit_bits, words_for
-from jaxpoly._kernel.state import Plan, read, take, write
+from jaxpoly._kernel import lanes
+from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
+from jaxpoly._kernel.layout import WORD, RunShape
+from jaxpoly._kernel.plan import Plan, Scalar
+from jaxpoly._kernel.state import entry, take, write
+from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Run, Weights
 
 _UNDERFLOW = 2.0**-400  # covers flushed denormals, and distrusts rows too short to square
 
 
-class Equations(NamedTuple):
-    """The walls and the units in one list, each as an affine map of the inputs of its own layer."""
+class Systems(NamedTuple):
+    """Equations in Y = (X[:d], X[d] / nearness), which keeps those of a distant wall well conditioned."""
 
-    # The first table has the walls and the first layer. Each other has the layers that read one run.
-    columns: tuple[Float[Array, "inputs equations+1"], ...]  # the last column is zero
-    constants: Float[Array, " equations"]
-    sizes: Float[Array, " equations"]
-
-
-class _Row(NamedTuple):
-    gradient: Float[Array, "inputs tile"]
-    constant: Float[Array, " tile"]
-    exposure: Float[Array, "layers tile"]
+    rows: Float[Array, "d d+1 tile"]  # of length 1
+    scales: Float[Array, "d tile"]  # what each was multiplied by to make it so
+    nearness: Float[Array, " tile"]
+    # A layer's rounding changes a row's value at the true vertex by at most this * roundoff * |its inputs|.
+    exposure: Float[Array, "slots tile"]
 
 
-def equations(weights: Weights) -> Equations:
-    tables, constants = [[weights.walls[:-1]]], [weights.walls[-1]]
-    for run in weights.runs:
-        layers, _, width = run.kernel.shape
-        columns = jnp.moveaxis(run.kernel, 0, 1).reshape(-1, layers * width)
-        constants.append(columns[-1])
-        # A run's first layer reads the run before, and its other layers read the run itself.
-        tables[-1].append(columns[:-1, :width])
-        tables.append([columns[:-1, width:]] if layers > 1 else [])
-    return Equations(
-        tuple(jnp.concatenate([*parts, jnp.zeros((len(parts[0]), 1))], 1) for parts in tables if parts),
-        jnp.concatenate(constants),
-        jnp.concatenate([jnp.zeros(weights.walls.shape[1]), *(run.size.reshape(-1) for run in weights.runs)]),
+class _Equation(NamedTuple):
+    """A neuron as an affine map of some layer's inputs."""
+
+    coefficients: Float[Array, "inputs+1 tile"]  # the last is that layer's share of the constant ...
+    constant: Float[Array, " tile"]  # ... and this is the later layers' share
+    exposure: Float[Array, "slots tile"]
+
+
+def assemble(plan: Plan, tables: Tables, weights: Weights, tile: Candidates) -> Systems:
+    frame = weights.frame
+    d = plan.shape.dimension
+    is_wall = tile.basis < len(frame.nearness)
+    nearness = lanes.reduced(lax.min, take(frame.nearness, jnp.where(is_wall, tile.basis, 0)))
+
+    def row(bit: Int[Array, " tile"]) -> tuple[Array, Array]:
+        neuron = _equation(plan, tables, weights, tile.positive, bit)
+        wall = take(frame.walls.T, bit).T
+        is_wall = bit < len(frame.nearness)
+        gradient = jnp.where(is_wall, wall[:d], neuron.coefficients[:d])
+        constant = jnp.where(is_wall, wall[d], neuron.coefficients[-1] + neuron.constant)
+        return jnp.concatenate([gradient, (constant * nearness)[None]]), neuron.exposure
+
+    # A basis runs from old to new, so one row at a time spares a CPU many layers for the first rows.
+    rows, exposure = jax.vmap(row)(tile.basis) if plan.for_gpu else lax.map(row, tile.basis)
+    scales = 1 / jnp.sqrt(lanes.total((rows * rows).swapaxes(0, 1)))
+    exposure = lanes.reduced(lax.max, (exposure + _UNDERFLOW) * scales[:, None])
+    return Systems(rows * scales[:, None], scales, nearness, exposure)
+
+
+def _equation(
+    plan: Plan,
+    tables: Tables,
+    weights: Weights,
+    positive: UInt32[Array, "fields tile"],
+    bit: Int[Array, " tile"],
+) -> _Equation:
+    """Each lane's neuron as a map of X. A lane that holds a wall gets zeros."""
+    top = tables.layers - 1 if plan.for_gpu else last_layer(plan, tables, bit)
+    tile = len(bit)
+    equation = _Equation(
+        jnp.zeros((plan.shape.runs[-1].width + 1, tile)), jnp.zeros(tile), jnp.zeros((plan.shape.slots, tile))
+    )
+    for index, shape in reversed(list(enumerate(plan.shape.runs))):
+        start = tables.run_starts[index]
+        count = jnp.clip(top + 1, start, tables.run_starts[index + 1]) - start
+        place = _Place(weights.runs[index], shape, start, tables.first_bits, positive, bit)
+        equation = _through_run(plan, place, count, start + count > top, equation)
+    return equation
+
+
+class _Place(NamedTuple):
+    """What a pass through one run reads."""
+
+    run: Run
+    shape: RunShape
+    start: Scalar  # its first layer
+    first_bits: Int[Array, " slots+1"]
+    positive: UInt32[Array, "fields tile"]
+    bit: Int[Array, " tile"]
+
+
+def _through_run(plan: Plan, place: _Place, count: Scalar, has_top: Array, equation: _Equation) -> _Equation:
+    """Pulls the equations back through the run's first `count` layers. `has_top` says that none is later."""
+    shape = place.shape
+
+    def skipped() -> _Equation:
+        return equation._replace(coefficients=jnp.zeros((shape.inputs + 1, len(place.bit))))
+
+    # At the top layer every equation is zero or a column of the kernel. In a wide one, looking that up is
+    # quicker than a product.
+    looks_up = shape.width > WORD and not plan.for_gpu
+    looked_up = partial(_columns, place, count - 1, equation)
+    if not shape.is_square:
+        work = partial(_through_layer, place, jnp.int32(0), equation)
+        return plan.either(
+            count > 0, (lambda: lax.cond(has_top, looked_up, work)) if looks_up else work, skipped
+        )
+
+    if looks_up:
+        has_top &= count > 0
+        equation = lax.cond(has_top, looked_up, lambda: equation)
+        count -= has_top
+    return plan.over_slots(count, shape.slots, lambda i, e: _through_layer(place, count - 1 - i, e), equation)
+
+
+def _through_layer(place: _Place, slot: Scalar, equation: _Equation) -> _Equation:
+    """An equation of one of the layer's own neurons starts here."""
+    run = place.run
+    width = place.shape.width
+    first_bit = entry(place.first_bits, place.start + slot)
+    passed = equation.coefficients[:-1] * gates(
+        layer_fields(place.positive, first_bit, width), entry(run.slopes, slot)
+    )
+    adjoint = jnp.where(place.bit - first_bit == np.arange(width, dtype=np.int32)[:, None], 1.0, passed)
+    exposure = lanes.total(jnp.abs(adjoint) * entry(run.size, slot)[:, None])
+    return _Equation(
+        lax.dot(entry(run.kernel, slot), adjoint),
+        equation.constant + equation.coefficients[-1],
+        write(equation.exposure, place.start + slot, exposure[None]),
     )
 
 
-def assemble(
-    plan: Plan,
-    weights: Weights,
-    listed: Equations,
-    positive: UInt32[Array, "words tile"],
-    basis: Int[Array, "d tile"],
-) -> tuple[Float[Array, "d d+1 tile"], Float[Array, "layers tile"]]:
-    """The unit rows of each basis, as affine maps on the cell with signs `positive`.
-
-    The second result is each layer's exposure: its rounding changes a row's value at the true vertex by at
-    most roundoff * exposure * |the layer's inputs|.
-    """
-
-    def add(i: Array, system: tuple[Array, Array]) -> tuple[Array, Array]:
-        gradient, constant, exposure = _row(plan, weights, listed, positive, basis[i])
-        scale = lax.rsqrt(lanes.total(gradient * gradient) + constant * constant)
-        row = jnp.concatenate([gradient, constant[None]]) * scale
-        return write(system[0], i, row[None]), jnp.maximum(system[1], (exposure + _UNDERFLOW) * scale)
-
-    d, tile = basis.shape
-    empty = jnp.zeros((d, d + 1, tile)), jnp.zeros((len(plan.layout.widths), tile))
-    return lax.fori_loop(jnp.int32(0), jnp.int32(d), add, empty)
-
-
-def _row(
-    plan: Plan,
-    weights: Weights,
-    listed: Equations,
-    positive: UInt32[Array, "words tile"],
-    bit: Int[Array, " tile"],
-) -> _Row:
-    """Bases run from old to new, so a tile's first rows need few layers, or none."""
-    layout = plan.layout
-    equation = take(jnp.asarray(layout.equation_of_bit), bit)
-    layer = take(jnp.asarray(layout.layer_of_word), bit // WORD)
-    top = plan.most(jnp.maximum(layer.max(), 0))
-
-    def entering(table: int, first: int, wanted: Array) -> Array:
-        columns = listed.columns[table]
-        index = jnp.where(wanted, equation - first, columns.shape[1] - 1)
-        return columns.at[:, index].get(mode="clip", wrap_negative_indices=False)
-
-    def pulled_back(r: int) -> _Row:
-        """The row as a map of the inputs of run r, which starts before `top`."""
-        span = layout.runs[r]
-
-        def from_top() -> _Row:
-            return _Row(entering(r + 1, layout.first_equations[span.start + 1], layer == top), constant, own)
-
-        last = r + 2 == len(listed.columns)
-        row = from_top() if last else lax.cond(top > span.stop, lambda: pulled_back(r + 1), from_top)
-        return _through_run(layout, weights.runs[r], span, positive, bit, top, row)
-
-    constant = take(listed.constants, equation)
-    own = jnp.where(layer == np.arange(len(layout.widths))[:, None], take(listed.sizes, equation), 0)
-    row = _Row(jnp.zeros((layout.dimension, len(bit))), constant, own)
-    if len(layout.widths) > 1:
-        row = lax.cond(top > 0, lambda: pulled_back(0), lambda: row)
-    return row._replace(gradient=row.gradient + entering(0, 0, (layer < 0) | (top == 0)))
-
-
-def _through_run(
-    layout: Layout,
-    run: Run,
-    span: range,
-    positive: UInt32[Array, "words tile"],
-    bit: Int[Array, " tile"],
-    top: Int[Array, ""],
-    row: _Row,
-) -> _Row:
-    """Pulls a row back through the run's layers before `top`. A row of such a layer enters there."""
-
-    def through(index: Array, row: _Row) -> _Row:
-        kernel, _, slopes, size, _ = (part[index] for part in run)
-        width = len(slopes)
-        word = layout.first_words[span.start] + index * words_for(width)
-        gates = jnp.where(bits.unpack(read(positive, word, words_for(width)), width), 1.0, slopes[:, None])
-        adjoint = jnp.where(bit - WORD * word == unit_bits(width)[:, None], 1.0, row.gradient * gates)
-        exposure = lanes.total(jnp.abs(adjoint) * size[:, None])
-        enters = (bit >= WORD * word) & (bit < WORD * (word + words_for(width)))
-        return _Row(
-            lax.dot(kernel[:-1], adjoint),
-            row.constant + jnp.where(enters, 0, lax.dot(kernel[-1], adjoint)),
-            write(row.exposure, span.start + index, exposure[None]),
-        )
-
-    if len(span) == 1:
-        return through(jnp.int32(0), row)
-    depth = jnp.minimum(top - span.start, len(span))
-    return lax.fori_loop(jnp.int32(0), depth, lambda i, row: through(depth - 1 - i, row), row)
+def _columns(place: _Place, slot: Scalar, equation: _Equation) -> _Equation:
+    """What `_through_layer` gives if all the equations so far are zero."""
+    unit = place.bit - entry(place.first_bits, place.start + slot)
+    starts = (unit >= 0) & (unit < place.shape.width)
+    columns = take(entry(place.run.kernel, slot).T, unit).T
+    exposure = jnp.where(starts, take(entry(place.run.size, slot), unit), 0)
+    return _Equation(
+        jnp.where(starts, columns, 0),
+        equation.constant,
+        write(equation.exposure, place.start + slot, exposure[None]),
+    )

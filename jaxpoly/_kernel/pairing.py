@@ -1,5 +1,22 @@
-"""Finds the segments of a round: the pairs of vertices that release a zero into the same cell."""
+"""Finds segments: the pairs of vertices that lie at the two ends of one line of the complex.
 
+A vertex has d zeros. *Releasing* one of them to - or to + gives the signs of a segment that starts there. A
+vertex with one such choice is a *half*. The other end of the segment has a half with the very same signs, so
+halves come in pairs, and a hash table brings each pair together:
+
+1. The key of a half's signs picks a slot of the table. Its partner has the same key, and so the same slot.
+2. Every half writes an entry to its slot, and the largest entry stays. That needs no locks, and the outcome
+   does not depend on the order of the writes, so it is the same on every device.
+3. Every half reads its slot. It sees its own entry, and *holds* the slot; or its partner's, and so *finds*
+   the segment; or a stranger's. Then its partner sees that stranger too, and both try again elsewhere.
+
+An entry is, from the highest bits down: the attempt, so that a retry overwrites old entries and needs no
+clean table; the half's number, inverted, so that a holder keeps its slot against the halves of later
+steps; and 30 bits of the key, which tell a partner from a stranger. A stranger can match those by chance. It
+never goes unseen, since then more halves have found a segment than have held a slot.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,210 +24,189 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32, UInt64
 
-from jaxpoly._kernel import bits
-from jaxpoly._kernel.lanes import fold, running
-from jaxpoly._kernel.layout import WORD
-from jaxpoly._kernel.state import INDEX_BITS, AnyArray, Plan, Store, put, read, take, write
+from jaxpoly._kernel.lanes import reduced, running
+from jaxpoly._kernel.plan import ROW_BITS, Plan, Scalar
+from jaxpoly._kernel.state import read, take
+from jaxpoly._kernel.tables import HashTerms
 
-# A half-segment is (row << 5 | position in the basis << 1 | side), and a table entry is
-# (attempt << 60 | fingerprint << 26 | row). The largest entry wins a slot, whatever the order of
-# the writes, so the result is the same on every device, and a later attempt needs no clean table.
-HALF_BITS = 5
-_ATTEMPT_BITS = 4
-_ROW_MASK = np.uint64(2**INDEX_BITS - 1)
-_STRANGER = 2**INDEX_BITS
-_FENCED_OUT = np.uint64(0)  # in place of a key
+LEFT_OUT = np.uint64(0)  # in place of a vertex's key, or of the term that releases a zero
 
+_NO_HALF = np.int32(-1)
+_LAST_HALF = 2**31 - 1
+_CHECK_BITS = 30
+_CHECK_MASK = np.uint64(2**_CHECK_BITS - 1)
+_ATTEMPTS = 8  # Each leaves about the square of the share that the one before left.
+_ATTEMPT_SHIFT = _CHECK_BITS + 31
+LEAST_SLOTS = 64
+_SCRAMBLERS = np.random.PCG64(0).random_raw(_ATTEMPTS) | np.uint64(1)  # each attempt has other slots
+_RETRY_BITS = 22  # more than a step has halves
+_MOST_PLACES = 2**30
 
-class Round(NamedTuple):
-    """One round of one layer."""
-
-    start: Int[Array, ""]  # the rows of the vertices that release a zero
-    stop: Int[Array, ""]
-    new_zeros: Int[Array, ""]  # how many of a vertex's zeros belong to this layer, and are kept
-    old: UInt32[Array, " words"]  # the walls and neurons that made the complex so far
-    new: UInt32[Array, " words"]  # this layer's neurons
-    word: Int[Array, ""]  # where a window of `layer_words` that holds them starts
-    fence: Int[Array, " 2"]  # see `Weights`
-    salt: Int[Array, ""]
+# A half is the number (position in the basis, side, row), in 4, 1 and ROW_BITS bits. Side 1 is +.
+Halves = Int[Array, " tile"]
 
 
-class _Search(NamedTuple):
-    halves: UInt32[Array, " slots"]
-    half_keys: UInt64[Array, " slots"]
-    segments: UInt64[Array, " capacity"]
-    slots: Int[Array, ""]  # how much of the table has been cleared
-    unpaired: Int[Array, ""]
-    used: Int[Array, ""]  # rows in use, with those promised to new vertices
-    balance: Int[Array, ""]  # halves that hold a slot, minus halves that found their partner there
+def row_of(halves: Halves) -> Int[Array, " tile"]:
+    return halves & 2**ROW_BITS - 1
 
 
-class _Tile(NamedTuple):
-    halves: UInt32[Array, " tile"]
-    keys: UInt64[Array, " tile"]
-    apart: Int[Array, " tile"]  # its row xor the holder's, or _STRANGER, or twice that in an idle lane
+def side_of(halves: Halves) -> Int[Array, " tile"]:
+    return halves >> ROW_BITS & 1
+
+
+def position_of(halves: Halves) -> Int[Array, " tile"]:
+    return halves >> ROW_BITS + 1
+
+
+def halves_of(segments: UInt64[Array, " tile"]) -> tuple[Halves, Halves]:
+    return (segments >> 32).astype(np.int32), segments.astype(np.int32)
+
+
+def vertex_keys(
+    terms: HashTerms, positive: UInt32[Array, "tile words"], basis: Int[Array, "tile d"]
+) -> UInt64[Array, " tile"]:
+    pluses = positive.astype(np.uint64) * terms.factors
+    return reduced(lax.add, pluses.T) + reduced(lax.add, take(terms.zeros, basis).T)
+
+
+class Sources(NamedTuple):
+    """The vertices whose halves are to be paired."""
+
+    start: Scalar  # their rows
+    stop: Scalar
+    positions: Scalar  # each releases the first so many zeros of its basis
+    keys: UInt64[Array, " rows"]
+    basis: Int[Array, "rows d"]
+    releases: UInt64[Array, " 2*bits"]  # see `HashTerms`
+
+
+class Pairs(NamedTuple):
+    """The buffers of a search, and what it has found so far."""
+
+    table: UInt64[Array, " slots"]  # its first 2d slots for each source, and at least 64, must start at 0
+    retries: Int[Array, " halves"]
+    segments: UInt64[Array, " places"]  # two halves each, at the first of the places that the segment takes
+    taken: Scalar  # the places in use, which may be more than there are
+    balance: Scalar  # holders minus finders, which is 0 at the end unless two keys collided
+    steps: Scalar
+
+
+class _Attempt(NamedTuple):
+    number: Scalar
+    halves: Scalar  # how many take part. The first attempt has all, and a later one those in `retries`.
+    done: Scalar
+    retries: Scalar  # how many of those done must try again
+
+
+class _Claims(NamedTuple):
+    """What the halves of one step write to the table."""
+
+    slots: Int[Array, " tile"]
+    entries: UInt64[Array, " tile"]  # 0 in an idle lane
 
 
 def pair(
-    plan: Plan, store: Store, this: Round, count: Int[Array, ""]
-) -> tuple[Store, Int[Array, ""], Bool[Array, ""]]:
-    """Gives each segment one row after `count` for each neuron that cuts it.
+    plan: Plan, sources: Sources, pairs: Pairs, places_for: Callable[[Halves, Halves], Int[Array, " tile"]]
+) -> tuple[Pairs, Bool[Array, ""]]:
+    """Lists each segment with as many places as `places_for` gives it, and says whether keys collided."""
 
-    Returns the new count, and whether hashes collided. Every segment has exactly two halves, so any
-    false match shows as more finders than holders: no collision goes unseen.
-    """
-    word_keys, zero_keys, releases = _hash_keys(plan, this.salt)
-    store = _describe(plan, store, this, word_keys, zero_keys)
-    store, total = _release(plan, store, this, releases)
+    def unfinished(state: tuple[_Claims, _Attempt, Pairs]) -> Bool[Array, ""]:
+        _, attempt, _ = state
+        return plan.anywhere((attempt.halves > 0) & (attempt.number < _ATTEMPTS))
 
-    def attempt(state: tuple[Array, Array, _Search]) -> tuple[Array, Array, _Search]:
-        return state[0] + 1, *_attempt(plan, store.ahead, *state)
+    def step(state: tuple[_Claims, _Attempt, Pairs]) -> tuple[_Claims, _Attempt, Pairs]:
+        claims, attempt, pairs = state
+        pairs = pairs._replace(table=_claim(plan, pairs.table, claims), steps=pairs.steps + 1)
+        pairs, retries = _record(plan, claims, attempt.retries, pairs, places_for)
+        attempt = _moved_on(plan, attempt._replace(retries=retries))
+        # The next step's halves are read only now. XLA can then see that no write to `retries` comes between
+        # a read and its use, and need not copy the whole buffer.
+        return _next_claims(plan, sources, attempt, pairs.retries), attempt, pairs
 
-    def unfinished(state: tuple[Array, Array, _Search]) -> Array:
-        return (plan.most(state[2].unpaired) > 0) & (state[0] < 2**_ATTEMPT_BITS)
-
-    first = _Search(store.halves, store.half_keys, store.segments, total, total, count, 0 * count)
-    _, table, last = lax.while_loop(unfinished, attempt, (jnp.uint64(0), store.table, first))
-    store = store._replace(table=table, halves=last.halves, half_keys=last.half_keys, segments=last.segments)
-    return store, last.used, (last.balance != 0) | (last.unpaired != 0)
-
-
-def _attempt(
-    plan: Plan,
-    ahead: UInt32[Array, "capacity layer_words"],
-    attempt: UInt64[Array, ""],
-    table: UInt64[Array, " slots"],
-    search: _Search,
-) -> tuple[UInt64[Array, " slots"], _Search]:
-    """Every unpaired half claims a slot, then sees who holds it."""
-    lanes, waiting = np.arange(plan.pair_tile, dtype=np.int32), search.unpaired
-    multiplier = _mix(attempt) | 1
-    slots = jnp.minimum(8 * waiting.astype(np.uint64), search.slots.astype(np.uint64))
-
-    def hashed(at: Array, search: _Search) -> tuple[Array, Array, Array, Array]:
-        """A tile of halves, their keys, slots and table entries. An idle lane's entry is 0."""
-        halves, keys = read(search.halves, at, len(lanes)), read(search.half_keys, at, len(lanes))
-        slot = ((keys * multiplier >> 32) * slots >> 32).astype(np.int32)
-        entry = attempt << 64 - _ATTEMPT_BITS | keys >> _ATTEMPT_BITS & ~_ROW_MASK | halves >> HALF_BITS
-        return halves, keys, slot, jnp.where((halves != bits.ALL) & (at + lanes < waiting), entry, 0)
-
-    def claim(at: Array, table: Array) -> Array:
-        *_, slot, entry = hashed(at, search)
-        return table.at[slot].max(entry, mode="clip", wrap_negative_indices=False)
-
-    def look_up(at: Array, found: _Search) -> _Tile:
-        halves, keys, slot, entry = hashed(at, found)
-        idle = (entry == 0).astype(np.int32)
-        apart = jnp.minimum(take(table, slot) ^ entry, _STRANGER).astype(np.int32)
-        return _Tile(halves, keys, (apart & idle - 1) + 2 * _STRANGER * idle)
-
-    def record(_: Array, tile: _Tile, found: _Search) -> _Search:
-        return _record(ahead, found, tile)
-
-    zero = jnp.zeros_like(waiting)
-    table = plan.tiled(zero, waiting, len(lanes), claim, table)
-    return table, plan.rewriting(zero, waiting, len(lanes), look_up, record, search._replace(unpaired=zero))
+    halves = 2 * sources.positions * (sources.stop - sources.start)
+    none = jnp.zeros_like(halves)
+    # The first step has no halves, and only reads the next ones. So that code is compiled once.
+    attempt = _Attempt(number=none, halves=halves, done=none - plan.pair_tile, retries=none)
+    claims = _Claims(jnp.zeros(plan.pair_tile, np.int32), jnp.zeros(plan.pair_tile, np.uint64))
+    if plan.for_gpu:
+        attempt = attempt._replace(done=none)
+        claims = _next_claims(plan, sources, attempt, pairs.retries)
+    _, attempt, pairs = lax.while_loop(unfinished, step, (claims, attempt, pairs))
+    return pairs, (pairs.balance != 0) | (attempt.halves > 0)
 
 
-def _record(ahead: UInt32[Array, "capacity layer_words"], search: _Search, tile: _Tile) -> _Search:
-    """Files each half by what holds its slot: itself, its partner, or a stranger."""
-    holds, lost, finds = tile.apart == 0, tile.apart == _STRANGER, (tile.apart > 0) & (tile.apart < _STRANGER)
-    row = (tile.halves >> HALF_BITS).astype(np.int32) & _STRANGER - 1
-    partner = row ^ tile.apart & _STRANGER - 1
-    cuts = bits.count(take(ahead, row) ^ take(ahead, partner))
-    # One scan serves both tallies, as whole number and fraction.
-    size = len(row)
-    tallies = running(cuts + jnp.where(lost, 0.5 / size, 0))
-    cut = tallies.astype(np.int32)
-    losers = ((tallies - cut) * (2 * size)).astype(np.int32)
-    ends = tile.halves.astype(np.uint64) << 32 | (partner + 1).astype(np.uint64)
-    return search._replace(
-        halves=put(search.halves, search.unpaired + losers - 1, tile.halves, lost),
-        half_keys=put(search.half_keys, search.unpaired + losers - 1, tile.keys, lost),
-        segments=put(search.segments, search.used + cut - cuts, ends, cuts > 0),
-        unpaired=search.unpaired + losers[-1],
-        used=jnp.minimum(search.used + cut[-1], 2**30),
-        balance=search.balance + (holds.astype(np.int32) - finds).sum(dtype=np.int32),
+def _moved_on(plan: Plan, attempt: _Attempt) -> _Attempt:
+    done = attempt.done + plan.pair_tile
+    is_over = done >= attempt.halves
+    return _Attempt(
+        number=attempt.number + is_over,
+        halves=jnp.where(is_over, attempt.retries, attempt.halves),
+        done=jnp.where(is_over, 0, done),
+        retries=jnp.where(is_over, 0, attempt.retries),
     )
 
 
-def _describe(
+def _next_claims(plan: Plan, sources: Sources, attempt: _Attempt, retries: Int[Array, " halves"]) -> _Claims:
+    count = sources.stop - sources.start
+    index = attempt.done + lax.iota(np.int32, plan.pair_tile)
+    # Halves go in rising order. Floats divide whole vectors at once, and exactly enough.
+    choice = ((index + 0.5) * (1 / count.astype(float))).astype(np.int32)
+    listed = choice << ROW_BITS | sources.start + index - choice * count
+    halves = jnp.where(attempt.number == 0, listed, read(retries, attempt.done, plan.pair_tile))
+
+    own = take(sources.keys, row_of(halves))
+    bit = take(sources.basis.reshape(-1), row_of(halves) * sources.basis.shape[1] + position_of(halves))
+    change = take(sources.releases, 2 * bit + side_of(halves))
+    is_real = (index < attempt.halves) & (own != LEFT_OUT) & (change != LEFT_OUT)
+
+    key = own + change
+    key ^= key >> 32
+    size = jnp.maximum(2 * plan.shape.dimension * count, LEAST_SLOTS).astype(np.uint64)
+    share = key * take(jnp.asarray(_SCRAMBLERS), attempt.number) >> 32  # of the table, in units of 2^-32
+    entries = attempt.number.astype(np.uint64) << _ATTEMPT_SHIFT
+    entries |= (_LAST_HALF - halves).astype(np.uint64) << _CHECK_BITS | key & _CHECK_MASK
+    return _Claims((share * size >> 32).astype(np.int32), jnp.where(is_real, entries, 0))
+
+
+def _claim(plan: Plan, table: UInt64[Array, " slots"], claims: _Claims) -> UInt64[Array, " slots"]:
+    if plan.for_gpu:  # idle lanes would queue for one slot
+        slots = jnp.where(claims.entries == 0, len(table), claims.slots)
+        return table.at[slots].max(claims.entries, mode="drop", wrap_negative_indices=False)
+    return table.at[claims.slots].max(claims.entries, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _half_in(entries: UInt64[Array, " tile"]) -> Halves:
+    return ~(entries >> _CHECK_BITS).astype(np.int32) & _LAST_HALF
+
+
+def _record(
     plan: Plan,
-    store: Store,
-    this: Round,
-    word_keys: UInt64[Array, " words"],
-    zero_keys: UInt64[Array, " bits"],
-) -> Store:
-    """Writes each vertex's key, and the signs that can still change."""
-    layout, vertices = plan.layout, store.vertices
+    claims: _Claims,
+    retries: Scalar,
+    pairs: Pairs,
+    places_for: Callable[[Halves, Halves], Int[Array, " tile"]],
+) -> tuple[Pairs, Scalar]:
+    """Files each half by what is in its slot, and returns the new number of retries."""
+    held = take(pairs.table, claims.slots)
+    is_real = claims.entries != 0
+    is_lost = is_real & ((held ^ claims.entries) & _CHECK_MASK != 0)
+    holds = is_real & (held == claims.entries)
+    finds = is_real & ~is_lost & ~holds
+    halves = _half_in(claims.entries)
+    partners = _half_in(held)
+    places = jnp.where(finds, places_for(halves, partners), 0)
 
-    def step(at: Array, buffers: tuple[Array, Array]) -> tuple[Array, Array]:
-        positive, basis = read(vertices.positive, at, plan.tile), read(vertices.basis, at, plan.tile)
-        key = ((positive & this.old).astype(np.uint64) * word_keys).sum(1) + take(zero_keys, basis).sum(1)
-        bit, side = this.fence
-        sides = (
-            lax.dynamic_index_in_dim(positive, bit // WORD, 1, False) >> (bit % WORD).astype(np.uint32) & 1
-        )
-        key = jnp.where((bit < 0) | (sides == side) | fold(lax.bitwise_or, bit == basis.T), key, _FENCED_OUT)
-        # Only neurons after the last in the basis may cut, so each vertex is offered once.
-        first = jnp.where(this.new_zeros > 0, basis[:, -1] + 1 - WORD * this.word, 0)
-        window = lax.dynamic_slice_in_dim(positive & this.new, this.word, layout.layer_words, 1)
-        return write(buffers[0], at, key), write(
-            buffers[1], at, window & ~bits.below(first, layout.layer_words)
-        )
+    # Running sums are the slowest part. One serves for both lists, with the retries in its low bits.
+    sums = running(places * 2.0**_RETRY_BITS + is_lost).astype(np.int64)
+    retries_so_far = retries + (sums & 2**_RETRY_BITS - 1).astype(np.int32)
+    places_so_far = jnp.minimum(pairs.taken + (sums >> _RETRY_BITS), _MOST_PLACES).astype(np.int32)
 
-    keys, ahead = plan.tiled(this.start, this.stop, plan.tile, step, (store.keys, store.ahead))
-    return store._replace(keys=keys, ahead=ahead)
-
-
-def _release(
-    plan: Plan, store: Store, this: Round, releases: UInt64[Array, " 2*bits"]
-) -> tuple[Store, Int[Array, ""]]:
-    """Lists the half-segments, one old zero and side after another, and clears as much of the table."""
-    lanes, count = np.arange(plan.pair_tile, dtype=np.int32), this.stop - this.start
-    ways = 2 * (plan.layout.dimension - this.new_zeros)
-
-    def list_way(way: Array, buffers: tuple[Array, ...]) -> tuple[Array, ...]:
-        def step(at: Array, buffers: tuple[Array, ...]) -> tuple[Array, ...]:
-            released = lax.dynamic_slice(store.vertices.basis, (at, way // 2), (len(lanes), 1))[:, 0]
-            key, side = read(store.keys, at, len(lanes)), way % 2
-            # A wall has only one side, and so has the fence.
-            inside = (released >= plan.layout.first_unit_bit) | (side == 1)
-            inside &= (key != _FENCED_OUT) & ((released != this.fence[0]) | (side == this.fence[1]))
-            key += take(releases, 2 * released + side)
-            half = jnp.where(inside, ((at + lanes << HALF_BITS) + way).astype(np.uint32), bits.ALL)
-            values = half, key ^ key >> 32, jnp.zeros_like(key)
-            return tuple(
-                write(b, way * count + at - this.start, v) for b, v in zip(buffers, values, strict=True)
-            )
-
-        return plan.tiled(this.start, this.stop, len(lanes), step, buffers)
-
-    halves, half_keys, table = lax.fori_loop(
-        jnp.int32(0), ways, list_way, (store.halves, store.half_keys, store.table)
+    segments = halves.astype(np.uint64) << 32 | partners.astype(np.uint64)
+    fits = (places > 0) & (places_so_far < len(pairs.segments))
+    pairs = pairs._replace(
+        retries=plan.put(pairs.retries, retries_so_far - 1, halves, is_lost),
+        segments=plan.put(pairs.segments, places_so_far - places, segments, fits),
+        taken=places_so_far[-1],
+        balance=pairs.balance + (holds.astype(np.int32) - finds).sum(dtype=np.int32),
     )
-    return store._replace(halves=halves, half_keys=half_keys, table=table), ways * count
-
-
-def _hash_keys(
-    plan: Plan, salt: Int[Array, ""]
-) -> tuple[UInt64[Array, " words"], UInt64[Array, " bits"], UInt64[Array, " 2*bits"]]:
-    """A random factor for each word, a random term for each zero, and what releasing it to - or + adds.
-
-    They depend on a word's place within its layer, so padding does not change the order of vertices.
-    """
-    layers = plan.layout.layer_of_word.astype(np.int64) + 1
-    places = np.arange(len(layers)) - np.searchsorted(layers, layers)
-    word_keys = _mix((layers << 20 | places).astype(np.uint64) | salt.astype(np.uint64) << 48) | 1
-    positions = np.arange(WORD, dtype=np.uint64)
-    zero_keys = _mix(word_keys[:, None] + positions)
-    releases = jnp.stack([0 - zero_keys, (word_keys[:, None] << positions) - zero_keys], -1)
-    return word_keys, zero_keys.reshape(-1), releases.reshape(-1)
-
-
-def _mix(value: UInt64[AnyArray, "*shape"]) -> UInt64[Array, "*shape"]:
-    """Scrambles bits, with the constants of Steele, Lea and Flood's SplitMix64."""
-    value = value + np.uint64(0x9E3779B97F4A7C15)
-    value = (value ^ value >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    value = (value ^ value >> 27) * np.uint64(0x94D049BB133111EB)
-    return value ^ value >> 31
+    return pairs, retries_so_far[-1]

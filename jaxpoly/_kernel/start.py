@@ -6,12 +6,13 @@ Like `weights`, this works on NumPy arrays and on tracers, with any leading axes
 from types import ModuleType
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._domain import Corners
-from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout
-from jaxpoly._kernel.state import Cursor, Plan, Selection, Vertices
-from jaxpoly._kernel.weights import Array
+from jaxpoly._kernel.layout import FIRST_WALL, WORD, Shape
+from jaxpoly._kernel.scaling import exponents_of, shifted
+from jaxpoly._kernel.state import AnyArray as Array
+from jaxpoly._kernel.state import Cursor, Selection, Vertices
 from jaxpoly._network import Layer
 
 # A pivot above this proves independence, as it is far above the rounding of ten projections.
@@ -22,12 +23,14 @@ def choose_seeds(
     first: Layer, lines: Float[Array, "*batch seeds d"], xp: ModuleType
 ) -> tuple[Int[Array, "*batch seeds"], Bool[Array, "*batch"]]:
     """Well-spread neurons, by pivoted Gram-Schmidt, and whether they surely cut every one of the lines."""
-    batch, count = first.kernel.shape[:-2], lines.shape[-2]
+    batch = first.kernel.shape[:-2]
+    count = lines.shape[-2]
     if first.neurons < count or not count:
         return xp.zeros((*batch, count), np.int32), xp.full(batch, not count)
     normals = first.kernel[..., : first.neurons]
-    normals = lines @ xp.ldexp(normals, -xp.frexp(xp.abs(normals).max(-2, keepdims=True))[1])
-    seeds, volume = [], xp.ones(batch)
+    normals = lines @ shifted(normals, -exponents_of(normals, xp).max(-2, keepdims=True), xp)
+    seeds = []
+    volume = xp.ones(batch)
     for _ in range(count):
         squares = (normals**2).sum(-2)
         longest = squares.max(-1, keepdims=True)
@@ -40,45 +43,52 @@ def choose_seeds(
     return xp.stack(seeds, -1).astype(np.int32), volume > _SOUND_PIVOT
 
 
+def seed_words(seeds: Int[Array, "*batch seeds"], shape: Shape) -> UInt32[Array, "*batch seeds words"]:
+    """A row for each seed, in which its bit alone is set."""
+    is_in_word = shape.wall_words + seeds[..., None] // WORD == np.arange(shape.words)
+    return is_in_word.astype(np.uint32) << (seeds[..., None] % WORD).astype(np.uint32)
+
+
+def first_cursor(corners: Corners, batch: tuple[int, ...]) -> Int[np.ndarray, "*batch fields"]:
+    """Every corner is a candidate that awaits its solve."""
+    count = len(corners.basis)
+    cursor = Cursor(*[0] * len(Cursor._fields))._replace(used=count, queued=count)
+    return np.full((*batch, len(cursor)), cursor, np.int32)
+
+
 def first_vertices(
-    corners: Corners, seeds: Int[Array, "*batch seeds"], plan: Plan, xp: ModuleType, salt: int = 0
-) -> tuple[Int[Array, "*batch fields"], Selection]:
-    """The cursor and the vertices that a run starts from. They fill a window, or a power of two of rows."""
-    layout, batch = plan.layout, seeds.shape[:-1]
+    corners: Corners,
+    rows: Int[np.ndarray, " window"],
+    seeds: Int[Array, "*batch seeds"],
+    cutting: UInt32[Array, "*batch words"],
+    shape: Shape,
+    xp: ModuleType,
+) -> Selection:
+    """The corners at these rows, of which those past the last are unused. `cutting` is as in `Weights`."""
+    batch = seeds.shape[:-1]
     count, columns = corners.zero.shape
-    size = plan.window if count <= plan.window else 1 << (count - 1).bit_length()
-    corners = Corners(*(part[np.minimum(np.arange(size), count - 1)] for part in corners))
-    walls = np.r_[0, FIRST_WALL : FIRST_WALL + columns - 1 - seeds.shape[-1]].astype(np.int32)
-    seed_bits = xp.asarray(layout.bits(0))[seeds]
-    words = _words(seed_bits, layout, xp)
+    chosen = Corners(*(part[np.minimum(rows, count - 1)] for part in corners))
+    wall_bits = np.r_[0, FIRST_WALL : FIRST_WALL + columns - 1 - seeds.shape[-1]].astype(np.int32)
+    seed_bits = WORD * shape.wall_words + seeds
+    own_words = seed_words(seeds, shape)
 
-    def packed(flags: np.ndarray) -> Array:
-        spread = np.zeros((size, WORD * layout.words), bool)
-        spread[:, walls] = flags[:, : len(walls)]
-        on_walls = np.packbits(spread, axis=1, bitorder="little").view(np.uint32)
-        return on_walls | _union(words, flags[:, len(walls) :], xp)
+    def packed(flags: Bool[np.ndarray, "window columns"]) -> UInt32[Array, "*batch window words"]:
+        spread = np.zeros((len(rows), WORD * shape.words), bool)
+        spread[:, wall_bits] = flags[:, : len(wall_bits)]
+        words = np.packbits(spread, axis=1, bitorder="little").view(np.uint32)
+        for seed, flag in enumerate(flags.T[len(wall_bits) :]):
+            words = words | flag[:, None].astype(np.uint32) * own_words[..., seed, None, :]
+        return xp.broadcast_to(words, (*batch, len(rows), shape.words))
 
-    # A neuron that is truly zero at one of these vertices is perturbed to +.
-    neurons = np.where(layout.layer_of_word >= 0, ~np.uint32(0), np.uint32(0))
-    positive = neurons & ~packed(np.ones_like(corners.zero)) | packed(corners.positive)
-    basis = xp.concatenate([xp.broadcast_to(walls, (*batch, len(walls))), seed_bits], -1)[..., corners.basis]
+    bits = xp.concatenate([xp.broadcast_to(wall_bits, (*batch, len(wall_bits))), seed_bits], -1)
+    basis = bits[..., chosen.basis]
     vertices = Vertices(
-        positive, packed(corners.zero), basis, xp.zeros(basis.shape), xp.zeros(basis.shape[:-1])
+        # A neuron that is truly zero at a corner is perturbed to +.
+        positive=packed(chosen.positive) | cutting[..., None, :],
+        zero=packed(chosen.zero),
+        basis=basis,
+        point=xp.zeros(basis.shape),
+        error=xp.zeros(basis.shape[:-1]),
     )
-    rows = np.where(np.arange(size) < count, np.arange(size), plan.capacity - 1)
-    cursor = [{"used": count, "salt": salt}.get(field, 0) for field in Cursor._fields]
-    return (
-        xp.full((*batch, len(cursor)), np.array(cursor, np.int32)),
-        Selection(xp.full((*batch, size), rows.astype(np.int32)), vertices),
-    )
-
-
-def _words(bits: Int[Array, "*batch n"], layout: Layout, xp: ModuleType) -> Int[Array, "*batch n words"]:
-    values = np.uint32(1) << (bits % WORD).astype(np.uint32)
-    return xp.where(bits[..., None] // WORD == np.arange(layout.words), values[..., None], np.uint32(0))
-
-
-def _union(
-    words: Int[Array, "*batch n words"], chosen: Bool[np.ndarray, "rows n"], xp: ModuleType
-) -> Int[Array, "*batch rows words"]:
-    return xp.where(chosen[:, :, None], words[..., None, :, :], np.uint32(0)).sum(-2, dtype=np.uint32)
+    used_rows = np.where(rows < count, rows, -1).astype(np.int32)
+    return Selection(xp.broadcast_to(used_rows, (*batch, len(rows))), vertices)

@@ -1,88 +1,16 @@
 """The kernel's buffers, and how far it has come."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, UInt32, UInt64
+from jaxtyping import Float, Int, UInt32, UInt64
 
-from jaxpoly._kernel.layout import Layout
+from jaxpoly._kernel.plan import Plan
 
-INDEX_BITS = 26
-MAX_CAPACITY = 2**INDEX_BITS
-BATCH_AXIS = "networks"
-
-Carry = TypeVar("Carry")
-Fetched = TypeVar("Fetched")
 AnyArray = Any  # of JAX on the device, and of NumPy on the host
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Everything that is fixed at compile time."""
-
-    layout: Layout
-    capacity: int  # rows of each buffer, the last `pair_tile` of which is scratch
-    tile: int  # vertices in one step
-    pair_tile: int  # half-segments in one step, which is no fewer
-    batched: bool = False  # the code runs under a vmap over BATCH_AXIS
-
-    @property
-    def room(self) -> int:
-        return self.capacity - self.pair_tile
-
-    @property
-    def span(self) -> int:
-        """The rows that one step searches for candidates. In a degenerate network most are copies."""
-        return min(self.pair_tile, 4 << (self.tile - 1).bit_length())
-
-    @property
-    def window(self) -> int:
-        """The vertices that pass to and from the host in one launch. A box's corners must fit."""
-        return max(min(self.capacity // 32, 512), 64, 2**self.layout.dimension)
-
-    def most(self, value: Int[Array, ""]) -> Int[Array, ""]:
-        """The maximum over a batch. Loops that share their bounds update their buffers in place."""
-        return lax.pmax(value, BATCH_AXIS) if self.batched else value
-
-    def tiled(
-        self,
-        start: Int[Array, ""],
-        stop: Int[Array, ""],
-        tile: int,
-        step: Callable[[Array, Carry], Carry],
-        carry: Carry,
-    ) -> Carry:
-        """Calls `step` at start, start + tile, ... A network that is done early idles at `stop`."""
-        steps = self.most((stop - start + (tile - 1)) // tile)
-        return lax.fori_loop(
-            jnp.int32(0), steps, lambda i, carry: step(jnp.minimum(start + i * tile, stop), carry), carry
-        )
-
-    def rewriting(
-        self,
-        start: Int[Array, ""],
-        stop: Int[Array, ""],
-        tile: int,
-        fetch: Callable[[Array, Carry], Fetched],
-        step: Callable[[Array, Fetched, Carry], Carry],
-        carry: Carry,
-    ) -> Carry:
-        """`tiled`, for a step that reads a buffer and writes to it.
-
-        Each tile is fetched at the end of the step before. XLA can then see that no read follows a write
-        to the same buffer, which it would otherwise copy whole.
-        """
-
-        def ahead(at: Array, state: tuple[Fetched, Carry]) -> tuple[Fetched, Carry]:
-            carry = step(at, *state)
-            return fetch(jnp.minimum(at + tile, stop), carry), carry
-
-        return self.tiled(start, stop, tile, ahead, (fetch(start, carry), carry))[1]
 
 
 class Vertices(NamedTuple):
@@ -90,13 +18,17 @@ class Vertices(NamedTuple):
 
     positive: UInt32[AnyArray, "vertices words"]  # the perturbed sign is +
     zero: UInt32[AnyArray, "vertices words"]  # the true sign is 0; elsewhere the two signs agree
-    basis: Int[AnyArray, "vertices d"]  # the d bits whose perturbed sign is 0, oldest first
+    basis: Int[AnyArray, "vertices d"]  # the d bits whose perturbed sign is 0, in rising order
     point: Float[AnyArray, "vertices d"]  # the coordinates, or at infinity the unit direction
     error: Float[AnyArray, " vertices"]  # a bound on the distance to the true point
 
+    def with_words(self, words: int) -> "Vertices":
+        """A view without the words of a program's spare slots."""
+        return self._replace(positive=self.positive[..., :words], zero=self.zero[..., :words])
+
 
 class Selection(NamedTuple):
-    """Some vertices and their rows in the store. Unused entries have the last row."""
+    """Some vertices, and their rows in the store. Unused entries have the row -1."""
 
     rows: Int[AnyArray, " window"]
     vertices: Vertices
@@ -104,69 +36,74 @@ class Selection(NamedTuple):
 
 class Store(NamedTuple):
     vertices: Vertices
-    copied: Bool[Array, " capacity"]  # truly at an earlier vertex, whose signs and point it took
-    doubts: Int[Array, " capacity"]  # the rows with a sign that floats could not certify
+    queue: Int[Array, " rows"]  # the candidates that need a solve, which are those that are no copies
+    doubts: Int[Array, " rows"]  # the candidates with a sign that the filter could not certify
     # Scratch for one round:
-    keys: UInt64[Array, " capacity"]  # a hash of the vertex's old signs and its basis
-    ahead: UInt32[Array, "capacity layer_words"]  # its signs on the neurons that may yet cut
+    keys: UInt64[Array, " rows"]  # a hash of each vertex's old signs and its basis
+    ahead: UInt32[Array, "rows layer_words"]  # its signs on the neurons that may yet cut its segments
     table: UInt64[Array, " slots"]
-    halves: UInt32[Array, " slots"]  # the half-segments that still lack a partner ...
-    half_keys: UInt64[Array, " slots"]  # ... and the hashes of their cells
-    segments: UInt64[Array, " capacity"]  # the two ends, at the row of a segment's first new vertex
+    retries: Int[Array, " halves"]
+    segments: UInt64[Array, " rows"]  # both halves of a segment, at the row of its first candidate; else 0
 
 
 class Cursor(NamedTuple):
     """int32 scalars, which travel as one array."""
 
-    layer: Array  # the next round to propose belongs to this layer ...
-    round: Array  # ... and follows this many rounds of it
-    sources: Array  # the first row of the last round's vertices
-    located: Array  # the rows before this one have their points and signs
-    used: Array  # the rows in use
-    doubts: Array  # entries in Store.doubts
-    ruled: Array  # of which the host has settled this many
-    needed: Array  # 0, or the rows that were needed when the store overflowed
-    collided: Array  # 1 if two hashes met, which a new salt mends
-    salt: Array
+    layer: AnyArray  # the next round to propose belongs to this layer ...
+    round: AnyArray  # ... and follows this many rounds of it
+    sources: AnyArray  # the first row of the vertices that it starts from
+    used: AnyArray  # the rows in use
+    queued: AnyArray  # the entries in Store.queue ...
+    solved: AnyArray  # ... and how many of them have been through the filter
+    doubts: AnyArray  # the entries in Store.doubts ...
+    settled: AnyArray  # ... and how many of them have been settled
+    needed: AnyArray  # 0, or the rows that were needed when the store overflowed
+    collided: AnyArray  # 1 if two hashes met, which another salt mends
+    abandoned: AnyArray  # 1 if a careful plan could not settle a doubt
+    loop_tests: AnyArray  # how often a loop has tested a run-time condition
+
+    @classmethod
+    def of(cls, packed: Int[AnyArray, "*batch fields"]) -> "Cursor":
+        return cls(*(packed[..., index] for index in range(len(cls._fields))))
+
+    @property
+    def has_failed(self) -> AnyArray:
+        return (self.needed > 0) | (self.collided > 0) | (self.abandoned > 0)
 
 
 def store_shapes(plan: Plan) -> Store:
-    layout, rows = plan.layout, plan.capacity
-    d, slots = layout.dimension, 2 * layout.dimension * rows + 2 * plan.pair_tile
+    rows = plan.rows
+    d = plan.shape.dimension
     shaped: Any = jax.ShapeDtypeStruct
-    words = shaped((rows, layout.words), np.uint32)
-    vertices = (words, words, shaped((rows, d), np.int32), shaped((rows, d), float), shaped((rows,), float))
+    words = shaped((rows, plan.shape.words), np.uint32)
     return Store(
-        Vertices(*vertices),
-        shaped((rows,), np.bool_),
-        shaped((rows,), np.int32),
-        shaped((rows,), np.uint64),
-        shaped((rows, layout.layer_words), np.uint32),
-        shaped((slots,), np.uint64),
-        shaped((slots,), np.uint32),
-        shaped((slots,), np.uint64),
-        shaped((rows,), np.uint64),
+        Vertices(words, words, shaped((rows, d), np.int32), shaped((rows, d), float), shaped((rows,), float)),
+        queue=shaped((rows,), np.int32),
+        doubts=shaped((rows,), np.int32),
+        keys=shaped((rows,), np.uint64),
+        ahead=shaped((rows, plan.shape.layer_words), np.uint32),
+        table=shaped((2 * d * rows,), np.uint64),
+        retries=shaped((2 * d * plan.room + plan.pair_tile + 1,), np.int32),
+        segments=shaped((rows,), np.uint64),
     )
 
 
 def empty_store(plan: Plan, batch: tuple[int, ...] = ()) -> Store:
-    return jax.tree.map(lambda s: jnp.zeros(batch + s.shape, s.dtype), store_shapes(plan))
+    return jax.tree.map(lambda part: jnp.zeros(batch + part.shape, part.dtype), store_shapes(plan))
 
 
-def read(buffer: Array, start: Int[Array, ""], size: int) -> Array:
+def read(buffer: Array, start: Int[AnyArray, ""], size: int) -> Array:
     return lax.dynamic_slice_in_dim(buffer, start, size, allow_negative_indices=False)
 
 
-def write(buffer: Array, start: Int[Array, ""], values: Array) -> Array:
+def write(buffer: Array, start: Int[AnyArray, ""], values: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(buffer, values, start, 0, allow_negative_indices=False)
 
 
+def entry(buffer: Array, index: Int[AnyArray, ""]) -> Array:
+    return lax.dynamic_index_in_dim(buffer, index, keepdims=False, allow_negative_indices=False)
+
+
 def take(buffer: Array, *index: AnyArray) -> Array:
-    """`buffer[index]`. Idle lanes may hold any index, so it is clipped."""
-    return buffer.at[index].get(mode="clip", wrap_negative_indices=False)
-
-
-def put(buffer: Array, rows: Int[Array, " tile"], values: Array, wanted: Bool[Array, " tile"]) -> Array:
-    """Writes the wanted values, and the rest to the last row, which spares a branch."""
-    rows = jnp.where(wanted, rows, len(buffer) - 1)
-    return buffer.at[rows].set(values, mode="clip", wrap_negative_indices=False)
+    """`buffer[index]`. Idle lanes may hold any index, which the device clips."""
+    return buffer.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,65 +1,70 @@
-"""A network and its domain as the kernel reads them: homogeneous, rescaled, padded and stacked.
+"""A network as the kernel reads it: homogeneous, rescaled, padded and stacked.
 
-A point x is the ray through X = (x / scale, 1), so biases become one more row of each kernel, and the
-directions of R^d become ordinary points, on a wall at infinity. Everything here works on NumPy arrays
-and on tracers alike, with any leading axes over networks.
+A point x is the ray through X = (x / scale, 1), so a bias is one more row of its kernel, and the directions
+of R^d are ordinary points, on a wall at infinity. Everything here works on NumPy arrays and on tracers alike,
+with any leading axes over networks.
 """
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Float32, Int, UInt32
 
+from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
-from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL, WORD, Layout, words_for
+from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout, RunShape, Shape
+from jaxpoly._kernel.scaling import NO_EXPONENT, SMALLEST, axis_exponents, exponents_of, power_of_two, shifted
+from jaxpoly._kernel.start import seed_words
+from jaxpoly._kernel.state import AnyArray as Array
 from jaxpoly._network import Layer
 
-Array = Any  # of NumPy or of JAX
-
 UNIT_ROUNDOFF = 2.0**-53
-_TINY = 2.0**-1022
-_NO_EXPONENT = -(2**24)
+LEAST_MAGNITUDE = 2.0**-40  # see `signs`
+_TWINS_SOUGHT = 2048  # in layers up to this wide, since the search compares all pairs
+_LEAST_BIAS = 2.0**-300
+_WORTH_NORMS = 4  # layers
 
 
 class Run(NamedTuple):
-    """Consecutive layers of one padded shape."""
+    """Consecutive layers of one padded shape. Each column's largest entry is between 1/2 and 1 in size."""
 
-    kernel: Float[Array, "*batch layers inputs+1 width"]  # the last row is the bias
-    transposed: Float[Array, "*batch layers width inputs"]  # XLA's quickest product takes no transpose
-    slopes: Float[Array, "*batch layers width"]  # 1 for a carried unit
-    size: Float[Array, "*batch layers width"]  # a unit rounds by at most roundoff * size * |inputs|
-    support: UInt32[Array, "*batch layers width input_words+1"]  # the nonzero entries of each column
+    kernel: Float[Array, "*batch slots inputs+1 width"]  # the last row is the bias
+    transposed: Float[Array, "*batch slots width inputs"]  # XLA's quickest product takes no transpose
+    magnitudes: Float32[Array, "*batch slots width inputs+1"]  # at least the true weights' sizes
+    # A unit rounds by at most roundoff * size * (|inputs| + largest_bias * X[d]).
+    size: Float[Array, "*batch slots width"]
+    largest_bias: Float[Array, "*batch slots"]
+    slopes: Float[Array, "*batch slots width"]  # 1 for a carried unit
+    steepest: Float32[Array, "*batch slots width"]  # a Lipschitz constant of each unit in X, or infinity
+    twins: Int[Array, "*batch slots width"]  # units with the same number here are multiples of one another
+
+
+class Frame(NamedTuple):
+    """The domain, in the kernel's coordinates."""
+
+    walls: Float[Array, "*batch d+1 wall_bits"]  # positive inside; an unused bit repeats the wall at infinity
+    nearness: Float[Array, "*batch wall_bits"]  # a power of two, about the largest X[d] on the wall
+    bounds: Float[Array, "*batch 2 d"]
+    box_walls: UInt32[Array, "*batch"]  # the bits of word 0 whose walls are at those bounds
+    scale: Float[Array, "*batch d"]
 
 
 class Weights(NamedTuple):
     runs: tuple[Run, ...]
-    walls: Float[Array, "*batch d+1 wall_bits"]  # the equation of each bit before the first layer's
-    box_walls: UInt32[Array, "*batch"]  # in a box, the bits of its walls, and otherwise none
-    height: Float[Array, "*batch d+1"]  # X[d], plus the mean unit wall of an unbounded domain
-    bounds: Float[Array, "*batch 2 d"]  # infinite on R^d
-    scale: Float[Array, "*batch d"]
-    chart: Float[Array, "*batch d+1 first_width"]  # the seeds' unit normals, and zeros elsewhere
-    neurons: UInt32[Array, "*batch words"]  # the bits of the neurons that are not seeds
-    signed: UInt32[Array, "*batch words"]  # the bits that are not padding
+    frame: Frame
+    cutting: UInt32[Array, "*batch words"]  # the bits of the neurons, except the seeds
+    rounds: Int[Array, "*batch slots+1"]  # the most neurons of one layer that can define a vertex
     fence: Int[Array, "*batch 2"]  # a first-layer bit or -1, and the only side of it that later layers cut
-    reads: UInt32[Array, "*batch near_bits"]  # the coordinates in each wall and first-layer neuron
-    rounds: Int[Array, "*batch layers"]  # the most neurons of one layer that can define a vertex
-    stretch: Float[Array, "*batch layers"]  # a Lipschitz constant of the map from X to a layer's inputs
+    # The coordinates that each wall and first-layer neuron mentions, as the bits that note them to be zero.
+    mentions: UInt32[Array, "*batch wall_bits+width"]
+    # The first layer's equations, scaled so that their lengths add up to 2 at most: see `solve.guesses`.
+    # The first table has the seeds alone.
+    slants: Float[Array, "*batch 2 d+1 width"]
+    inward: Float[Array, "*batch d+1"]  # the mean of the unit walls
     roundoff: Float[Array, "*batch"]  # the relative error of one layer's sums
-    drift: Float[Array, "*batch"]  # a forward pass errs no more than moving X this far could
-
-
-def frame(first: Layer, domain: Domain, xp: ModuleType) -> Int[Array, "*batch d"]:
-    """The base 2 logarithm of the scale of each axis: that of the box, or of the first hyperplanes."""
-    if domain.is_bounded:
-        return xp.frexp(xp.abs(domain.bounds).max(-2))[1] - 1
-    steepness = xp.abs(first.kernel).max(-2)
-    usable = (steepness > 0) & (first.bias != 0)
-    distances = xp.where(usable, xp.frexp(first.bias)[1] - xp.frexp(steepness)[1], 0)
-    typical = xp.maximum(distances.sum(-1) // xp.maximum(usable.sum(-1), 1), 0).astype(np.int32)
-    return xp.broadcast_to(xp.minimum(typical, 1000)[..., None], first.kernel.shape[:-1])
+    is_exact: Bool[Array, "*batch"]  # these are the true weights and walls, and no approximation
 
 
 def prepare(
@@ -67,142 +72,212 @@ def prepare(
     domain: Domain,
     seeds: Int[Array, "*batch seeds"],
     layout: Layout,
+    shape: Shape,
     xp: ModuleType,
     errors: Sequence[Float[Array, "*batch inputs+1 units"]] | None = None,
 ) -> Weights:
-    """`errors` bounds the distance to the true weights."""
-    d, batch = layout.dimension, layers[0].bias.shape[:-1]
-    roundoff = 1.01 * UNIT_ROUNDOFF * (max(layout.widths) + d + len(layers) + 4)
-    scale = exponents = frame(layers[0], domain, xp)
-    stretch, drift = [xp.ones(batch)], xp.full(batch, 2 * roundoff)
-    singles = []
-    for index, (layer, inputs) in enumerate(zip(layers, (d, *layout.widths), strict=False)):
-        error = None if errors is None else errors[index] / roundoff
-        single, exponents = _rescaled(layer, error, exponents, inputs, layout.widths[index], xp)
-        singles.append(single)
-        # The spectral norm of the true kernel, and what rounding adds, relative to that.
-        total = xp.sqrt((single.size**2).sum(-1))
-        norm = _spectral_norm(single.kernel, xp) + roundoff * total + UNIT_ROUNDOFF
-        drift = drift + 1.01 * roundoff * total / norm
-        stretch.append(xp.hypot(norm * xp.maximum(xp.abs(single.slopes).max(-1), 1) * stretch[-1], 1))
+    """`shape` is one of the layout's. `errors` bounds how far the true weights are from these."""
+    d = layout.dimension
+    batch = layers[0].bias.shape[:-1]
+    roundoff = 1.01 * UNIT_ROUNDOFF * (max(layer.units for layer in layers) + d + len(layers) + 4)
+    axes = axis_exponents(layers[0], domain, xp)
+    frame = _frame(domain, axes, shape, xp)
+    is_exact = _is_unclamped(frame.walls, 2) & (errors is None)
 
-    walls, wall_reads, height = _walls(domain, scale, layout, xp)
-    is_seed = (seeds[..., None] == np.arange(layout.widths[0])).any(-2)
-    wall_bits = np.arange(layout.first_unit_bit)
-    is_wall = (wall_bits == 0) | (wall_bits >= FIRST_WALL) & (wall_bits < FIRST_WALL + domain.walls.shape[-2])
-    first = singles[0]
-    flags = [np.arange(width) < layer.neurons for layer, width in zip(layers, layout.widths, strict=True)]
-    later = [np.zeros(layout.wall_words, np.uint32), *(pack_flags(neurons, np) for neurons in flags)]
-    seed_words = _pad(pack_flags(is_seed, xp), layout.wall_words, layout.words - layout.first_words[1], xp)
-    reads = first.support[..., 0] << np.uint32(COORDINATES) | first.support[..., 1]
-    reads = reads.reshape(*batch, words_for(layout.widths[0]), -1)
-    reads = _pad(reads, 0, WORD - reads.shape[-1], xp).reshape(*batch, -1)
+    runs = []
+    exponents = _padded(axes, shape.runs[0].inputs, xp)
+    first = 0
+    for run_shape in layout.shape.runs:
+        span = slice(first, first + run_shape.slots)
+        slack = None if errors is None else [error / roundoff for error in errors[span]]
+        run, exponents = _rescaled(layers[span], slack, exponents, run_shape, xp)
+        is_exact = is_exact & _is_unclamped(run.kernel, 3) & _is_unclamped(run.slopes, 2)
+        runs.append(run)
+        first = span.stop
+
+    runs = _with_lipschitz_constants(runs, roundoff, shape.is_wide and len(layers) >= _WORTH_NORMS, xp)
+
+    # The first layer as equations in X, without the inputs that are padding.
+    equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]
+    is_seed = (seeds[..., None] == np.arange(equations.shape[-1])).any(-2)
+    neurons = tuple(layer.neurons for layer in layers)
+    cutting, rounds = _neuron_tables(layout, shape, neurons)
+    walls = frame.walls[..., FIRST_WALL : FIRST_WALL + domain.walls.shape[-2]]
     return Weights(
         runs=tuple(
-            Run(*(xp.stack(parts, len(batch)) for parts in zip(*singles[run.start : run.stop], strict=True)))
-            for run in layout.runs
+            _with_slots(_with_twins(run, is_exact, xp), run_shape.slots, len(batch), xp)
+            for run, run_shape in zip(runs, shape.runs, strict=True)
         ),
-        walls=walls,
-        box_walls=xp.full(batch, np.uint32((4**d - 1 << FIRST_WALL) * domain.is_box)),
-        height=height,
-        bounds=domain.bounds,
-        scale=xp.ldexp(1.0, scale),
-        chart=xp.where(is_seed[..., None, :], first.kernel / xp.maximum(first.size, 0.5)[..., None, :], 0),
-        neurons=np.concatenate(later) & ~seed_words,
-        signed=xp.full((*batch, layout.words), np.concatenate([pack_flags(is_wall, np), *later[1:]])),
+        frame=frame,
+        cutting=cutting & ~seed_words(seeds, shape).sum(-2, dtype=np.uint32),
+        rounds=xp.broadcast_to(rounds, (*batch, len(rounds))),
         fence=xp.full((*batch, 2), np.int32(-1)),
-        reads=xp.concatenate([wall_reads, reads], -1),
-        rounds=xp.full(
-            (*batch, len(layers)), np.array([min(d, layer.neurons) for layer in layers], np.int32)
-        ),
-        stretch=xp.stack(stretch[:-1], -1),
+        mentions=_mentions(xp.concatenate([frame.walls, equations], -1)),
+        slants=_slants(equations, is_seed, neurons[0], xp),
+        inward=_unit(walls, xp).sum(-1) / max(walls.shape[-1], 1),
         roundoff=xp.full(batch, roundoff),
-        drift=1.01 * drift,
+        is_exact=is_exact,
     )
 
 
-def pack_flags(flags: Bool[Array, "*batch width"], xp: ModuleType) -> UInt32[Array, "*batch words"]:
-    grouped = flags.reshape(*flags.shape[:-1], words_for(flags.shape[-1]), -1).astype(np.uint32)
-    return (grouped << np.arange(grouped.shape[-1], dtype=np.uint32)).sum(-1, dtype=np.uint32)
-
-
 def _rescaled(
-    layer: Layer,
-    error: Float[Array, "*batch inputs+1 units"] | None,
-    exponents: Int[Array, "*batch inputs"],
-    inputs: int,
-    width: int,
+    layers: Sequence[Layer],
+    slack: Sequence[Float[Array, "*batch inputs+1 units"]] | None,
+    incoming: Int[Array, "*batch inputs"],
+    shape: RunShape,
     xp: ModuleType,
-) -> tuple[Run, Int[Array, "*batch units"]]:
-    """One padded layer in which a power of two brings each column's largest entry into [1/2, 1).
+) -> tuple[Run, Int[Array, "*batch width"]]:
+    """A run whose inputs are measured in units of 2^incoming, and the exponents of its outputs' units.
 
-    That changes no sign, and makes the error bound blind to how the neurons happen to be scaled.
+    Rescaling makes the error bound blind to how the neurons happen to be scaled.
     """
 
-    def grown(matrix: Array) -> Array:
-        rows, units = matrix.shape[-2] - 1, matrix.shape[-1]
-        if rows < inputs:
-            gap = xp.zeros((*matrix.shape[:-2], inputs - rows, units), matrix.dtype)
-            matrix = xp.concatenate([matrix[..., :-1, :], gap, matrix[..., -1:, :]], -2)
-        return _pad(matrix, 0, width - units, xp)
+    def stacked(kernels: Sequence[Array], biases: Sequence[Array]) -> Array:
+        columns = (_padded(_padded(kernel, shape.width, xp).mT, shape.inputs, xp).mT for kernel in kernels)
+        rows = (_padded(bias, shape.width, xp)[..., None, :] for bias in biases)
+        return xp.stack([xp.concatenate(parts, -2) for parts in zip(columns, rows, strict=True)], -3)
 
-    matrix = xp.concatenate([layer.kernel, layer.bias[..., None, :]], -2)
-    magnitude = xp.abs(matrix) if error is None else xp.abs(matrix) + error
-    incoming = _pad(exponents, 0, 1, xp)[..., None]
-    present = magnitude != 0
-    largest = xp.where(present, xp.frexp(magnitude)[1] + incoming, _NO_EXPONENT).max(-2)
-    outgoing = xp.where(present.any(-2), largest, 0)
-    shift = incoming - outgoing[..., None, :]
-    kernel = grown(xp.ldexp(matrix, shift))
-    magnitude = kernel if error is None else grown(xp.ldexp(magnitude, shift))
-    columns = grown(present).swapaxes(-1, -2)
-    support = xp.concatenate([pack_flags(columns[..., :-1], xp), columns[..., -1:].astype(np.uint32)], -1)
-    slopes = xp.concatenate([layer.slopes, xp.ones((*matrix.shape[:-2], width - layer.neurons))], -1)
-    # A device would read a denormal slope as 0. This moves it by far less than a layer rounds.
-    slopes = xp.where(xp.abs(slopes) < _TINY, xp.sign(slopes) * _TINY, slopes)
-    return Run(
-        kernel, kernel[..., :-1, :].swapaxes(-1, -2), slopes, xp.sqrt((magnitude**2).sum(-2)), support
-    ), outgoing
+    kernel = stacked([layer.kernel for layer in layers], [layer.bias for layer in layers])
+    magnitudes = kernel
+    if slack is not None:
+        magnitudes = xp.abs(kernel) + stacked(
+            [part[..., :-1, :] for part in slack], [p[..., -1, :] for p in slack]
+        )
+
+    exponents = exponents_of(magnitudes, xp)
+    shifts = []
+    for index in range(len(layers)):
+        units = _padded(incoming, shape.inputs + 1, xp)[..., None]
+        largest = (exponents[..., index, :, :] + units).max(-2)
+        incoming = xp.where(largest > NO_EXPONENT // 2, largest, 0)
+        shifts.append(units - incoming[..., None, :])
+    kernel = shifted(kernel, xp.stack(shifts, -3), xp)
+    magnitudes = xp.abs(kernel) if slack is None else shifted(magnitudes, xp.stack(shifts, -3), xp)
+
+    # The factor covers the rounding of a layer of float32 sums, and of the step to float32 itself.
+    raised = xp.maximum(magnitudes, (magnitudes != 0) * LEAST_MAGNITUDE) * (1 + (shape.inputs + 8) * 2.0**-23)
+    slopes = xp.stack([_padded(layer.slopes, shape.width, xp, 1) for layer in layers], -2)
+    biases = magnitudes[..., -1, :]
+    largest_bias = xp.maximum(biases.max(-1), _LEAST_BIAS)
+    run = Run(
+        kernel=kernel,
+        transposed=kernel[..., :-1, :].mT,
+        magnitudes=raised.astype(np.float32).mT,
+        size=xp.sqrt((magnitudes[..., :-1, :] ** 2).sum(-2) + (biases / largest_bias[..., None]) ** 2),
+        largest_bias=largest_bias,
+        slopes=xp.where(xp.abs(slopes) < SMALLEST, xp.sign(slopes) * (SMALLEST / 2), slopes),
+        steepest=None,
+        twins=None,
+    )
+    return run, incoming
 
 
-def _spectral_norm(matrix: Float[Array, "*batch rows columns"], xp: ModuleType) -> Float[Array, "*batch"]:
-    """An upper bound: the Schatten 16-norm, with a margin far above its own rounding."""
-    wide = matrix if matrix.shape[-2] <= matrix.shape[-1] else matrix.swapaxes(-1, -2)
-    gram = wide @ wide.swapaxes(-1, -2)
+def _with_lipschitz_constants(runs: list[Run], roundoff: float, wanted: bool, xp: ModuleType) -> list[Run]:
+    """From products of spectral norms, which grow more slowly through wide layers than sums of sizes do."""
+    if not wanted:
+        return [run._replace(steepest=xp.full(run.size.shape, np.float32(np.inf))) for run in runs]
+    bounded = []
+    constant = xp.ones(runs[0].size.shape[:-2])  # of the map from X to the next layer's inputs
+    for run in runs:
+        frobenius = xp.sqrt((run.size**2).sum(-1))
+        # The maximum keeps a layer's rounding below roundoff * sqrt(width) * norm, even for folded weights.
+        norms = xp.maximum(_spectral_norms(run.kernel, xp), frobenius / np.sqrt(run.size.shape[-1]))
+        norms = (norms + roundoff * frobenius) * xp.maximum(xp.abs(run.slopes).max(-1), 1)
+        constants = []
+        for slot in range(norms.shape[-1]):
+            constants.append(constant)
+            constant = xp.hypot(norms[..., slot] * constant, 1)
+        steepest = 1.01 * xp.maximum(run.size, LEAST_MAGNITUDE) * xp.stack(constants, -1)[..., None]
+        bounded.append(run._replace(steepest=steepest.astype(np.float32)))
+    return bounded
+
+
+def _spectral_norms(matrices: Float[Array, "*batch rows columns"], xp: ModuleType) -> Float[Array, "*batch"]:
+    """Upper bounds: the Schatten 16-norms, with a margin far above their own rounding."""
+    wide = matrices if matrices.shape[-2] <= matrices.shape[-1] else matrices.mT
+    gram = wide @ wide.mT
     for _ in range(2):
         gram = gram @ gram
     return 1.01 * (gram**2).sum((-2, -1)) ** (1 / 16)
 
 
-def _walls(
-    domain: Domain, scale: Int[Array, "*batch d"], layout: Layout, xp: ModuleType
-) -> tuple[Float[Array, "*batch d+1 bits"], UInt32[Array, "*batch bits"], Float[Array, "*batch d+1"]]:
-    """Each wall's equation, the coordinates in it, and `Weights.height`. Unused bits repeat infinity."""
-    batch, d = scale.shape[:-1], scale.shape[-1]
-    infinity = np.eye(d + 1)[d]
-    count = domain.walls.shape[-2]
-    present = domain.walls != 0
-    incoming = _pad(scale, 0, 1, xp)[..., None, :]
-    largest = xp.where(present, xp.frexp(domain.walls)[1] + incoming, _NO_EXPONENT).max(-1, keepdims=True)
-    own = xp.ldexp(domain.walls, incoming - largest)
-    height = xp.broadcast_to(infinity, (*batch, d + 1))
-    if count and not domain.is_bounded:
-        height = height + (own / xp.sqrt((own**2).sum(-1, keepdims=True))).mean(-2)
-    after = layout.first_unit_bit - FIRST_WALL - count
-    unused = [xp.broadcast_to(infinity, (*batch, size, d + 1)) for size in (FIRST_WALL, after)]
-    walls = xp.concatenate([unused[0], own, unused[1]], -2).swapaxes(-1, -2)
-    values = np.roll(np.uint32(1) << np.arange(d + 1, dtype=np.uint32), -1)
-    reads = xp.where(present, values, np.uint32(0)).sum(-1, dtype=np.uint32)
-    return (
-        walls,
-        xp.concatenate([xp.ones((*batch, FIRST_WALL), np.uint32), _pad(reads, 0, after, xp)], -1),
-        height,
+def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Run:
+    """Finds the units that are equal up to their sign and a power of two. Missing one only costs time."""
+    *_, rows, width = run.kernel.shape
+    units = np.arange(width, dtype=np.int32)
+    if width > _TWINS_SOUGHT:
+        return run._replace(twins=xp.broadcast_to(units, run.size.shape))
+    marks = xp.abs((run.kernel * np.cos(np.arange(rows))[:, None]).sum(-2))
+    first = xp.where(marks[..., None] == marks[..., None, :], units[:, None], units).min(-2)
+    like = xp.take_along_axis(run.kernel, first[..., None, :], -1)
+    is_twin = (run.kernel == like).all(-2) | (run.kernel == -like).all(-2)
+    return run._replace(twins=xp.where(is_twin & xp.asarray(is_exact)[..., None, None], first, units))
+
+
+def _with_slots(run: Run, slots: int, axis: int, xp: ModuleType) -> Run:
+    return Run(*(_padded(part.swapaxes(axis, -1), slots, xp).swapaxes(axis, -1) for part in run))
+
+
+def _frame(domain: Domain, axes: Int[Array, "*batch d"], shape: Shape, xp: ModuleType) -> Frame:
+    *batch, d = axes.shape
+    units = _padded(axes, d + 1, xp)[..., None]
+    largest = (exponents_of(domain.walls.mT, xp) + units).max(-2, keepdims=True)
+    own = shifted(domain.walls.mT, units - largest, xp)
+    after = WORD * shape.wall_words - FIRST_WALL - own.shape[-1]
+    infinity = np.eye(d + 1)[:, d:]
+    unused = [xp.broadcast_to(infinity, (*batch, d + 1, count)) for count in (FIRST_WALL, after)]
+    walls = xp.concatenate([unused[0], own, unused[1]], -1)
+    # Nearness stops where the squares of a system's entries would underflow.
+    steepest = exponents_of(walls[..., :-1, :], xp).max(-2)
+    nearness = xp.where(steepest > NO_EXPONENT, power_of_two(xp.clip(steepest + 1, -340, 0), xp), 1)
+    box_walls = np.uint32(4**d - 1 << FIRST_WALL if domain.is_box else 0)
+    return Frame(walls, nearness, domain.bounds, xp.full(tuple(batch), box_walls), power_of_two(axes, xp))
+
+
+def _mentions(equations: Float[Array, "*batch d+1 n"]) -> UInt32[Array, "*batch n"]:
+    """X[d] has the bit of the wall at infinity, where it is zero."""
+    notes = np.roll(np.uint32(1) << np.arange(equations.shape[-2], dtype=np.uint32), -1)
+    return ((equations != 0) * notes[:, None]).sum(-2, dtype=np.uint32)
+
+
+def _slants(
+    equations: Float[Array, "*batch d+1 width"],
+    is_seed: Bool[Array, "*batch width"],
+    neurons: int,
+    xp: ModuleType,
+) -> Float[Array, "*batch 2 d+1 width"]:
+    seed_shares = is_seed / (equations.shape[-2] - 1)
+    shares = xp.stack(
+        [seed_shares, seed_shares + (np.arange(is_seed.shape[-1]) < neurons) / max(neurons, 1)], -2
     )
+    return _unit(equations, xp)[..., None, :, :] * shares[..., None, :]
 
 
-def _pad(array: Array, before: int, after: int, xp: ModuleType) -> Array:
-    """Zeros on the last axis. This is many times quicker than `numpy.pad` on small arrays."""
-    if not before + after:
+def _unit(columns: Float[Array, "*batch d+1 n"], xp: ModuleType) -> Float[Array, "*batch d+1 n"]:
+    """Takes rescaled columns, whose length is 0, or at least 1/2 unless they are only approximate."""
+    return columns / xp.maximum(xp.sqrt((columns**2).sum(-2, keepdims=True)), 0.5)
+
+
+@remembered
+def _neuron_tables(
+    layout: Layout, shape: Shape, neurons: tuple[int, ...]
+) -> tuple[UInt32[np.ndarray, " words"], Int[np.ndarray, " slots+1"]]:
+    flags = np.zeros(WORD * shape.words, bool)
+    rounds = np.zeros(shape.slots + 1, np.int32)
+    for layer, count in enumerate(neurons):
+        flags[layout.bits(layer)[:count]] = True
+        rounds[layer] = min(layout.dimension, count)
+    return np.packbits(flags, bitorder="little").view(np.uint32), rounds
+
+
+def _is_unclamped(values: Float[Array, "..."], axes: int) -> Bool[Array, "*batch"]:
+    return ((abs(values) >= SMALLEST) | (values == 0)).all(tuple(range(-axes, 0)))
+
+
+def _padded(array: Array, size: int, xp: ModuleType, value: int = 0) -> Array:
+    """On the last axis. This is many times quicker than `numpy.pad` on small arrays."""
+    if array.shape[-1] == size:
         return array
-    left, right = (xp.zeros((*array.shape[:-1], size), array.dtype) for size in (before, after))
-    return xp.concatenate([left, array, right], -1)
+    return xp.concatenate(
+        [array, xp.full((*array.shape[:-1], size - array.shape[-1]), value, array.dtype)], -1
+    )

@@ -15,7 +15,6 @@ from jaxtyping import Bool, Int, Int8, UInt32
 from jaxpoly import _memory
 from jaxpoly._bits import Words, pack, unpack, unpack_in_order, words_for
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
-from jaxpoly._problem.tally import Tally
 from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
 
@@ -98,7 +97,7 @@ class Columns:
         logits = (pack(flags, extra, words_for(self.outputs)) for flags in (top & alone, top & ~alone))
         return np.hstack([positive & kept, next(logits)]), np.hstack([zero & kept, next(logits)])
 
-    def signs(self, positive: Words, zero: Words, tally: Tally) -> Int8[np.ndarray, "cells N"]:
+    def signs(self, positive: Words, zero: Words) -> Int8[np.ndarray, "cells N"]:
         """Takes relabelled rows."""
         _memory.require(len(zero) * len(self.public_bits), f"The signs of {len(zero):,} cells")
         count = WORD * zero.shape[1]

@@ -12,7 +12,7 @@ from jaxpoly._arguments import is_index
 from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._errors import InputError
-from jaxpoly._kernel import Weights, choose_seeds, prepare
+from jaxpoly._kernel import Shape, Weights, choose_seeds, prepare
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.quotient import across_idle_lines, idle_lines, with_planes
@@ -32,9 +32,9 @@ class Problem:
     columns: Columns
     errors: Sequence[Float[np.ndarray, "inputs+1 units"]] | None = None  # how far the true weights may be
 
-    def weights(self, xp: ModuleType = np) -> Weights:
+    def weights(self, shape: Shape, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
-            return prepare(self.layers, self.domain, self.seeds, self.columns.layout, xp, self.errors)
+            return prepare(self.layers, self.domain, self.seeds, self.columns.layout, shape, xp, self.errors)
 
     @property
     def batch(self) -> tuple[int, ...]:

@@ -25,6 +25,7 @@ class Skeleton:
     counts: Int[np.ndarray, " members"]
     exact_signs: Int[np.ndarray, " members"]
     tally: Tally
+    ruled: Int[np.ndarray, " members"]  # the vertices whose signs the host settled
 
     @classmethod
     def of(
@@ -34,10 +35,13 @@ class Skeleton:
         counts: Int[np.ndarray, " members"],
         exact_signs: Int[np.ndarray, " members"],
         tally: Tally,
+        ruled: Int[np.ndarray, " members"] | None = None,
     ) -> "Skeleton":
         """Takes the vertices for its own, and drops the kernel's notes on zero coordinates."""
         vertices.zero[:, 0] &= ~NOTES
-        return cls(problem, vertices, counts, exact_signs, tally)
+        return cls(
+            problem, vertices, counts, exact_signs, tally, np.zeros_like(counts) if ruled is None else ruled
+        )
 
     @property
     def columns(self) -> Columns:
@@ -62,16 +66,17 @@ class Skeleton:
 
     def points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
         """The coordinates of these vertices of a single network. One at infinity gives a direction."""
-        points, errors = self.vertices.point.take(rows, 0), self.vertices.error.take(rows)
-        rough = np.flatnonzero(~(errors <= _ACCURACY))
-        with np.errstate(all="ignore"):
-            norms = np.maximum(np.hypot.reduce(points[rough], 1, initial=0), 1)
-            rough = rough[~((errors[rough] / norms <= _ACCURACY) & np.isfinite(norms))]
-        referee = ExactSigns(self.problem)
+        points = self.vertices.point.take(rows, 0)
+        rough = rough_rows(points, self.vertices.error.take(rows))
+        exact = ExactSigns(self.problem)
         for start in range(0, len(rough), _REFINED_AT_ONCE):
             part = rough[start : start + _REFINED_AT_ONCE]
-            points[part] = referee.points(take(self.vertices, rows[part]))
+            points[part] = exact.points(take(self.vertices, rows[part]))
         return points
+
+    def host_vertices(self) -> int:
+        """How many vertices of a single network need the host, for their signs or for their coordinates."""
+        return int(self.ruled[0]) + len(rough_rows(self.vertices.point, self.vertices.error))
 
     def member(self, index: int) -> "Skeleton":
         end = self.counts[: index + 1].sum()
@@ -82,6 +87,7 @@ class Skeleton:
             self.counts[[index]],
             self.exact_signs[[index]],
             replace(self.tally),
+            self.ruled[[index]],
         )
 
     def only(self, kept: Bool[np.ndarray, " vertices"]) -> "Skeleton":
@@ -89,6 +95,12 @@ class Skeleton:
         rows = np.flatnonzero(kept)
         counts = np.diff(np.searchsorted(rows, self.counts.cumsum()), prepend=0)
         return replace(self, vertices=take(self.vertices, rows), counts=counts)
+
+    def of_members(self, members: Int[np.ndarray, " n"]) -> "Skeleton":
+        """The others keep their places, and have no vertices."""
+        if len(members) == len(self.counts):
+            return self
+        return self.only(np.repeat(np.isin(np.arange(len(self.counts)), members), self.counts))
 
     def without_output(self) -> "Skeleton":
         """The skeleton of the hidden neurons alone."""
@@ -100,6 +112,16 @@ class Skeleton:
         return replace(
             found, vertices=vertices, problem=replace(self.problem, columns=replace(self.columns, outputs=0))
         )
+
+
+@np.errstate(all="ignore")
+def rough_rows(
+    points: Float[np.ndarray, "n d"], errors: Float[np.ndarray, " n"]
+) -> Int[np.ndarray, " rough"]:
+    """The rows whose error bound is too large to hand them out."""
+    rows = np.flatnonzero(~(errors <= _ACCURACY))
+    norms = np.maximum(np.hypot.reduce(points[rows], 1, initial=0), 1)
+    return rows[~((errors[rows] / norms <= _ACCURACY) & np.isfinite(norms))]
 
 
 def take(vertices: Vertices, rows: Int[np.ndarray, " n"]) -> Vertices:

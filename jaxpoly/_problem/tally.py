@@ -4,11 +4,29 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Stats(NamedTuple):
-    """What a result has cost so far."""
+class _Counts(NamedTuple):
+    launches: int
+    synchronisations: int
 
-    launches: int  # compiled programs run
-    synchronisations: int  # waits of the host for the device
+
+class Stats(_Counts):
+    """What a result has cost so far. It unpacks into `launches` and `synchronisations`.
+
+    Attributes:
+        launches: how many compiled programs were run.
+        synchronisations: how often the host waited for the device. On a GPU, each test of a loop counts.
+        host_vertices: how many vertices need the host's exact arithmetic, for signs or coordinates.
+    """
+
+    host_vertices: int = 0
+
+    def __new__(cls, launches: int, synchronisations: int, host_vertices: int = 0) -> "Stats":
+        stats = super().__new__(cls, launches, synchronisations)
+        stats.host_vertices = host_vertices
+        return stats
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, host_vertices={self.host_vertices})"
 
 
 @dataclass

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32, UInt64
 
-from jaxpoly._extraction import device
+from jaxpoly._extraction import devices
 
 Carry = TypeVar("Carry")
 
@@ -147,7 +147,7 @@ def _for_tiles(
     stop: Int[Array, ""], count: int, step: Callable[[_Tile, Carry], Carry], carry: Carry
 ) -> Carry:
     """Covers the first `stop` of `count` entries. The last tile may overlap the one before it."""
-    size = min(2**10 if device.on_cpu() else 2**17, count)
+    size = min(2**10 if devices.on_cpu() else 2**17, count)
 
     def body(index: Array, carry: Carry) -> Carry:
         return step(_Tile(jnp.minimum(index * size, count - size), size), carry)

@@ -1,7 +1,7 @@
-"""The one kernel, run to its end on the device. With no host to rule on a doubt, a doubt ends the run."""
+"""The one kernel, run to its end on the device. A doubt that the device cannot settle ends the run."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from math import comb
 from typing import Any, NamedTuple
 
@@ -13,21 +13,26 @@ from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Int
 
 from jaxpoly import _memory
+from jaxpoly._caches import remembered
 from jaxpoly._errors import JaxpolyError, TooLargeError
-from jaxpoly._extraction import device, limits
+from jaxpoly._extraction import devices, plans
 from jaxpoly._kernel import (
-    MAX_CAPACITY,
+    MAX_ROWS,
     Cursor,
     Layout,
     Selection,
     Vertices,
     Weights,
     advance,
+    count,
     empty_store,
+    first_cursor,
     first_vertices,
+    hash_terms,
+    tables_for,
 )
-from jaxpoly._kernel.advance import _receive
-from jaxpoly._problem.problem import Problem
+from jaxpoly._problem import Problem
+from jaxpoly._problem.counting import question_for
 
 _SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
 _NO_BUDGET = 2**30
@@ -35,7 +40,7 @@ _NO_BUDGET = 2**30
 
 class Outcome(NamedTuple):
     vertices: Vertices
-    located: Int[Array, ""]  # the rows that have their points and signs
+    located: Int[Array, ""]  # the rows in use
     doubted: Bool[Array, ""]
     collided: Bool[Array, ""]
     overflowed: Bool[Array, ""]
@@ -43,18 +48,36 @@ class Outcome(NamedTuple):
 
 def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
-    if not device.has_float64():
+    if not devices.has_float64():
         raise JaxpolyError(
             "size= runs on the device of the surrounding program, and this one has no IEEE float64. "
             "Use a CPU or a GPU, or the eager call, which moves to the CPU by itself."
         )
     layout = problem.columns.layout
-    plan = limits.plan_for(layout, _capacity(problem, size))
+    room = _room(problem, size)
     layers = lax.optimization_barrier(problem.layers)  # a classifier's matches are constants; see `sealed`
-    weights = replace(problem, layers=layers).weights(jnp)
-    packed, given = first_vertices(problem.domain.corners, problem.seeds, plan, jnp)
-    packed = jnp.stack(Cursor(*packed)._replace(collided=skip.astype(np.int32)))
-    return _batchable(layout, plan.capacity, False)(weights, packed, given)
+    weights = replace(problem, layers=layers).weights(layout.shape, jnp)
+    corners = problem.domain.corners
+    given = first_vertices(
+        corners, np.arange(len(corners.basis)), problem.seeds, weights.cutting, layout.shape, jnp
+    )
+    cursor = Cursor.of(first_cursor(corners, ()))
+    cursor = cursor._replace(collided=skip.astype(np.int32), queued=jnp.where(skip, 0, cursor.queued))
+    return _batchable(layout, room, False)(weights, jnp.stack(cursor), given)
+
+
+def generic_counts(
+    problem: Problem, outcome: Outcome, *, hidden: bool
+) -> tuple[Int[Array, " d+1"], Bool[Array, ""]]:
+    """The f-vector, or that of the hidden neurons, and whether it is certain if the network is generic."""
+    shape = problem.columns.layout.shape
+    rows = len(outcome.vertices.basis)
+    # Under `vmap`, each step of a loop passes over whole buffers, so the steps are few.
+    plan = replace(plans.plan_for(shape, rows), pair_tile=min(16 * shape.dimension * -(-rows // 16), 2**21))
+    terms = jax.tree.map(jnp.asarray, hash_terms(shape.words, shape.wall_words, 0))
+    question = jax.tree.map(jnp.asarray, question_for(problem, shape.words, hidden=hidden, xp=jnp))
+    counts = count(plan, terms, question, outcome.vertices, jnp.zeros(rows, np.int32), outcome.located)
+    return counts.cells[0], ~counts.collided & ~counts.is_unsure.any()
 
 
 def _rows(problem: Problem, size: int) -> int:
@@ -72,32 +95,31 @@ def _rows(problem: Problem, size: int) -> int:
     return min(int(factor * size), 4 * (size + comb(planes, d))) + _SPARE_ROWS + max(2**d, columns.corners)
 
 
-def _capacity(problem: Problem, size: int) -> int:
-    rows = _rows(problem, size)
-    plans = (limits.plan_for(problem.columns.layout, 2**k) for k in range(10, MAX_CAPACITY.bit_length()))
-    plan = next((plan for plan in plans if plan.room >= rows), None)
-    if plan is None or 2 * device.store_bytes(plan) > device.free_bytes():
+def _room(problem: Problem, size: int) -> int:
+    room = _rows(problem, size)
+    plan = plans.plan_for(problem.columns.layout.shape, room)
+    if room > MAX_ROWS or 2 * plans.store_bytes(plan) > devices.free_bytes():
         raise TooLargeError(
-            f"size={size} needs buffers of {rows:,} rows, which is more than the kernel or the memory at "
+            f"size={size} needs buffers of {room:,} rows, which is more than the kernel or the memory at "
             f"hand can hold. Pass a smaller size. {_memory.SMALLER}"
         )
-    return plan.capacity
+    return 256 * -(-room // 256)
 
 
-@cache
-def _batchable(layout: Layout, capacity: int, batched: bool) -> Any:
+@remembered
+def _batchable(layout: Layout, room: int, batched: bool) -> Any:
     """Under `vmap` the networks share their loops, as in `complexes_of`. Nested axes become one."""
-    run = custom_vmap(partial(_run, layout, capacity, batched))
+    run = custom_vmap(partial(_run, layout, room, batched))
 
     @run.def_vmap
     def _(count: int, is_mapped: Any, *arguments: Any) -> tuple[Outcome, Any]:
         def spread(mapped: bool, array: Array) -> Array:
             return array if mapped else jnp.broadcast_to(array, (count, *jnp.shape(array)))
 
-        stack = jax.tree.map(spread, tuple(is_mapped), arguments)
-        axes = stack[1].shape[:-1]
-        flat = jax.tree.map(lambda array: lax.collapse(array, 0, len(axes)), stack)
-        outcome = _batchable(layout, capacity, True)(*flat)
+        weights, cursor, given = jax.tree.map(spread, tuple(is_mapped), arguments)
+        axes = cursor.shape[:-1]
+        flat = jax.tree.map(lambda array: lax.collapse(array, 0, len(axes)), (weights, cursor, given))
+        outcome = _batchable(layout, room, True)(*flat)
         outcome = jax.tree.map(lambda array: array.reshape(*axes, *array.shape[1:]), outcome)
         return outcome, jax.tree.map(lambda _: True, outcome)
 
@@ -106,32 +128,15 @@ def _batchable(layout: Layout, capacity: int, batched: bool) -> Any:
 
 def _run(
     layout: Layout,
-    capacity: int,
+    room: int,
     batched: bool,
     weights: Weights,
     packed: Int[Array, "*batch fields"],
     given: Selection,
 ) -> Outcome:
-    """One network's doubt halts a whole batch. It is then marked as failed, and the others go on."""
-    plan = limits.plan_for(layout, capacity, batched)
-
-    def unfinished(state: tuple[Any, ...]) -> Array:
-        cursor = Cursor(*state[1].T)
-        complete = (cursor.layer == len(layout.widths)) & (cursor.located == cursor.used)
-        return (~complete & (cursor.needed == 0) & (cursor.collided == 0)).any()
-
-    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        store, packed, given = state
-        store, packed, given = advance(plan, weights, store, packed, given, jnp.int32(_NO_BUDGET))
-        cursor = Cursor(*packed.T)
-        cursor = cursor._replace(ruled=cursor.doubts, collided=cursor.collided | (cursor.doubts > 0))
-        return store, jnp.stack(cursor, -1), given
-
+    plan = plans.plan_for(layout.shape, room, batched=batched, careful=True)
+    tables = jax.tree.map(jnp.asarray, tables_for(layout, plan.shape, 0))
     store = empty_store(plan, packed.shape[:-1])
-    if given.rows.shape[-1] > plan.window:  # more corners than the loop carries
-        store = (jax.vmap(_receive) if batched else _receive)(weights, store, given)
-        given = jax.tree.map(lambda part: part[:, : plan.window] if batched else part[: plan.window], given)
-    first = (store, packed, given)
-    store, packed, _ = lax.while_loop(unfinished, step, first)
-    cursor = Cursor(*packed.T)
-    return Outcome(store.vertices, cursor.located, cursor.doubts > 0, cursor.collided > 0, cursor.needed > 0)
+    store, packed, _ = advance(plan, tables, jnp.int32(_NO_BUDGET), weights, store, packed, given)
+    cursor = Cursor.of(packed)
+    return Outcome(store.vertices, cursor.used, cursor.abandoned > 0, cursor.collided > 0, cursor.needed > 0)

@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._extraction import device
+from jaxpoly._extraction import devices
 from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.cells import all_choices, first_rows, flags_of, limits_of, place_of, places_of
 from jaxpoly._traced.groups import take
@@ -63,14 +63,14 @@ def boundary_measure(model: Model, rows: Rows, points: Bits, ok: Bool[Array, ""]
 @jax.custom_jvp
 def _finite_measure(model: Model, rows: Rows, points: Bits, counts: Counts) -> Float[Array, ""]:
     scalar = jax.ShapeDtypeStruct((), model.dtype)
-    return sealed(_measure, model, rows, points, counts, like=scalar, in_turn=device.on_cpu())
+    return sealed(_measure, model, rows, points, counts, like=scalar, in_turn=devices.on_cpu())
 
 
 @_finite_measure.defjvp
 def _(
     primals: tuple[Model, Rows, Bits, Counts], tangents: tuple[Model, Rows, Bits, Counts]
 ) -> tuple[Array, Array]:
-    total, gradient = sealed(_measure_and_gradient, *primals, in_turn=device.on_cpu())
+    total, gradient = sealed(_measure_and_gradient, *primals, in_turn=devices.on_cpu())
     return total, (gradient * tangents[0].rounded).sum()
 
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxpoly._extraction import device
+from jaxpoly._extraction.settings import settings
 
 Flags = tuple[bool, ...]
 Type = jax.ShapeDtypeStruct
@@ -31,7 +31,7 @@ class Program(NamedTuple):
 def sealed(
     function: Callable[..., Any], *arrays: Any, like: Any = None, in_turn: bool = False, **static: Hashable
 ) -> Any:
-    """`function(*arrays, **static)` under `device.settings`.
+    """`function(*arrays, **static)` under `settings`.
 
     What goes in and out must be of types that the user's program has. The results are all floats, and then
     differentiable to any order, or none is.
@@ -63,7 +63,7 @@ def _flattened(
         if declared is not None:
             leaves, results = declared
             return results.unflatten(leaves)
-        with device.settings(), jax.disable_jit(False):
+        with settings(), jax.disable_jit(False):
             return run.eval_shape(*arguments)
 
     return Program(run, types, in_turn)
@@ -125,7 +125,7 @@ def _run_with(program: Program, flags: Flags, unflagged: Sequence[Any], *flagged
 
 
 def _run(*arrays: Any, program: Program) -> list[Any]:
-    with device.settings(), jax.disable_jit(False):
+    with settings(), jax.disable_jit(False):
         return jax.tree.leaves(program.run(*arrays))
 
 
@@ -147,7 +147,7 @@ def _lower(context: Any, *values: Any, program: Program) -> Any:
     def guarded(*arrays: Any) -> list[Any]:
         return _run(*jax.lax.optimization_barrier(arrays), program=program)
 
-    with device.settings():
+    with settings():
         return mlir.lower_fun(guarded)(context, *values)
 
 

@@ -16,12 +16,11 @@ from jaxpoly._kernel import Vertices, choose_seeds
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.problem import Problem, pose
-from jaxpoly._traced import census
 from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
 from jaxpoly._traced.cells import max_rows
 from jaxpoly._traced.counts import Known
 from jaxpoly._traced.groups import holders_of
-from jaxpoly._traced.launch import Outcome, launch
+from jaxpoly._traced.launch import Outcome, generic_counts, launch
 from jaxpoly._traced.rows import Form, Rows
 from jaxpoly._traced.status import Code, Status
 
@@ -142,10 +141,11 @@ def _decides_top(rows: Rows) -> Bool[Array, " rows"]:
 
 
 def _known(problem: Problem, outcome: Outcome, rows: Rows) -> Known:
-    is_vertex = rows.mask & rows.form.is_finite(rows.zero) & _decides_top(rows)
-    f_vector, is_ordered = census.f_vector(problem, outcome.vertices, is_vertex)
-    has_f_vector = is_ordered & ~rows.is_irregular().any()
-    return Known(f_vector.astype(np.int32), has_f_vector, jnp.int32(0), jnp.array(False))
+    f_vector, has_f_vector = generic_counts(problem, outcome, hidden=False)
+    hidden_cells, has_regions = generic_counts(problem, outcome, hidden=True)
+    is_generic = ~rows.is_irregular().any()
+    has_regions &= problem.columns.hidden > 0  # or else R^d has no vertex
+    return Known(f_vector, has_f_vector & is_generic, hidden_cells[-1], has_regions & is_generic)
 
 
 def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, " rows"]:

@@ -9,8 +9,7 @@ from same import assert_identical
 
 import jaxpoly
 from jaxpoly._complex import batch as batch_module
-from jaxpoly._extraction import limits
-from jaxpoly._kernel import Plan
+from jaxpoly._extraction import plans
 
 WIDTHS = (2, 8, 8, 1)
 PLAIN = [networks.normal, networks.zero_bias, networks.integer, networks.low_rank, networks.near_parallel]
@@ -59,8 +58,7 @@ def test_a_list_of_mixed_architectures():
 
 
 def test_a_member_that_overflows_goes_again_alone(monkeypatch):
-    monkeypatch.setattr(limits, "batch_plan", lambda columns: Plan(columns.layout, 128, 16, 16, True))
-    monkeypatch.setattr(limits, "outgrow", lambda plan: None)
+    monkeypatch.setattr(plans, "batch_room", lambda rows: 112)
     members = [networks.normal(WIDTHS, seed) for seed in range(8)]
     members[3] = [(kernel, bias - 100 * (i == 1)) for i, (kernel, bias) in enumerate(members[3])]
     batch = jaxpoly.complexes_of(members, domain=jaxpoly.Box(-3, 3))

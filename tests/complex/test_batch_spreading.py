@@ -52,8 +52,8 @@ def test_three_devices():
 import jax
 jax.config.update("jax_num_cpu_devices", 3)
 {SUMMARISE}
-from jaxpoly._extraction import device
-print(json.dumps([report, max(len(store.keys.sharding.device_set) for _, store in device._spare)]))
+from jaxpoly import _caches
+print(json.dumps([report, len(_caches.buffers.take(lambda key: key[0][0].batched).keys.sharding.device_set)]))
 """
     assert report(start(script)) == [expected(), 3]
 

@@ -186,8 +186,8 @@ def test_a_narrow_first_layer_leaves_cells_but_no_vertex():
 def test_the_kernels_own_failures_are_reported(monkeypatch, failure):
     """No seed is known to collide, so a kernel that fails at once stands in, and compiles quickly."""
 
-    def fail(plan, weights, store, cursor, given, budget):
-        return store, cursor.at[launch.Cursor._fields.index(failure)].set(plan.capacity), given
+    def fail(plan, tables, budget, weights, store, cursor, given):
+        return store, cursor.at[launch.Cursor._fields.index(failure)].set(plan.rows), given
 
     monkeypatch.setattr(launch, "advance", fail)
     monkeypatch.setattr(launch, "_batchable", launch._batchable.__wrapped__)

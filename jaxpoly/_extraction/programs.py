@@ -1,0 +1,113 @@
+"""Compiling the kernel's programs, and keeping the latest ones."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from threading import Lock
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxpoly import _caches, _memory
+from jaxpoly._errors import TooLargeError
+from jaxpoly._kernel import Plan
+
+_AXIS = "devices"
+_lock = Lock()
+
+Devices = tuple[Any, ...]
+
+
+class DeviceFull(TooLargeError):
+    """The device could not allocate a buffer. A smaller plan may fit."""
+
+
+@contextmanager
+def refusing_when_full() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        _caches.buffers.clear()
+        raise DeviceFull(
+            f"The device ran out of memory. Free some of it, if you can. {_memory.SMALLER}"
+        ) from error
+
+
+class Program:
+    """`function(plan, *shared, *own)`. Each device works alone on its part of `own`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        plan: Plan,
+        where: Devices,
+        shared: int,
+        own: int,
+        donated: int | None,
+    ) -> None:
+        bound: Any = partial(function, plan)
+        if len(where) > 1:
+            specs = (PartitionSpec(),) * shared + (PartitionSpec(_AXIS),) * own
+            bound = jax.shard_map(
+                bound,
+                mesh=sharding(where).mesh,
+                in_specs=specs,
+                out_specs=PartitionSpec(_AXIS),
+                check_vma=False,
+            )
+        bound.__name__ = function.__name__
+        self._function = jax.jit(
+            bound,
+            donate_argnums=() if donated is None else shared + donated,
+            out_shardings=sharding(where),
+            compiler_options=_options(plan, where[0]),
+        )
+        self._lock = Lock()  # so that threads do not each compile it
+        self._is_compiled = False
+
+    def __call__(self, *arguments: Any) -> Any:
+        with nullcontext() if self._is_compiled else self._lock:
+            results = self._function(*arguments)
+        self._is_compiled = True
+        return results
+
+
+def program(
+    function: Callable[..., Any],
+    plan: Plan,
+    where: Devices,
+    *,
+    shared: int = 0,
+    own: int = 0,
+    donated: int | None = None,
+    variant: Hashable = None,
+) -> Program:
+    """`donated` is a place in `own`. A `variant` names the arguments' shapes that the plan leaves open."""
+    key = function, plan, where, variant
+    with _lock:
+        found = _caches.programs.get(key)
+        if found is None:
+            found = Program(function, plan, where, shared, own, donated)
+            _caches.programs.put(key, found)
+        return found
+
+
+@_caches.remembered
+def sharding(where: Devices) -> NamedSharding:
+    """Of an array whose first axis is split over the devices."""
+    mesh = Mesh(np.array(where), (_AXIS,))
+    return NamedSharding(mesh, PartitionSpec(_AXIS) if len(where) > 1 else PartitionSpec())
+
+
+def _options(plan: Plan, device: Any) -> dict[str, Any]:
+    """For XLA's CPU compiler. Steps are too small to share among cores, and small runs mostly compile."""
+    if device.platform != "cpu":
+        return {}
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    if jax.__version_info__ < (0, 11):  # its older emitters compile twice as fast
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options

@@ -1,0 +1,67 @@
+"""How far a computed vertex can be from the true one. docs/exactness.md derives every term."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, UInt32
+
+from jaxpoly._kernel import lanes
+from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL
+from jaxpoly._kernel.solve import NullVector, Solutions
+from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Frame
+
+
+class Rounding(NamedTuple):
+    """The assembly's rounding changes a row's value at the true vertex by at most
+    `roundoff * (assembly + feedback * (drift + the distance to that vertex))`."""
+
+    assembly: Float[Array, " tile"]  # the sum of exposure * |inputs| over the layers
+    feedback: Float[Array, " tile"]  # the sum of exposure * |stretch of the inputs|
+    roundoff: Float[Array, ""]
+    drift: Float[Array, ""]  # a forward pass errs by no more than moving the point this far could
+
+
+def error_radius(null: NullVector, rounding: Rounding) -> Float[Array, " tile"]:
+    """A bound on the distance from each computed point to the true one, or infinity."""
+    normalising = 2 * (len(null.point) + 2) * UNIT_ROUNDOFF
+    assembly = rounding.roundoff * rounding.assembly
+    feedback = rounding.roundoff * rounding.feedback
+    radius = 1.25 * null.amplification * (null.residual + normalising + assembly + feedback * rounding.drift)
+    is_trusted = (
+        (null.amplification < 2.0**30)
+        & (null.amplification * feedback < 1 / 16)
+        & (radius < 2.0**-10)
+        & (null.height > 8 * (radius + rounding.roundoff))  # so the point is Y, and not -Y
+    )
+    return jnp.where(is_trusted, radius, np.inf)
+
+
+def coordinates(
+    frame: Frame, solutions: Solutions, radius: Float[Array, " tile"], zero: UInt32[Array, " tile"]
+) -> tuple[Float[Array, "d tile"], Float[Array, " tile"]]:
+    """Each solution as a point or a unit direction of the input space, and a bound on its error.
+
+    `zero` is word 0 of the true zeros. A coordinate on a box's wall, or known to vanish, comes out exact.
+    """
+    point = solutions.null.point
+    axes = np.arange(len(point) - 1, dtype=np.uint32)[:, None]
+    is_infinite = zero & 1 == 1
+    largest = frame.scale.max()
+    # In units of the largest scale, the input is `upper / lower`.
+    upper = jnp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] * (frame.scale / largest)[:, None])
+    length = jnp.sqrt(lanes.reduced(lax.add, upper * upper))
+    lower = jnp.where(is_infinite, length, point[-1])
+    unit = jnp.where(is_infinite, 1.0, largest / solutions.systems.nearness)
+    x = upper / lower * unit
+
+    low, high = frame.bounds[..., None]
+    walls = (zero & frame.box_walls) >> FIRST_WALL + 2 * axes
+    clipped = jnp.where(walls & 1 != 0, low, jnp.where(walls & 2 != 0, high, jnp.clip(x, low, high)))
+    x = jnp.where(is_infinite, jnp.where(walls & 3 != 0, 0.0, x), clipped)
+
+    error = (
+        1.01 * (radius + 4 * UNIT_ROUNDOFF) * unit * jnp.sqrt(1 + (length / lower) ** 2) / (lower - radius)
+    )
+    return x, jnp.where(lower > 2 * radius, error, np.inf)

@@ -1,0 +1,130 @@
+"""A tighter bound on a vertex's coordinates, from its true residual.
+
+The filter's bound assumes that every rounding of the assembly goes the worst way. The true error is some
+hundred times smaller. To show that, this evaluates the basis's neurons at the computed point, with about 20
+more bits than float64 has.
+
+A product of numbers on coarse enough grids is exact in floats, and so is a sum of such products, in any
+order. So each layer is the exact product of its weights' and inputs' leading bits, plus a small rest that
+rounds.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxpoly._kernel import bits, bounds, lanes
+from jaxpoly._kernel.candidates import Candidates, gates, layer_fields
+from jaxpoly._kernel.plan import Plan, Scalar
+from jaxpoly._kernel.scaling import exponents_of, power_of_two
+from jaxpoly._kernel.signs import forward_pass
+from jaxpoly._kernel.solve import solve
+from jaxpoly._kernel.state import Vertices, entry
+from jaxpoly._kernel.tables import Tables
+from jaxpoly._kernel.weights import Run, Weights
+
+_LEADING_26_BITS = np.uint64(2**64 - 2**27)
+
+
+class _Doubled(NamedTuple):
+    """The number is the sum of the two."""
+
+    high: Array
+    low: Array
+
+
+def refine(plan: Plan, tables: Tables, weights: Weights, vertices: Vertices) -> Vertices:
+    """The same vertices, with their points worked out again. They must have all their signs."""
+    # Zeros are ignored, since the bound must hold for the cell's affine maps as the assembly took them.
+    walls_only = jnp.where(np.arange(plan.shape.words) < plan.shape.wall_words, vertices.zero, 0)
+    tile = Candidates.of(vertices.positive, walls_only, vertices.basis, jnp.ones(len(walls_only), bool))
+    solutions = solve(plan, tables, weights, tile)
+    passed = forward_pass(
+        plan, tables, weights, tile, solutions, sharply=plan.shape.is_deep, reads_signs=False
+    )
+
+    systems = solutions.systems
+    stretched = passed.point.at[-1].divide(systems.nearness)
+    on_walls = lanes.total((systems.rows * stretched).swapaxes(0, 1))
+    on_neurons = systems.scales * _basis_values(plan, tables, weights, tile, passed.point)
+    residuals = jnp.where(tile.basis < tables.first_bits[0], on_walls, on_neurons)
+    null = solutions.null._replace(residual=1.01 * lanes.reduced(lax.max, jnp.abs(residuals)))
+    rounding = passed.rounding._replace(assembly=passed.rounding.assembly * _share_of_rounding(plan))
+    radius = jnp.where(weights.is_exact, bounds.error_radius(null, rounding), np.inf)
+    point, error = bounds.coordinates(
+        weights.frame, solutions, radius, bits.as_words(passed.signs.zero)[:, 0]
+    )
+    return vertices._replace(point=point.T, error=error)
+
+
+def _grid_bits(plan: Plan) -> int:
+    return (53 - (max(plan.shape.widest, plan.shape.runs[0].inputs) + 1).bit_length()) // 2
+
+
+def _share_of_rounding(plan: Plan) -> float:
+    """A layer here errs by at most this share of the bound for one in plain float64."""
+    return 64 * np.sqrt(plan.shape.widest + 16) * 2.0 ** -_grid_bits(plan)
+
+
+def _basis_values(
+    plan: Plan, tables: Tables, weights: Weights, tile: Candidates, point: Float[Array, "d+1 tile"]
+) -> Float[Array, "d tile"]:
+    def through(
+        run: Run, start: Scalar, slot: Scalar, state: tuple[_Doubled, Array]
+    ) -> tuple[_Doubled, Array]:
+        inputs, values = state
+        own = Run(*(entry(part, slot) for part in run))
+        first_bit = entry(tables.first_bits, start + slot)
+        z = _product(own, inputs, point[-1], _grid_bits(plan))
+        units = tile.basis - first_bit
+        is_here = (units >= 0) & (units < len(z.high))
+        values = jnp.where(is_here, jnp.take_along_axis(z.high, units, 0, mode="clip"), values)
+        return _gated(z, gates(layer_fields(tile.positive, first_bit, len(z.high)), own.slopes)), values
+
+    inputs = jnp.pad(point[:-1], ((0, plan.shape.runs[0].inputs - plan.shape.dimension), (0, 0)))
+    state = _Doubled(inputs, jnp.zeros_like(inputs)), jnp.zeros(tile.basis.shape)
+    for index, run in enumerate(weights.runs):
+        state = plan.over_run(
+            tables.run_starts, index, partial(through, run, tables.run_starts[index]), state
+        )
+    return state[1]
+
+
+def _product(layer: Run, inputs: _Doubled, last: Float[Array, " tile"], grid_bits: int) -> _Doubled:
+    # X[d] joins the inputs, in a unit that brings the biases near 1.
+    unit = power_of_two(exponents_of(layer.largest_bias, jnp), jnp)
+    matrix = jnp.concatenate([layer.transposed, layer.kernel[-1][:, None] / unit], 1)
+    high = jnp.concatenate([inputs.high, (last * unit)[None]])
+    low = jnp.pad(inputs.low, ((0, 1), (0, 0)))
+
+    leading_matrix = _on_grid(matrix, jnp.int32(-grid_bits))
+    largest = jnp.maximum(exponents_of(lanes.reduced(lax.max, jnp.abs(high)), jnp), -900)
+    leading = _on_grid(high, largest - grid_bits)
+    rest = lax.dot(leading_matrix, high - leading + low) + lax.dot(matrix - leading_matrix, high + low)
+    return _two_sum(lax.dot(leading_matrix, leading), rest)
+
+
+def _on_grid(values: Array, exponents: Int[Array, "..."]) -> Array:
+    """The nearest multiple of 2^exponents. The difference from it is a float."""
+    return jnp.round(values * power_of_two(-exponents, jnp)) * power_of_two(exponents, jnp)
+
+
+def _two_sum(a: Array, b: Array) -> _Doubled:
+    """Knuth's sum, which loses nothing."""
+    high = a + b
+    from_b = high - a
+    return _Doubled(high, (a - (high - from_b)) + (b - from_b))
+
+
+def _gated(z: _Doubled, factors: Array) -> _Doubled:
+    """Cuts by masking bits, since XLA may fuse a product with a sum, and so round less than is written."""
+
+    def leading(values: Array) -> Array:
+        return (values.view(np.uint64) & _LEADING_26_BITS).view(np.float64)
+
+    rest = (z.high - leading(z.high) + z.low) * factors + leading(z.high) * (factors - leading(factors))
+    return _Doubled(leading(z.high) * leading(factors), rest)

@@ -1,0 +1,52 @@
+"""What the kernel needs to know of a problem in order to count its cells from its vertices."""
+
+from types import ModuleType
+
+import numpy as np
+from jaxtyping import Float, UInt32
+
+from jaxpoly._kernel import WORD, Question
+from jaxpoly._problem.columns import Columns, pack
+from jaxpoly._problem.problem import Problem
+from jaxpoly._problem.tournament import tournament
+
+
+def question_for(problem: Problem, words: int, *, hidden: bool, xp: ModuleType = np) -> Question:
+    """For the user's complex, or with `hidden` for that of the hidden neurons alone. It must have no axes.
+
+    The height is a sum of positive multiples of the walls and of the seeds' sizes, so it grows along every
+    ray.
+    """
+    columns = problem.columns
+    d = columns.dimension
+    first = problem.layers[0]
+    equations = xp.concatenate([first.kernel, first.bias[..., None, :]], -2).mT
+    seeds = _weighted(xp.take_along_axis(equations, problem.seeds[..., None], -2), 0, xp)
+    walls = _weighted(problem.domain.walls, 1, xp)
+    # A domain with d seeds has no walls, or none with a normal.
+    padding = xp.zeros((*problem.batch, d, d + 1))
+    terms = xp.concatenate([seeds, walls.sum(-2, keepdims=True), padding], -2)[..., :d, :]
+    sizes = (xp.abs(seeds).sum(-2) + xp.abs(walls).sum(-2)).reshape(-1, d + 1)
+    return Question(
+        end_bit=np.int32(columns.head_bits[0] if hidden else WORD * words),
+        beaten_by=np.zeros((2, 0, words), np.uint32) if hidden else _beaten_by(columns, words),
+        terms=terms.reshape(-1, d, d + 1),
+        slopes=1.01 * sizes[:, :d].sum(1),
+        rounding=(columns.walls + 2 * d + 8) * 2.0**-52 * sizes + 2.0**-900,
+    )
+
+
+def _weighted(
+    equations: Float[np.ndarray, "*batch n d+1"], seed: int, xp: ModuleType
+) -> Float[np.ndarray, "*batch n d+1"]:
+    """By factors in no simple ratio, so that whole-number weights make no edge level."""
+    factors = np.random.default_rng(seed).uniform(1, 2, (equations.shape[-2], 1))
+    steepness = xp.abs(equations[..., :-1]).max(-1, keepdims=True)
+    return xp.where(steepness > 0, equations * (factors / steepness), 0)
+
+
+def _beaten_by(columns: Columns, words: int) -> UInt32[np.ndarray, "2 classes words"]:
+    if columns.outputs == 1:
+        return np.zeros((2, 0, words), np.uint32)
+    matches = tournament(columns.outputs)
+    return np.stack([pack(team.T > 0, columns.head_bits, words) for team in (matches.left, matches.right)])
