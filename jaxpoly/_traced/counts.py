@@ -7,9 +7,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
-from jaxpoly._traced.cells import Limits, first_rows, limits_of, without_output
-from jaxpoly._traced.groups import holders_of, lower
-from jaxpoly._traced.rows import Form, Rows
+from jaxpoly._traced.flags import Flags
+from jaxpoly._traced.groups import NOWHERE, Entries, Names, indices
+from jaxpoly._traced.rows import Rows
+from jaxpoly._traced.true_cells import TrueCells, true_cells
 
 
 class Known(NamedTuple):
@@ -23,11 +24,8 @@ class Known(NamedTuple):
 
 def f_vector(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:
     def counted() -> Array:
-        limits = limits_of(first_rows(rows))
-        if rows.form.columns.outputs > 1:
-            limits = _without_matches(rows.form, limits)
-        has_dimension = limits.dimensions == np.arange(rows.dimension + 1, dtype=np.int32)[:, None]
-        return (limits.is_true_cell & has_dimension).sum(1, dtype=np.int32)
+        cells = true_cells(rows)
+        return _count(cells) if rows.form.columns.outputs == 1 else _count_without_matches(cells)
 
     counts = lax.cond(ok & ~known.has_f_vector, counted, lambda: known.f_vector)
     return jnp.where(ok, jnp.pad(counts, (rows.form.lineality, 0)), -1)
@@ -37,18 +35,43 @@ def num_regions(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, ""]
     def counted() -> Array:
         if rows.form.columns.hidden == 0:  # on R^d, that complex has no vertex
             return jnp.int32(1)
-        limits = limits_of(without_output(first_rows(rows)))
-        return (limits.is_true_cell & (limits.dimensions == rows.dimension)).sum(dtype=np.int32)
+        return _count(true_cells(rows.without_output()))[-1]
 
     return jnp.where(ok, lax.cond(ok & ~known.has_regions, counted, lambda: known.regions), -1)
 
 
-def _without_matches(form: Form, limits: Limits) -> Limits:
-    """Merges the cells that only matches between losers keep apart. The largest part gives the dimension."""
+def _count(cells: TrueCells) -> Int[Array, " d+1"]:
+    def add(entries: Entries, counts: Array) -> Array:
+        return counts + _by_dimension(cells.flags, entries, cells.is_first(entries))
+
+    return cells.flags.span.fold(add, jnp.zeros(cells.flags.rows.dimension + 1, np.int32))
+
+
+def _count_without_matches(cells: TrueCells) -> Int[Array, " d+1"]:
+    """Cells that only matches between losers keep apart are parts of one, with the most of their dimensions.
+
+    So this goes backward through the flags, and counts the first part that it meets.
+    """
+    span = cells.flags.span
+    form = cells.flags.rows.form
     kept = ~form.columns.mask(form.columns.head_bits)
-    top = jnp.packbits(form.top_logits(limits.positive, limits.zero), 1)
-    names = jnp.hstack([limits.positive & kept, limits.zero & kept, top])
-    holders = holders_of(names, limits.is_true_cell)
-    is_holder = holders == jnp.arange(len(holders), dtype=np.int32)
-    dimensions = -lower(-limits.dimensions, holders, -limits.dimensions)
-    return limits._replace(dimensions=dimensions, is_true_cell=limits.is_true_cell & is_holder)
+
+    def backward(steps: Entries) -> Entries:
+        return jnp.where(steps == NOWHERE, NOWHERE, span.stop - 1 - steps)
+
+    def names(steps: Entries) -> Names:
+        positive, zero = cells.signs(backward(steps))
+        return positive & kept, zero & kept, form.top_logits(positive, zero)
+
+    def add(steps: Entries, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        table, counts = state
+        is_part = cells.is_first(backward(steps))
+        table, holders = span.look_up(table, names, jnp.where(is_part, steps, NOWHERE))
+        return table, counts + _by_dimension(cells.flags, backward(steps), is_part & (holders == steps))
+
+    return span.fold(add, (span.empty_table(), jnp.zeros(cells.flags.rows.dimension + 1, np.int32)))[1]
+
+
+def _by_dimension(flags: Flags, entries: Entries, counts: Bool[Array, " tile"]) -> Int[Array, " d+1"]:
+    has_dimension = flags.dimension(entries) == indices(flags.rows.dimension + 1)[:, None]
+    return (counts & has_dimension).sum(1, dtype=np.int32)

@@ -1,11 +1,14 @@
-"""Grouping in arrays of a fixed size: by equal names, and by the links of a graph.
+"""Grouping in buffers of a fixed size: by equal names, and by the links of a graph.
 
-The arrays are sized for the worst case and are mostly padding, so the loops here visit only the tiles
-that are in use. Each step writes to a buffer before it reads from it, which lets XLA update it in place.
+The buffers are sized for the worst case and are mostly unused, so the work goes a tile of entries at a time,
+and stops at the last entry in use. Each step writes to a buffer before it reads from it, which lets XLA
+update it in place.
 """
 
+import operator
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,151 +18,141 @@ from jaxtyping import Bool, Int, UInt32, UInt64
 from jaxpoly._extraction import devices
 
 Carry = TypeVar("Carry")
+Entries = Int[Array, " tile"]
+Words = UInt32[Array, "tile words"]
+Names = tuple[Words, ...]  # in parts, since XLA is slow to join arrays
 
+NOWHERE = np.int32(2**31 - 1)  # an index that every write drops
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
-class _Tile(NamedTuple):
-    start: Int[Array, ""]
-    size: int
+class Span(NamedTuple):
+    """The entries 0 to `stop`, of buffers that have `room` for more."""
 
-    @property
-    def entries(self) -> Int[Array, " tile"]:
-        return self.start + jnp.arange(self.size, dtype=np.int32)
+    stop: Int[Array, ""]
+    room: int
 
-    def read(self, array: Array) -> Array:
-        return lax.dynamic_slice_in_dim(array, self.start, self.size, allow_negative_indices=False)
+    @classmethod
+    def covering(cls, wanted: Bool[Array, " room"]) -> "Span":
+        return cls(jnp.where(wanted, indices(len(wanted)) + 1, 0).max(), len(wanted))
+
+    def fold(self, step: Callable[[Entries, Any], Carry], carry: Carry) -> Carry:
+        """Calls `step` on each tile, in rising order. The last one is filled up with NOWHERE."""
+        size = min(2**10 if devices.on_cpu() else 2**17, self.room)
+
+        def next_tile(state: tuple[Array, Carry]) -> tuple[Array, Carry]:
+            start, carry = state
+            entries = start + indices(size)
+            return start + size, step(jnp.where(entries < self.stop, entries, NOWHERE), carry)
+
+        return lax.while_loop(lambda state: state[0] < self.stop, next_tile, (jnp.int32(0), carry))[1]
+
+    def empty_table(self) -> Int[Array, " slots"]:
+        return jnp.full(2 * self.room, NOWHERE)
+
+    def look_up(
+        self, table: Int[Array, " slots"], names_of: Callable[[Entries], Names], entries: Entries
+    ) -> tuple[Int[Array, " slots"], Entries]:
+        """Adds a tile to a hash table, and gives each entry's *holder*: the first entry with its name.
+
+        The entries must be higher than those of earlier tiles, or NOWHERE, which is then their holder too.
+        Names are compared in full, so a collision only costs time.
+        """
+        slots_in_use = 8 * jnp.minimum(self.stop, self.room // 4 + 1)  # a small table stays in the cache
+        slots_in_use = jnp.minimum(slots_in_use, len(table))
+        names = names_of(entries)
+
+        def probe(table: Array, slots: Array, _: Array) -> tuple[Array, ...]:
+            # The lowest entry gets a slot, and those with other names go on to the next.
+            table = lower(table, slots, entries)
+            holders = jnp.where(entries == NOWHERE, NOWHERE, take(table, slots))
+            pairs = zip(names_of(holders), names, strict=True)
+            moves = reduce(operator.or_, ((one != other).any(1) for one, other in pairs))
+            slots = jnp.where(moves, jnp.where(slots + 1 < slots_in_use, slots + 1, 0), slots)
+            return table, slots, holders, moves.any()
+
+        slots = (_hash(names) * slots_in_use.astype(np.uint64) >> 32).astype(np.int32)
+        table, _, holders = _repeated(probe, table, slots, entries)
+        return table, holders
 
 
-class _Probing(NamedTuple):
-    table: Int[Array, " slots"]  # the time at which each slot was claimed, then the entry that claimed it
-    time: Int[Array, ""]
-    slots: Int[Array, " tile"]
-    holders: Int[Array, " tile"]  # -1 for the entries that still look for their name
+def indices(count: int) -> Int[Array, " count"]:
+    return jnp.arange(count, dtype=np.int32)
 
 
-def take(array: Array, index: Int[Array, "*index"]) -> Array:
-    """`array[index]`, with no code for negative indices."""
-    return array.at[index].get(mode="clip", wrap_negative_indices=False)
+def take(buffer: Array | np.ndarray, index: Int[Array, "*index"]) -> Array:
+    """`buffer[index]`. NOWHERE reads the last entry."""
+    return jnp.asarray(buffer).at[index].get(mode="clip", wrap_negative_indices=False)
 
 
-def lower(array: Array, index: Int[Array, " n"], values: Array) -> Array:
+def put(buffer: Array, index: Int[Array, " n"], values: Array) -> Array:
+    return buffer.at[index].set(values, mode="drop", wrap_negative_indices=False)
+
+
+def lower(buffer: Array, index: Int[Array, " n"], values: Array) -> Array:
     """Each indexed entry becomes the least of itself and the values sent to it."""
-    return array.at[index].min(values, mode="drop", wrap_negative_indices=False)
+    return buffer.at[index].min(values, mode="drop", wrap_negative_indices=False)
 
 
-def holders_of(names: UInt32[Array, "n words"], wanted: Bool[Array, " n"]) -> Int[Array, " n"]:
-    """For each wanted entry, the one entry that stands for all those with its name. Others get themselves.
-
-    It is a hash table with linear probing. Names are compared in full, so a collision only costs time.
-    """
-    count = len(wanted)
-    stop = _end_of(wanted)
-    slots_in_use = jnp.minimum(8 * stop.astype(np.int64), 2 * count)  # a small table stays in the cache
-
-    def insert(tile: _Tile, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        table, time, holders = carry
-        own_names = tile.read(names)
-
-        def probe(state: _Probing) -> _Probing:
-            # The least claim wins, so a slot stays with the first entry that got it.
-            is_waiting = state.holders < 0
-            claims = state.time << 32 | tile.entries
-            table = lower(state.table, jnp.where(is_waiting, state.slots, 2 * count), claims)
-            owners = take(table, state.slots).astype(np.int32)
-            has_found = is_waiting & (take(names, owners) == own_names).all(1)
-            slots = jnp.where(state.slots + 1 < slots_in_use, state.slots + 1, 0)
-            return _Probing(table, state.time + 1, slots, jnp.where(has_found, owners, state.holders))
-
-        slots = (_hash(own_names) * slots_in_use.astype(np.uint64) >> 32).astype(np.int32)
-        first = _Probing(table, time, slots, jnp.where(tile.read(wanted), -1, tile.entries))
-        last = lax.while_loop(lambda state: (state.holders < 0).any(), probe, first)
-        holders = lax.dynamic_update_slice(holders, last.holders, [tile.start], allow_negative_indices=False)
-        return last.table, last.time, holders
-
-    empty = jnp.full(2 * count, np.iinfo(np.int64).max)
-    return _for_tiles(stop, count, insert, (empty, jnp.int64(0), jnp.arange(count, dtype=np.int32)))[2]
+def first_indices(wanted: Bool[Array, " n"], count: int) -> Int[Array, " count"]:
+    """Where the first `count` wanted entries are, and NOWHERE once there are no more."""
+    places = jnp.where(wanted, jnp.cumsum(wanted, dtype=np.int32) - 1, NOWHERE)
+    return put(jnp.full(count, NOWHERE), places, indices(len(wanted)))
 
 
-def common_bits(
-    words: UInt32[Array, "n words"], holders: Int[Array, " n"], wanted: Bool[Array, " n"]
-) -> UInt32[Array, "n words"]:
-    """At each holder, the bits that all its entries have.
+def narrow(
+    common: UInt32[Array, "room words"], holders: Entries, words: Words
+) -> UInt32[Array, "room words"]:
+    """Each holder keeps only the bits that all its entries have.
 
     XLA cannot scatter with AND. So each entry offers the holder's bits less those that it lacks itself, and
-    the least offer wins, until nobody has anything to take away.
+    the least offer wins, until no entry has anything to take away.
     """
+    lacks = jnp.where(holders[:, None] == NOWHERE, np.uint32(0), ~words)
 
-    def narrow(tile: _Tile, common: Array) -> Array:
-        own_words = tile.read(words)
-        own_holders = tile.read(holders)
+    def accept(common: Array, offers: Array) -> tuple[Array, ...]:
+        common = lower(common, holders, offers)
+        held = take(common, holders)
+        return common, held & ~lacks, (held & lacks != 0).any()
 
-        def offers_to(common: Array) -> tuple[Array, Array, Array]:
-            held = take(common, own_holders)
-            return common, held & own_words, (held & ~own_words != 0).any()
-
-        def accept(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            common, offers, _ = state
-            return offers_to(lower(common, own_holders, offers))
-
-        return lax.while_loop(lambda state: state[2], accept, offers_to(common))[0]
-
-    return _for_tiles(_end_of(wanted), len(wanted), narrow, words)
+    return _repeated(accept, common, take(common, holders) & words)[0]
 
 
-def roots_of(nodes: int, links: Int[Array, "n 2"], wanted: Bool[Array, " n"]) -> Int[Array, " nodes"]:
-    """The lowest node of each node's component, in the graph of the wanted links."""
-    count = len(wanted)
-    places = jnp.where(wanted, jnp.cumsum(wanted, dtype=np.int32) - 1, count)
-    links = jnp.zeros_like(links).at[places].set(links, mode="drop")  # the rest link node 0 to itself
+def join(parents: Int[Array, " nodes"], links: Int[Array, "tile 2"]) -> Int[Array, " nodes"]:
+    """Merges the trees of a forest along these links. Each tree's root is its lowest node."""
 
-    def join(tile: _Tile, parents: Array) -> Array:
-        def hook(state: tuple[Array, Array]) -> tuple[Array, Array]:
-            parents, ends = state
-            parents, roots = _flattened(parents, ends)
-            return lower(parents, roots.max(1), roots.min(1)), roots
+    def hook(parents: Array, ends: Array) -> tuple[Array, ...]:
+        parents, roots = _hung_from_roots(parents, ends)
+        return lower(parents, roots.max(1), roots.min(1)), roots, (roots[:, 0] != roots[:, 1]).any()
 
-        def is_apart(state: tuple[Array, Array]) -> Array:
-            return (state[1][:, 0] != state[1][:, 1]).any()
+    return _repeated(hook, parents, links)[0]
 
-        return lax.while_loop(is_apart, hook, (parents, tile.read(links)))[0]
 
-    parents = _for_tiles(wanted.sum(dtype=np.int32), count, join, jnp.arange(nodes, dtype=np.int32))
+def roots_of(parents: Int[Array, " nodes"]) -> Int[Array, " nodes"]:
     return lax.while_loop(lambda up: (take(up, up) != up).any(), lambda up: take(up, up), parents)
 
 
-def _flattened(parents: Int[Array, " nodes"], nodes: Int[Array, "tile 2"]) -> tuple[Array, Array]:
-    """The forest with these nodes hung straight from their roots, and those roots."""
+def _hung_from_roots(parents: Int[Array, " nodes"], nodes: Int[Array, "tile 2"]) -> tuple[Array, ...]:
+    """The forest with these nodes as children of their roots, and those roots."""
 
-    def look_up(parents: Array) -> tuple[Array, Array, Array]:
+    def jump(parents: Array, higher: Array) -> tuple[Array, ...]:
+        parents = lower(parents, nodes.ravel(), higher.ravel())
         above = take(parents, nodes)
         higher = take(parents, above)
         return parents, higher, (higher != above).any()
 
-    def jump(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        parents, higher, _ = state
-        return look_up(lower(parents, nodes.ravel(), higher.ravel()))
-
-    return lax.while_loop(lambda state: state[2], jump, look_up(parents))[:2]
+    return _repeated(jump, parents, nodes)
 
 
-def _for_tiles(
-    stop: Int[Array, ""], count: int, step: Callable[[_Tile, Carry], Carry], carry: Carry
-) -> Carry:
-    """Covers the first `stop` of `count` entries. The last tile may overlap the one before it."""
-    size = min(2**10 if devices.on_cpu() else 2**17, count)
-
-    def body(index: Array, carry: Carry) -> Carry:
-        return step(_Tile(jnp.minimum(index * size, count - size), size), carry)
-
-    return lax.fori_loop(np.int32(0), lax.div(stop + (size - 1), np.int32(size)), body, carry)
+def _repeated(step: Callable[..., tuple[Array, ...]], *state: Array) -> tuple[Array, ...]:
+    """`step` takes the state, and gives the next one, followed by whether to go on."""
+    first = (*state, jnp.array(True))
+    return lax.while_loop(lambda last: last[-1], lambda last: step(*last[:-1]), first)[:-1]
 
 
-def _end_of(wanted: Bool[Array, " n"]) -> Int[Array, ""]:
-    return jnp.where(wanted, jnp.arange(1, len(wanted) + 1, dtype=np.int32), 0).max()
-
-
-def _hash(names: UInt32[Array, "tile words"]) -> UInt64[Array, " tile"]:
+def _hash(names: Names) -> UInt64[Array, " tile"]:
     """32 bits."""
-    keys = (names * np.cumprod(np.full(names.shape[1], _ODD))).sum(1)
+    keys = jnp.uint64(0)
+    for words in names:
+        keys = (keys ^ keys >> 29) * _ODD + (words * np.cumprod(np.full(words.shape[1], _ODD))).sum(1)
     return (keys ^ keys >> 29) * _ODD >> 32

@@ -139,4 +139,6 @@ def _run(
     store = empty_store(plan, packed.shape[:-1])
     store, packed, _ = advance(plan, tables, jnp.int32(_NO_BUDGET), weights, store, packed, given)
     cursor = Cursor.of(packed)
-    return Outcome(store.vertices, cursor.used, cursor.abandoned > 0, cursor.collided > 0, cursor.needed > 0)
+    # The rows past the room are scratch, and a batch has another number of them.
+    vertices = jax.tree.map(lambda part: lax.slice_in_dim(part, 0, room, axis=int(batched)), store.vertices)
+    return Outcome(vertices, cursor.used, cursor.abandoned > 0, cursor.collided > 0, cursor.needed > 0)

@@ -20,30 +20,31 @@ from jaxtyping import Bool, Float, Int
 
 from jaxpoly._extraction import devices
 from jaxpoly._traced.carriers import Bits, Model, widened
-from jaxpoly._traced.cells import all_choices, first_rows, flags_of, limits_of, place_of, places_of
-from jaxpoly._traced.groups import take
+from jaxpoly._traced.flags import all_choices, find, places_of
+from jaxpoly._traced.groups import NOWHERE, Entries, indices, take
 from jaxpoly._traced.implicit import corners_of, in_tiles
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.sealed import sealed
+from jaxpoly._traced.true_cells import true_cells
 
 MAX_MEASURED_DIMENSION = 6  # a vertex has 3^d cells
 
 Sum = TypeVar("Sum")
 Numbers = Float[Array, " numbers"]  # all the weights
-Counts = Bool[Array, "rows facets"]  # whether each (d - 1)-cell at each row is counted
+Extras = Int[Array, "rows facets"]  # for each (d - 1)-cell at each row
 
 
 class _Surface(NamedTuple):
-    """The perturbed facets that make up the boundary."""
+    """How the true boundary differs from the perturbed one."""
 
-    counts: Counts
+    extras: Extras  # how many more times each facet counts
     is_solid: Bool[Array, ""]  # the boundary fills a region, so its measure is infinite
 
 
 class _Tile(NamedTuple):
     rows: Rows
-    points: Float[Array, "rows d"]
-    counts: Counts
+    points: Float[Array, "rows d"]  # from the apex
+    extras: Extras
 
 
 class _Level(NamedTuple):
@@ -56,58 +57,70 @@ class _Level(NamedTuple):
 def boundary_measure(model: Model, rows: Rows, points: Bits, ok: Bool[Array, ""]) -> Float[Array, ""]:
     """Runs in the user's program, unlike the functions below."""
     surface = sealed(_surface_of, rows, in_turn=True)
-    total = _finite_measure(model, rows, points, surface.counts)
+    total = _finite_measure(model, rows, points, surface.extras)
     return lax.select(ok & ~surface.is_solid, total, jnp.where(ok, np.inf, np.nan).astype(total.dtype))
 
 
 @jax.custom_jvp
-def _finite_measure(model: Model, rows: Rows, points: Bits, counts: Counts) -> Float[Array, ""]:
+def _finite_measure(model: Model, rows: Rows, points: Bits, extras: Extras) -> Float[Array, ""]:
     scalar = jax.ShapeDtypeStruct((), model.dtype)
-    return sealed(_measure, model, rows, points, counts, like=scalar, in_turn=devices.on_cpu())
+    return sealed(_measure, model, rows, points, extras, like=scalar, in_turn=devices.on_cpu())
 
 
 @_finite_measure.defjvp
 def _(
-    primals: tuple[Model, Rows, Bits, Counts], tangents: tuple[Model, Rows, Bits, Counts]
+    primals: tuple[Model, Rows, Bits, Extras], tangents: tuple[Model, Rows, Bits, Extras]
 ) -> tuple[Array, Array]:
     total, gradient = sealed(_measure_and_gradient, *primals, in_turn=devices.on_cpu())
     return total, (gradient * tangents[0].rounded).sum()
 
 
 def _surface_of(rows: Rows) -> _Surface:
-    """For a generic network, the perturbed boundary. Otherwise, one facet for each true facet.
+    """Each true facet must count once.
 
-    The perturbed boundary would miss a facet where F only touches zero from above, and pass twice along one
-    where it does so from below. Its collapsed facets stay: they measure nothing, but have derivatives.
+    The perturbed boundary misses one where F only touches zero from above, and passes twice along one where
+    it does so from below. Its collapsed facets stay: they measure nothing, but have derivatives.
     """
     d = rows.dimension
     form = rows.form
     facets = places_of(d, d - 1)
-    flags = flags_of(rows, all_choices(d)[facets])
-    perturbed = (flags.exists & form.is_boundary(flags.positive, flags.zero)).reshape(len(rows.mask), -1)
+    no_extras = jnp.zeros((len(rows.mask), len(facets)), np.int32)
 
     def corrected() -> _Surface:
-        limits = limits_of(first_rows(rows))
-        is_true = limits.is_true_cell & form.is_boundary(limits.positive, limits.zero)
-        holders = limits.holders.reshape(-1, 3**d)[:, facets]
-        counts = take(is_true, holders) | (take(limits.has_collapsed, holders) & perturbed[: len(holders)])
-        counts = jnp.pad(counts, ((0, len(perturbed) - len(holders)), (0, 0)))
-        return _Surface(counts, (is_true & (limits.dimensions == d)).any())
+        cells = true_cells(rows)
+        flags = cells.flags
+
+        def tally(entries: Entries, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            extras, is_solid = state
+            is_true = cells.is_first(entries) & form.is_boundary(*cells.signs(entries))
+            is_perturbed = form.is_boundary(flags.positive(entries), flags.zero(entries))
+            dimension = flags.dimension(entries)
+            # A collapsed facet's goes to a cell of fewer dimensions, and is never read.
+            firsts = jnp.where(
+                (entries != NOWHERE) & (dimension == d - 1), take(cells.firsts, entries), NOWHERE
+            )
+            extras = extras.at[firsts].add(is_true.astype(np.int32) - is_perturbed, mode="drop")
+            return extras, is_solid | (is_true & (dimension == d)).any()
+
+        extras, is_solid = flags.span.fold(tally, (jnp.zeros(flags.span.room, np.int32), jnp.array(False)))
+        holders = take(cells.holders, flags.entry(indices(len(rows.mask))[:, None], facets))
+        exists = rows.mask[:, None] & (holders != NOWHERE)
+        return _Surface(jnp.where(exists, take(extras, holders), 0), is_solid)
 
     is_degenerate = (rows.is_irregular() & form.is_boundary(rows.positive, rows.zero)).any()
-    return lax.cond(is_degenerate, corrected, lambda: _Surface(perturbed, jnp.array(False)))
+    return lax.cond(is_degenerate, corrected, lambda: _Surface(no_extras, jnp.array(False)))
 
 
-def _measure(model: Model, rows: Rows, points: Bits, counts: Counts) -> Float[Array, ""]:
-    total = _summed(partial(_share, model), model.numbers(), rows, points, counts)
+def _measure(model: Model, rows: Rows, points: Bits, extras: Extras) -> Float[Array, ""]:
+    total = _summed(partial(_share, model), model.numbers(), rows, points, extras)
     return total.astype(model.dtype)
 
 
 def _measure_and_gradient(
-    model: Model, rows: Rows, points: Bits, counts: Counts
+    model: Model, rows: Rows, points: Bits, extras: Extras
 ) -> tuple[Float[Array, ""], Numbers]:
     """Both in one pass over the tiles, which compiles far sooner than a pass there and a pass back."""
-    totals = _summed(jax.value_and_grad(partial(_share, model)), model.numbers(), rows, points, counts)
+    totals = _summed(jax.value_and_grad(partial(_share, model)), model.numbers(), rows, points, extras)
     return jax.tree.map(lambda part: part.astype(model.dtype), totals)
 
 
@@ -116,14 +129,14 @@ def _summed(
     numbers: Numbers,
     rows: Rows,
     points: Bits,
-    counts: Counts,
+    extras: Extras,
 ) -> Sum:
-    """Over the tiles of rows that touch the surface."""
-    mask = counts.any(1)
+    """Over the tiles of rows on the boundary."""
+    mask = rows.mask & rows.form.is_boundary(rows.positive, rows.zero)
     places = jnp.where(mask[:, None], widened(points), 0)
     # Any apex gives the same sum, and one amid the boundary loses the fewest digits.
     apex = places.sum(0) / jnp.maximum(mask.sum(), 1)
-    tiles = in_tiles(_Tile(replace(rows, mask=mask), places - apex, counts))
+    tiles = in_tiles(_Tile(replace(rows, mask=mask), places - apex, extras))
     traced = jax.jit(function)
 
     @partial(jax.checkpoint, prevent_cse=False)
@@ -155,7 +168,20 @@ def _share(model: Model, numbers: Numbers, tile: _Tile) -> Float[Array, ""]:
         normal = inward[:, :1]
         upright = upright[level.facets[:, 0]]
         upright = upright - (upright * normal).sum(2, keepdims=True) * normal
-    return jnp.where(tile.counts.T, volumes, 0).sum()
+    counts = _on_perturbed_boundary(tile.rows) + tile.extras
+    return jnp.where(tile.rows.mask & (counts.T != 0), counts.T * volumes, 0).sum()
+
+
+def _on_perturbed_boundary(rows: Rows) -> Bool[Array, "rows facets"]:
+    """For each (d - 1)-cell at each row."""
+    d = rows.dimension
+    choices = all_choices(d)[places_of(d, d - 1)]
+    leaves = (rows.form.is_wall(rows.basis)[:, None] & (choices < 0)).any(-1)
+    own = rows.basis_words()[:, None]
+    rising, zero = (
+        jnp.where(choices[..., None] == sign, own, np.uint32(0)).sum(2, dtype=np.uint32) for sign in (1, 0)
+    )
+    return ~leaves & rows.form.is_boundary(rows.positive[:, None] | rising, zero)
 
 
 @cache
@@ -167,6 +193,5 @@ def _levels(d: int) -> list[_Level]:
         released = np.nonzero(choices)[1].reshape(-1, k)
         edges = 2 * released + (np.take_along_axis(choices, released, 1) > 0)
         lesser = choices[:, None] * (np.arange(d) != released[..., None])
-        facets = [[place_of(d)[tuple(choice)] for choice in some] for some in lesser.tolist()]
-        levels.append(_Level(edges, np.array(facets) - places_of(d, k - 1).start))
+        levels.append(_Level(edges, find(lesser) - places_of(d, k - 1)[0]))
     return levels

@@ -3,7 +3,7 @@
 That complex is simple, and the true one is its limit. Each row has both kinds of signs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -82,3 +82,10 @@ class Rows:
         """Whether each row is a finite point with more than d true zeros (against Lemma 16)."""
         zeros = jax.lax.population_count(self.zero).sum(-1)
         return self.mask & self.form.is_finite(self.zero) & (zeros > self.dimension)
+
+    def without_output(self) -> "Rows":
+        """Those of the hidden neurons' complex."""
+        columns = self.form.columns
+        kept = ~columns.mask(columns.head_bits)
+        mask = self.mask & ~self.form.is_match(self.basis[:, -1])
+        return replace(self, positive=self.positive & kept, zero=self.zero & kept, mask=mask)

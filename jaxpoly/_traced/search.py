@@ -17,12 +17,12 @@ from jaxpoly._network import Layer
 from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.problem import Problem, pose
 from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
-from jaxpoly._traced.cells import max_rows
 from jaxpoly._traced.counts import Known
-from jaxpoly._traced.groups import holders_of
+from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, first_indices, indices, put, take
 from jaxpoly._traced.launch import Outcome, generic_counts, launch
 from jaxpoly._traced.rows import Form, Rows
 from jaxpoly._traced.status import Code, Status
+from jaxpoly._traced.true_cells import max_rows
 
 # The most that a vertex's error bound may be: relative, beyond norm 1. True errors are far below the bound.
 _ACCURACY = 1e-3
@@ -64,7 +64,7 @@ def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Fo
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
     rows = _rows_of(form, outcome)
     # A section's vertices are not the user's.
-    is_vertex = jnp.zeros_like(rows.mask) if form.lineality else _true_vertices(rows)
+    is_vertex = jnp.zeros_like(rows.mask) if form.lineality else sequential_vmap(_true_vertices)(rows)
     count = is_vertex.sum(dtype=np.int32)
     known = _known(problem, outcome, rows)
     has_room = len(rows.mask) <= max_rows(rows.dimension) or outcome.located <= max_rows(rows.dimension)
@@ -89,10 +89,10 @@ def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Fo
 
 
 def listed(rows: Rows, points: Bits, is_vertex: Bool[Array, " rows"], *, size: int) -> Listed:
-    places = jnp.where(is_vertex, jnp.cumsum(is_vertex, dtype=np.int32) - 1, size)
+    chosen = first_indices(is_vertex, size)
 
     def gathered(part: Array) -> Array:
-        return jnp.zeros((size, *part.shape[1:]), part.dtype).at[places].set(part, mode="drop")
+        return part.at[chosen].get(mode="fill", fill_value=0)
 
     rows, points = jax.tree.map(gathered, (rows, points))
     return Listed(rows, points, jnp.where(rows.mask[:, None], _signs(rows), 0))
@@ -119,7 +119,7 @@ def _rows_of(form: Form, outcome: Outcome) -> Rows:
     """Without the kernel's own notes, and with no sign on the bits of a basis."""
     vertices = outcome.vertices
     signed = form.columns.mask(form.columns.signed_bits)
-    in_use = jnp.arange(len(vertices.basis), dtype=np.int32) < outcome.located
+    in_use = indices(len(vertices.basis)) < outcome.located
     rows = Rows(form, vertices.positive & signed, vertices.zero & signed, vertices.basis, in_use)
     return replace(rows, positive=rows.positive & ~rows.basis_words().sum(1, dtype=np.uint32))
 
@@ -127,9 +127,20 @@ def _rows_of(form: Form, outcome: Outcome) -> Rows:
 def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
     """Each true vertex is the limit of one or more rows, which then have the same true signs."""
     is_vertex = rows.mask & rows.form.is_finite(rows.zero) & _decides_top(rows)
-    names = jnp.hstack([rows.positive & ~rows.zero, rows.zero])
-    holders = sequential_vmap(holders_of)(names, is_vertex & rows.is_irregular())
-    return is_vertex & (holders == jnp.arange(len(holders), dtype=np.int32))
+    is_shared = is_vertex & rows.is_irregular()
+    span = Span.covering(is_shared)
+
+    def names(entries: Entries) -> Names:
+        zero = take(rows.zero, entries)
+        return take(rows.positive, entries) & ~zero, zero
+
+    def keep_first(entries: Entries, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        table, is_vertex = state
+        entries = jnp.where(take(is_shared, entries), entries, NOWHERE)
+        table, holders = span.look_up(table, names, entries)
+        return table, put(is_vertex, entries, holders == entries)
+
+    return span.fold(keep_first, (span.empty_table(), is_vertex))[1]
 
 
 def _decides_top(rows: Rows) -> Bool[Array, " rows"]:

@@ -1,156 +1,191 @@
-"""The components and the Betti numbers of the decision boundary.
+"""The components and the Betti numbers of the decision boundary, from the vertices on it.
 
 The perturbed cells whose true signs put them on the boundary form a thickened copy of it, with the same
 homology. So nothing needs merging, and a degenerate network is like any other. Up to three dimensions no
-rank is needed either: b_0 counts components, b_2 counts those of the complement (Alexander duality), and
-the Euler characteristic gives b_1. None of that asks for a manifold.
+rank is needed either. b_0 counts components, b_2 counts the *sides* into which each of them cuts R^3
+(Alexander duality), and the Euler characteristic gives b_1. None of that asks for a manifold.
+
+Walls are released to both sides here. That makes cells beyond the domain, through which sides can meet.
 """
 
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt8
 
-from jaxpoly._traced.cells import all_choices, flags_of, place_of, places_of
-from jaxpoly._traced.groups import lower, roots_of, take
+from jaxpoly._traced.flags import Flags, all_choices, find, places_of
+from jaxpoly._traced.groups import (
+    NOWHERE,
+    Entries,
+    Names,
+    first_indices,
+    indices,
+    join,
+    lower,
+    put,
+    roots_of,
+    take,
+)
 from jaxpoly._traced.rows import Rows
 
 MAX_BETTI_DIMENSION = 3
 
 
-class _Cells(NamedTuple):
-    """The perturbed cells, at their holders. One that is truly at infinity is neither inside nor outside."""
+class _Graph(NamedTuple):
+    """The boundary's vertices and edges."""
 
-    holders: Int[Array, "rows choices"]
-    is_inside: Bool[Array, "rows choices"]  # of the boundary
-    is_outside: Bool[Array, "rows choices"]
-    is_bounded: Bool[Array, "rows choices"]
-
-
-class _Components(NamedTuple):
-    bounded: Int[Array, ""]
+    rows: Rows  # those on the boundary, with the ones at infinity masked out
+    # For each row and each of its edges: whether that is no ray of the boundary, then which logits are top on
+    # all of it. A cell has the traits that all its edges have.
+    traits: UInt8[Array, "rows 2*d 1+logits"]
+    roots: Int[Array, " rows"]  # the first row of each row's component
+    bounded: Int[Array, ""]  # components
     unbounded: Int[Array, ""]
 
 
+class _Cells(NamedTuple):
+    """Those that touch the boundary. One that touches several components counts once for each."""
+
+    flags: Flags
+    holders: Int[Array, " flags"]
+    traits: UInt8[Array, "flags 1+logits"]  # at each holder
+
+
+class _Census(NamedTuple):
+    euler: Int[Array, ""]  # of the cells on the boundary
+    regions: Int[Array, ""]  # the d-cells off it
+    parents: Int[Array, " 1+regions"]  # a forest on those, with a tree for each side. Node 0 is infinity.
+
+
 def boundary_components(rows: Rows, ok: Bool[Array, ""]) -> Int[Array, " 2"]:
-    d = rows.dimension
-    rows = replace(rows, mask=rows.mask & rows.form.is_boundary(rows.positive, rows.zero))
-    edges = flags_of(rows, all_choices(d)[places_of(d, 1)])
-    found = _components(rows, edges.holders().reshape(-1, 2 * d) // (2 * d))
-    if rows.form.lineality:
-        found = _Components(jnp.int32(0), found.bounded + found.unbounded)
-    return jnp.where(ok, jnp.stack(found), -1)
+    graph = _graph_of(rows)
+    counts = [0, graph.bounded + graph.unbounded] if rows.form.lineality else [graph.bounded, graph.unbounded]
+    return jnp.where(ok, jnp.array(counts, np.int32), -1)
 
 
 def boundary_betti(rows: Rows, ok: Bool[Array, ""], *, compactified: bool) -> Int[Array, " d+1"]:
     """With `compactified`, it works with the reduced homology, to which unbounded cells belong too."""
     d = rows.dimension
-    choices = all_choices(d)
-    cells = _cells_of(rows)
-    components = _components(rows, cells.holders[:, places_of(d, 1)] // len(choices))
+    graph = _graph_of(rows)
+    census = _census_of(_cells_of(graph), compactified)
+    components = graph.bounded + graph.unbounded
 
     betti = [jnp.int32(0)] * (d + 1)
-    betti[0] = components.bounded if compactified else components.bounded + components.unbounded
-    if d == 3:
-        gaps = _complement(rows, cells)
-        betti[2] = jnp.maximum(gaps.bounded + gaps.unbounded - 1, 0) if compactified else gaps.bounded
+    betti[0] = graph.bounded if compactified else components
     if compactified and d > 1:  # all of R^d becomes a sphere
-        is_finite = rows.mask & rows.form.is_finite(rows.zero)
-        has_wall = (is_finite & rows.form.is_wall(rows.basis[:, 0])).any()
-        betti[d] = (~has_wall & ~cells.is_outside.any()).astype(np.int32)
-
-    counted = cells.is_inside if compactified else cells.is_inside & cells.is_bounded
-    euler = jnp.where(counted, (-1) ** np.count_nonzero(choices, axis=1), 0).sum()
-    betti[1] = sum((-1) ** k * number for k, number in enumerate(betti)) - euler
+        betti[d] = ((census.regions == 0) & (components > 0)).astype(np.int32)
+    if d == 3:
+        # Each component has one side that makes no cycle. Unless `compactified`, no unbounded side does:
+        # those of unbounded components have been joined to infinity, and a bounded component has just one.
+        sides = census.regions - (census.parents != indices(len(census.parents))).sum(dtype=np.int32)
+        betti[2] = sides - components + betti[3] if compactified else sides - graph.bounded
+    betti[1] = sum((-1) ** k * number for k, number in enumerate(betti)) - census.euler
 
     # A product with a line changes no homology, except that it raises the compactification's by one degree.
     lines = rows.form.lineality
     numbers = jnp.pad(jnp.stack(betti), (lines, 0) if compactified else (0, lines))
-    return jnp.where(ok, numbers.at[0].add(int(compactified)), -1).astype(np.int32)
+    return jnp.where(ok, numbers.at[0].add(int(compactified)), -1)
 
 
-def _cells_of(rows: Rows) -> _Cells:
-    """A logit is top on a cell if it is so at all the vertices. The same goes for being finite, or not."""
-    choices = all_choices(rows.dimension)
-    flags = flags_of(rows, choices)
-    holders = flags.holders()
-    is_finite = rows.form.is_finite(rows.zero)
-    traits = jnp.column_stack([is_finite, ~is_finite, rows.form.top_logits(rows.positive, rows.zero)])
-    traits = jnp.repeat(traits.astype(np.uint8), len(choices), 0)
-    shared = lower(traits, holders, traits)
-
-    is_cell = flags.exists & (holders == jnp.arange(len(holders), dtype=np.int32)) & (shared[:, 1] == 0)
-    is_tied = shared[:, 2:].sum(1) > 1
-    parts = holders, is_cell & is_tied, is_cell & ~is_tied, shared[:, 0] == 1
-    return _Cells(*(part.reshape(-1, len(choices)) for part in parts))
-
-
-def _components(rows: Rows, ends: Int[Array, "rows 2*d"]) -> _Components:
-    """At one end of each edge, `ends` has the row of the other end. Elsewhere a row has itself."""
-    own = jnp.broadcast_to(jnp.arange(len(ends), dtype=np.int32)[:, None], ends.shape)
-    links = jnp.stack([own, ends], -1).reshape(-1, 2)
+def _graph_of(rows: Rows) -> _Graph:
+    d = rows.dimension
+    count = len(rows.mask)
+    chosen = first_indices(rows.mask & rows.form.is_boundary(rows.positive, rows.zero), count)
+    rows = replace(jax.tree.map(lambda part: take(part, chosen), rows), mask=chosen != NOWHERE)
     top = rows.form.top_logits(rows.positive, rows.zero)
     is_finite = rows.form.is_finite(rows.zero)
-    is_inside = (take(top, links).all(1).sum(1) > 1) & (own != ends).ravel()
-    has_finite_end = take(is_finite, links)
-    roots = roots_of(len(ends), links, is_inside & has_finite_end.all(1))
+    flags = Flags(rows, all_choices(d)[places_of(d, 1)])
 
-    is_ray = is_inside & (has_finite_end[:, 0] != has_finite_end[:, 1])
-    origins = jnp.where(has_finite_end[:, 0], links[:, 0], links[:, 1])
-    is_node = rows.mask & is_finite & (top.sum(1) > 1)
-    return _count(roots, is_node, jnp.where(is_ray, take(roots, origins), len(roots)))
+    def pair(entries: Entries, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        """An edge is found at its second end. One that leaves the boundary's vertices is never found."""
+        table, traits, parents = state
+        table, holders = flags.span.look_up(table, flags.names, entries)
+        halves = jnp.stack([entries, holders], 1)
+        ends = flags.row(halves)
+        shared = take(top, ends).all(1)
+        is_edge = (holders != entries) & (shared.sum(1) > 1)
+        is_segment = take(is_finite, ends).all(1)
+        places = jnp.where(is_edge[:, None], ends * 2 * d + flags.place(halves), NOWHERE)
+        found = jnp.column_stack([is_segment, shared]).astype(np.uint8)
+        traits = put(traits, places.ravel(), jnp.repeat(found, 2, 0))
+        return table, traits, join(parents, jnp.where((is_edge & is_segment)[:, None], ends, 0))
+
+    off_boundary = jnp.tile(np.eye(1, 1 + top.shape[1], dtype=np.uint8), (count * 2 * d, 1))
+    _, traits, parents = flags.span.fold(pair, (flags.span.empty_table(), off_boundary, indices(count)))
+    traits = traits.reshape(count, 2 * d, -1)
+
+    rows = replace(rows, mask=rows.mask & is_finite)
+    roots = roots_of(parents)
+    is_root = rows.mask & (roots == indices(count))
+    has_no_ray = lower(jnp.ones(count, np.uint8), roots, traits[..., 0].min(1)) == 1
+    bounded = (is_root & has_no_ray).sum(dtype=np.int32)
+    return _Graph(rows, traits, roots, bounded, is_root.sum(dtype=np.int32) - bounded)
 
 
-def _complement(rows: Rows, cells: _Cells) -> _Components:
-    """The components of R^d less the boundary.
-
-    The nodes are the regions off the boundary, and for each wall the space beyond it. A facet off the
-    boundary joins its two sides. Walls that meet are joined too, which leaves only a slab's two sides apart.
-    """
+def _cells_of(graph: _Graph) -> _Cells:
+    rows = graph.rows
     d = rows.dimension
-    form = rows.form
-    sides, released = _sides_of_facets(d)
+    flags = Flags(rows, all_choices(d))
+    span = flags.span
+    edges = all_choices(d)[places_of(d, 1)]
+    has_edge = all_choices(d) @ edges.T > 0
+
+    def names(entries: Entries) -> Names:
+        return *flags.names(entries), take(graph.roots, flags.row(entries))[:, None].astype(np.uint32)
+
+    def group(entries: Entries, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        table, holders, traits = state
+        row = flags.row(entries)
+        table, found = span.look_up(table, names, jnp.where(take(rows.mask, row), entries, NOWHERE))
+        is_own = take(has_edge, flags.place(entries))
+        own_traits = jnp.where(is_own[..., None], take(graph.traits, row), np.uint8(1)).min(1)
+        return table, put(holders, entries, found), lower(traits, found, own_traits)
+
+    all_traits = jnp.ones((span.room, graph.traits.shape[-1]), np.uint8)
+    _, holders, traits = span.fold(group, (span.empty_table(), jnp.full(span.room, NOWHERE), all_traits))
+    return _Cells(flags, holders, traits)
+
+
+def _census_of(cells: _Cells, compactified: bool) -> _Census:
+    flags = cells.flags
+    d = flags.rows.dimension
     regions = places_of(d, d)
-    per_row = regions.stop - regions.start
-    walls = form.columns.layout.first_unit_bit  # the walls are the first nodes
 
-    row, place = jnp.divmod(cells.holders[:, sides], len(all_choices(d)))
-    across = walls + row * per_row + place - regions.start
-    bits = rows.basis[:, released]
-    across = across.at[..., 0].set(jnp.where(form.is_wall(bits), bits, across[..., 0]))
-    is_open = cells.is_outside[:, places_of(d, d - 1)]
+    def node(holders: Entries) -> Entries:
+        return 1 + holders - flags.entry(0, regions[0])
 
-    is_wall = form.is_wall(rows.basis) & (rows.mask & form.is_finite(rows.zero))[:, None]
-    meetings = jnp.stack([rows.basis[:, :-1], rows.basis[:, 1:]], -1)
-    links = jnp.concatenate([across, meetings], 1).reshape(-1, 2)
-    wanted = jnp.hstack([is_open, is_wall[:, 1:]]).ravel()
-    roots = roots_of(walls + len(rows.mask) * per_row, links, wanted)
+    def count(entries: Entries, census: _Census) -> _Census:
+        traits = take(cells.traits, entries)
+        dimension = flags.dimension(entries)
+        is_cell = (entries != NOWHERE) & (take(cells.holders, entries) == entries)
+        is_tied = traits[:, 1:].sum(1) > 1
+        has_ray = traits[:, 0] == 0
+        is_counted = is_cell & is_tied & (compactified | ~has_ray)
+        euler = jnp.where(is_counted, 1 - 2 * (dimension & 1), 0).sum(dtype=np.int32)
+        is_region = is_cell & ~is_tied & (dimension == d)
+        census = _Census(census.euler + euler, census.regions + is_region.sum(dtype=np.int32), census.parents)
+        if d < 3:
+            return census
 
-    is_met = jnp.zeros(walls, bool).at[jnp.where(is_wall, rows.basis, walls)].set(True, mode="drop")
-    is_region = cells.is_outside[:, regions]
-    is_node = jnp.concatenate([is_met, is_region.ravel()])
-    escapes = jnp.concatenate([is_met, (is_region & ~cells.is_bounded[:, regions]).ravel()])
-    return _count(roots, is_node, jnp.where(escapes, roots, len(roots)))
+        # A facet off the boundary joins the regions on its two sides.
+        beside = flags.entry(flags.row(entries)[:, None], take(_sides(d), flags.place(entries)))
+        is_open = is_cell & ~is_tied & (dimension == d - 1)
+        links = jnp.where(is_open[:, None], node(take(cells.holders, beside)), 0)
+        if not compactified:
+            links = links.at[:, 0].set(jnp.where(is_region & has_ray, node(entries), links[:, 0]))
+        return census._replace(parents=join(census.parents, links))
 
-
-def _count(
-    roots: Int[Array, " nodes"], is_node: Bool[Array, " nodes"], unbounded_roots: Int[Array, " n"]
-) -> _Components:
-    """Entries of `unbounded_roots` that are past the last node stand for nothing."""
-    is_root = is_node & (roots == jnp.arange(len(roots), dtype=np.int32))
-    is_unbounded = jnp.zeros_like(is_root).at[unbounded_roots].set(True, mode="drop")
-    return _Components(
-        (is_root & ~is_unbounded).sum(dtype=np.int32), (is_root & is_unbounded).sum(dtype=np.int32)
-    )
+    parents = indices(1 + len(regions) * len(flags.rows.mask))
+    return flags.span.fold(count, _Census(jnp.int32(0), jnp.int32(0), parents))
 
 
 @cache
-def _sides_of_facets(d: int) -> tuple[Int[np.ndarray, "facets 2"], Int[np.ndarray, " facets"]]:
-    """For each facet at a vertex, the choices on its - and + sides, and its zero's place in the basis."""
-    facets = all_choices(d)[places_of(d, d - 1)]
-    sides = [[place_of(d)[tuple(np.where(facet, facet, sign))] for sign in (-1, 1)] for facet in facets]
-    return np.array(sides), np.abs(facets).argmin(1)
+def _sides(d: int) -> Int[np.ndarray, "choices 2"]:
+    """The places of each choice with all its zeros released to -, and to +."""
+    choices = all_choices(d)
+    return find(np.stack([np.where(choices, choices, sign) for sign in (-1, 1)], 1))

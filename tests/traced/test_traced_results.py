@@ -26,7 +26,7 @@ from traced_checks import (
 )
 
 import jaxpoly
-from jaxpoly._traced import Status, carriers, census, launch, sealed
+from jaxpoly._traced import Status, carriers, launch, sealed
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
@@ -202,14 +202,6 @@ def test_the_kernels_own_failures_are_reported(monkeypatch, failure):
         assert padded.status == Status.COLLISION
         monkeypatch.undo()
         assert jaxpoly.complex_of(networks.normal((1, 1)), domain=BOX, size=size).ok
-
-
-def test_names_pair_up_even_if_all_their_hashes_are_equal(monkeypatch):
-    monkeypatch.setattr(census, "_scramble", jnp.zeros_like)
-    names = np.uint32([[1, 2], [2, 1], [3, 3], [1, 2], [3, 3], [2, 1]])
-    with jax.enable_x64(True):
-        partners = jax.jit(lambda: census._partners(jnp.asarray(names), jnp.arange(6) != 4))()
-    assert partners.tolist() == [3, 5, -1, 0, -1, 1]
 
 
 @pytest.mark.parametrize(

@@ -104,11 +104,13 @@ def test_other_dimensions_classifiers_and_narrow_first_layers(widths, box):
 
 
 def test_names_are_told_apart_even_if_all_their_hashes_are_equal(monkeypatch):
-    monkeypatch.setattr(groups, "_hash", lambda names: np.full(len(names), 2**32 - 1, np.uint64))
+    monkeypatch.setattr(groups, "_hash", lambda names: np.full(6, 2**32 - 1, np.uint64))
     names = np.uint32([[1, 2], [2, 1], [3, 3], [1, 2], [3, 3], [2, 1]])
+    span = groups.Span(np.int32(6), 6)
+    entries = np.int32([0, 1, 2, 3, groups.NOWHERE, 5])
     with jax.enable_x64(True):
-        holders = jax.jit(lambda *arrays: groups.holders_of(*arrays))(names, np.arange(6) != 4)
-    assert holders.tolist() == [0, 1, 2, 0, 4, 1]
+        _, holders = span.look_up(span.empty_table(), lambda some: (groups.take(names, some),), entries)
+    assert holders.tolist() == [0, 1, 2, 0, groups.NOWHERE, 1]
 
 
 def test_what_is_not_asked_for_is_not_in_the_program():
