@@ -1,6 +1,7 @@
 """What the kernel needs to know of a problem in order to count its cells from its vertices."""
 
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, UInt32
@@ -36,9 +37,7 @@ def question_for(problem: Problem, words: int, *, hidden: bool, xp: ModuleType =
     )
 
 
-def _weighted(
-    equations: Float[np.ndarray, "*batch n d+1"], seed: int, xp: ModuleType
-) -> Float[np.ndarray, "*batch n d+1"]:
+def _weighted(equations: Float[Any, "*batch n d+1"], seed: int, xp: ModuleType) -> Float[Any, "*batch n d+1"]:
     """By factors in no simple ratio, so that whole-number weights make no edge level."""
     factors = np.random.default_rng(seed).uniform(1, 2, (equations.shape[-2], 1))
     steepness = xp.abs(equations[..., :-1]).max(-1, keepdims=True)
