@@ -64,7 +64,7 @@ def run(
 
     with eagerly(), refusing_when_full():
         workspace = Workspace(plan, tables, weights, tally)
-        device_can_help = problem.errors is None or plan.shape.is_deep
+        device_can_help = problem.errors is None and not plan.settles
         doubts = Doubts(workspace, width, exact_for, layout.words, device_can_help)
         *earlier, given = _corners(plan, problem, weights)
         for window in earlier:

@@ -37,7 +37,6 @@ def plan_for(shape: Shape, room: int, *, batched: bool = False, careful: bool = 
         window = min(
             window, max(_floor_power((2**24 if for_gpu and not batched else 2**14) // shape.widest**2), 4)
         )
-        tile = min(tile, max(window, 32)) if careful else tile
     return Plan(shape, room, tile, pair_tile, window, for_gpu, batched, careful)
 
 
@@ -83,6 +82,7 @@ def budget(plan: Plan) -> int:
     """The solves of one launch: a fraction of a second's work, so that progress shows."""
     shape = plan.shape
     cost = 2**13 + (shape.dimension + 1) * sum(run.slots * run.inputs * run.width for run in shape.runs)
+    cost *= 8 if shape.is_deep else 1  # for the ellipsoids
     return max((2**38 if plan.for_gpu else 2**33) // cost, 4 * plan.tile)
 
 

@@ -14,9 +14,9 @@ from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.lanes import running
 from jaxpoly._kernel.plan import BATCH_AXIS, Plan, Scalar
 from jaxpoly._kernel.propose import propose
-from jaxpoly._kernel.settle import with_proved_zeros
+from jaxpoly._kernel.settle import settle_in_tile
 from jaxpoly._kernel.signs import Verdicts, filter_signs
-from jaxpoly._kernel.solve import Solutions, solve
+from jaxpoly._kernel.solve import solve
 from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, read, take
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
@@ -52,11 +52,9 @@ def _round(
     def solve_and_filter(tile: Candidates, is_busy: Bool[Array, " tile"]) -> Verdicts:
         solutions = solve(plan, tables, weights, tile)
         verdicts = filter_signs(plan, tables, weights, tile, solutions)
-        return (
-            _carefully(plan, tables, weights, tile, solutions, verdicts, is_busy)
-            if plan.careful
-            else verdicts
-        )
+        if not plan.settles:
+            return verdicts
+        return settle_in_tile(plan, tables, weights, tile, solutions, verdicts, is_busy)
 
     store, cursor = propose(plan, tables, weights, store, cursor)
     return _for_each_tile(plan, solve_and_filter, store, cursor, jnp.minimum(cursor.queued, limit))
@@ -102,28 +100,6 @@ def _receive(plan: Plan, store: Store, given: Selection, is_first: Bool[Array, "
         given.vertices,
     )
     return store._replace(vertices=vertices, queue=queue, segments=segments)
-
-
-def _carefully(
-    plan: Plan,
-    tables: Tables,
-    weights: Weights,
-    tile: Candidates,
-    solutions: Solutions,
-    verdicts: Verdicts,
-    is_busy: Bool[Array, " tile"],
-) -> Verdicts:
-    """What `settle` does, on the spot, if the tile has a doubt."""
-
-    def settled() -> Verdicts:
-        again = (
-            filter_signs(plan, tables, weights, tile, solutions, sharply=True)
-            if plan.shape.is_deep
-            else verdicts
-        )
-        return with_proved_zeros(plan, tables, weights, again, is_busy)
-
-    return lax.cond(plan.anywhere((is_busy & ~verdicts.is_certain).any()), settled, lambda: verdicts)
 
 
 class _Tile(NamedTuple):

@@ -34,12 +34,17 @@ class Plan:
     window: int  # the vertices that pass to and from the host in one launch
     for_gpu: bool = False
     batched: bool = False  # the code runs under a vmap over BATCH_AXIS, with all networks in step
-    careful: bool = False  # doubts are settled where they arise, and one that remains ends the run
+    careful: bool = False  # there is no host, so a doubt that the device cannot settle ends the run
 
     @property
     def rows(self) -> int:
         """The length of a buffer. A step may run on for a whole tile past the last vertex."""
         return self.room + self.tile + 1
+
+    @property
+    def settles(self) -> bool:
+        """Whether the slower tiers run inside the loop. A deep network has doubts in most of its rounds."""
+        return self.careful or self.shape.is_deep
 
     def most(self, value: Scalar) -> Scalar:
         """The maximum over a batch. Loops whose bounds the networks share update their buffers in place."""

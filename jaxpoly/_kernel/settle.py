@@ -4,14 +4,15 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Bool
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Int
 
 from jaxpoly._kernel.candidates import Candidates
-from jaxpoly._kernel.plan import BATCH_AXIS, Plan
+from jaxpoly._kernel.plan import BATCH_AXIS, Plan, Scalar
 from jaxpoly._kernel.signs import Verdicts, filter_signs
-from jaxpoly._kernel.solve import solve
-from jaxpoly._kernel.state import Selection
+from jaxpoly._kernel.solve import Solutions, solve
+from jaxpoly._kernel.state import Selection, take
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 from jaxpoly._kernel.zeros import are_zero
@@ -26,17 +27,54 @@ def settle(plan: Plan, tables: Tables, weights: Weights, doubts: Selection) -> V
 def _settle(plan: Plan, tables: Tables, weights: Weights, doubts: Selection) -> Verdicts:
     is_busy = doubts.rows >= 0
     tile = Candidates.of(doubts.vertices.positive, doubts.vertices.zero, doubts.vertices.basis, is_busy)
-    verdicts = filter_signs(
-        plan, tables, weights, tile, solve(plan, tables, weights, tile), sharply=plan.shape.is_deep
-    )
-    return with_proved_zeros(plan, tables, weights, verdicts, is_busy)
+    verdicts = filter_signs(plan, tables, weights, tile, solve(plan, tables, weights, tile))
+    return _with_proved_zeros(plan, tables, weights, verdicts, is_busy)
 
 
-def with_proved_zeros(
+def settle_in_tile(
+    plan: Plan,
+    tables: Tables,
+    weights: Weights,
+    tile: Candidates,
+    solutions: Solutions,
+    verdicts: Verdicts,
+    is_busy: Bool[Array, " tile"],
+) -> Verdicts:
+    """What `settle` does, on the spot. Ellipsoids are dear, so the doubts are first moved together."""
+    if not plan.shape.is_deep:
+        return _with_proved_zeros(plan, tables, weights, verdicts, is_busy)
+
+    size = min(plan.window, plan.tile)
+    in_doubt = is_busy & ~verdicts.is_certain
+    (doubts,) = jnp.nonzero(in_doubt, size=plan.tile + size, fill_value=plan.tile)
+
+    def step(index: Scalar, verdicts: Verdicts) -> Verdicts:
+        lanes = lax.dynamic_slice_in_dim(doubts, index * size, size)
+        is_used = lanes < plan.tile
+        own, solved = jax.tree.map(partial(_of_lanes, lanes), (tile, solutions))
+        own = own._replace(basis=jnp.where(is_used, own.basis, 0))
+        again = filter_signs(plan, tables, weights, own, solved, sharply=True)
+        again = _with_proved_zeros(plan, tables, weights, again, is_used)
+        return jax.tree.map(lambda old, new: old.at[lanes].set(new, mode="drop"), verdicts, again)
+
+    steps = plan.most((in_doubt.sum(dtype=np.int32) + (size - 1)) // size)
+    return lax.fori_loop(jnp.int32(0), steps, step, verdicts)
+
+
+def _of_lanes(lanes: Int[Array, " window"], array: Array) -> Array:
+    return take(array, ..., jnp.minimum(lanes, array.shape[-1] - 1))
+
+
+def _with_proved_zeros(
     plan: Plan, tables: Tables, weights: Weights, verdicts: Verdicts, is_busy: Bool[Array, " tile"]
 ) -> Verdicts:
     """If all of a candidate's suspects are zero, the forward pass took the right cell, so its signs hold."""
     vertices = verdicts.vertices
-    claims = Candidates.of(vertices.positive, vertices.zero, vertices.basis, is_busy)
-    is_proved = are_zero(plan, tables, weights, claims, is_busy & ~verdicts.is_certain)
-    return verdicts._replace(is_certain=jnp.logical_or(verdicts.is_certain, is_proved))
+    wanted = is_busy & ~verdicts.is_certain
+
+    def proved() -> Bool[Array, " tile"]:
+        claims = Candidates.of(vertices.positive, vertices.zero, vertices.basis, is_busy)
+        return are_zero(plan, tables, weights, claims, wanted)
+
+    is_proved = lax.cond(plan.anywhere(wanted.any()), proved, lambda: wanted)
+    return verdicts._replace(is_certain=verdicts.is_certain | is_proved)

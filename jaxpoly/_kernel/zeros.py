@@ -8,10 +8,10 @@ Residues are kept in floats, between -p/2 and p/2 or so. The primes are so small
 products stay below 2^53, where floats are exact in any order. So the device's matrix product does the work.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,16 +20,16 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._exact.residues import largest_primes
 from jaxpoly._kernel import bits, lanes
-from jaxpoly._kernel.candidates import Candidates, gates, layer_fields
-from jaxpoly._kernel.layout import FIELD, WORD
+from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
+from jaxpoly._kernel.layout import FIELD
 from jaxpoly._kernel.plan import Plan, Scalar
-from jaxpoly._kernel.state import entry, take, write
+from jaxpoly._kernel.state import entry, take
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 
 _PRIMES = 512
-_PERMUTATION_BITS = 26  # a determinant has at most 11! terms
 _EXPONENT_BITS = 11
+_LOW_BITS = 5  # of an exponent. Its power is the product of one for these and one for the rest.
 _SPLIT = 2.0**26
 
 
@@ -41,20 +41,23 @@ class _Numbers(NamedTuple):
     walls: Float[Array, "d+1 wall_bits"]
 
 
-class _Proof(NamedTuple):
-    primes: Scalar  # how many have been tried
-    stands: Bool[Array, " tile"]  # all the claimed zeros were zero modulo each of them
-    maps: Float[Array, "unit_bits d+1 tile"]  # scratch
+class _Cells(NamedTuple):
+    """The network on each candidate's cell, modulo one prime."""
+
+    plan: Plan
+    tables: Tables
+    residues: _Numbers
+    positive: UInt32[Array, "fields tile"]
+    prime: Float[Array, ""]
 
 
 def are_zero(
     plan: Plan, tables: Tables, weights: Weights, claims: Candidates, wanted: Bool[Array, " tile"]
 ) -> Bool[Array, " tile"]:
     """Whether each wanted candidate's claimed zeros are proved. Its other signs must follow from them."""
-    shape = plan.shape
-    claimed = (claims.zero & bits.as_fields(weights.cutting[None]))[2 * shape.wall_words :]
-    is_claimed = jnp.where(wanted, claimed, bits.NONE).any(1)
-    layers = plan.most(jnp.where(is_claimed, tables.layer_of_field[2 * shape.wall_words :], 0).max()) + 1
+    claimed = jnp.where(wanted, claims.zero & bits.as_fields(weights.cutting[None]), bits.NONE)
+    claim_layers = plan.most(jnp.where(claimed.any(1), tables.layer_of_field, 0).max()) + 1
+    basis_layers = last_layer(plan, tables, jnp.where(wanted, claims.basis[-1], 0)) + 1
 
     numbers = _Numbers(
         tuple(run.kernel.mT for run in weights.runs),
@@ -63,28 +66,25 @@ def are_zero(
     )
     flat, restore = ravel_pytree(numbers)
     whole, exponents = _as_binary(flat)
-    size = (54 - (max(shape.widest, FIELD) + 2).bit_length()) // 2
-    row_bits = _row_bits(tables, numbers, restore(_fraction_bits(whole, exponents)), layers)
-    needed = ((shape.dimension + 1) * row_bits + _PERMUTATION_BITS) / (
-        size - 1
-    )  # each prime is over 2^(size-1)
-    primes = jnp.asarray(largest_primes(size, _PRIMES), float)
+    primes = largest_primes((54 - (max(plan.shape.widest, FIELD) + 2).bit_length()) // 2, _PRIMES)
+    # A determinant is at most the product of its rows' sums of sizes.
+    row_bits = partial(_row_bits, tables, numbers, restore(_fraction_bits(whole, exponents)))
+    total_bits = plan.shape.dimension * row_bits(basis_layers) + row_bits(claim_layers)
+    needed = (total_bits + 1) / np.log2(primes.min())
 
-    def undecided(proof: _Proof) -> Bool[Array, ""]:
-        return plan.anywhere(proof.stands.any() & (proof.primes < needed))
+    def undecided(proof: tuple[Scalar, Array]) -> Bool[Array, ""]:
+        tried, stands = proof
+        return plan.anywhere(stands.any() & (tried < needed))
 
-    def next_prime(proof: _Proof) -> _Proof:
-        prime = entry(primes, proof.primes)
-        residues = restore(_residues(whole, exponents, prime))
-        maps = _maps(plan, tables, residues, claims.positive, layers, prime, proof.maps)
-        point = _null_vector(_equations(maps, residues.walls, claims.basis), prime)
-        values = _reduced(lanes.reduced(lax.add, (maps * point).swapaxes(0, 1)), prime)
-        refutes = bits.pack(values != 0, jnp.zeros(values.shape, bool)) & claimed
-        return _Proof(proof.primes + 1, proof.stands & ~refutes.any(0), maps)
+    def next_prime(proof: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
+        tried, stands = proof
+        prime = entry(jnp.asarray(primes, float), tried)
+        cells = _Cells(plan, tables, restore(_residues(whole, exponents, prime)), claims.positive, prime)
+        point = _null_vector(_equations(cells, claims.basis, basis_layers), prime)
+        return tried + 1, stands & _vanish(cells, point, claimed, claim_layers)
 
-    maps = jnp.zeros((WORD * (shape.words - shape.wall_words), shape.dimension + 1, len(wanted)))
-    first = _Proof(jnp.int32(0), wanted & weights.is_exact & (needed <= _PRIMES), maps)
-    return lax.while_loop(undecided, next_prime, first).stands
+    can_stand = wanted & weights.is_exact & (needed <= _PRIMES)
+    return lax.while_loop(undecided, next_prime, (jnp.int32(0), can_stand))[1]
 
 
 def _as_binary(numbers: Float[Array, " n"]) -> tuple[Float[Array, " n"], Int[Array, " n"]]:
@@ -101,7 +101,8 @@ def _fraction_bits(whole: Float[Array, " n"], exponents: Int[Array, " n"]) -> Fl
 
 
 def _row_bits(tables: Tables, numbers: _Numbers, fractions: _Numbers, layers: Scalar) -> Float[Array, ""]:
-    """A bound on the digits, before and after the point, of the walls' and the first layers' equations."""
+    """Scaled to whole numbers, an equation of a wall or of the first `layers` has sizes whose sum is below
+    2 to this power."""
 
     def digits(sizes: Array) -> Array:
         return jnp.frexp(1.01 * jnp.maximum(sizes, 1))[1]
@@ -109,12 +110,11 @@ def _row_bits(tables: Tables, numbers: _Numbers, fractions: _Numbers, layers: Sc
     total = jnp.zeros(())
     for index, (kernel, slopes) in enumerate(zip(numbers.kernels, numbers.slopes, strict=True)):
         after = fractions.kernels[index].max((1, 2)) + fractions.slopes[index].max(1)
-        before = digits(jnp.abs(kernel).sum(2).max(1)) + digits(jnp.abs(slopes).max(1))
+        before = digits(jnp.abs(kernel).sum(2).max(1) * jnp.maximum(jnp.abs(slopes).max(1), 1))
         depths = tables.run_starts[index] + np.arange(len(kernel), dtype=np.int32)
-        total += jnp.where(
-            depths < jnp.minimum(layers, tables.run_starts[index + 1]), after + before, 0
-        ).sum()
-    return jnp.maximum(total, fractions.walls.max())
+        is_used = depths < jnp.minimum(layers, tables.run_starts[index + 1])
+        total += jnp.where(is_used, after + before, 0).sum()
+    return jnp.maximum(total, fractions.walls.max() + digits(jnp.abs(numbers.walls).sum(0).max()))
 
 
 def _reduced(values: Array, prime: Float[Array, ""]) -> Array:
@@ -125,66 +125,86 @@ def _reduced(values: Array, prime: Float[Array, ""]) -> Array:
 def _residues(
     whole: Float[Array, " n"], exponents: Int[Array, " n"], prime: Float[Array, ""]
 ) -> Float[Array, " n"]:
-    """Modulo an odd prime, halving is multiplying by (prime + 1) / 2. Powers come by repeated squaring."""
-
-    def with_digit(digit: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        residues, powers = state
-        factors = jnp.where(
-            jnp.abs(exponents) >> digit & 1 == 1, jnp.where(exponents < 0, powers[0], powers[1]), 1
-        )
-        return _reduced(residues * factors, prime), _reduced(powers * powers, prime)
-
+    """Of `whole * 2^exponents`."""
     high = jnp.floor(whole / _SPLIT)
     residues = _reduced(_reduced(high, prime) * _SPLIT + (whole - high * _SPLIT), prime)
-    powers = jnp.stack([(prime + 1) / 2, jnp.full_like(prime, 2)])
-    return lax.fori_loop(np.int32(0), np.int32(_EXPONENT_BITS), with_digit, (residues, powers))[0]
+    small = np.arange(2**_LOW_BITS, dtype=np.int32)
+    large = np.arange(-(2**_EXPONENT_BITS) + len(small), 2**_EXPONENT_BITS, len(small), dtype=np.int32)
+    powers = _powers_of_two(np.concatenate([small, large]), prime)
+    residues = _reduced(residues * take(powers, exponents & len(small) - 1), prime)
+    return _reduced(residues * take(powers, len(small) + (exponents - large[0] >> _LOW_BITS)), prime)
 
 
-def _maps(
-    plan: Plan,
-    tables: Tables,
-    residues: _Numbers,
-    positive: UInt32[Array, "fields tile"],
+def _powers_of_two(exponents: Int[np.ndarray, " n"], prime: Float[Array, ""]) -> Float[Array, " n"]:
+    """By repeated squaring. Modulo an odd prime, halving is multiplying by (prime + 1) / 2."""
+
+    def with_digit(digit: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        powers, squares = state
+        factors = jnp.where(np.abs(exponents) >> digit & 1 == 1, squares, 1)
+        return _reduced(powers * factors, prime), _reduced(squares * squares, prime)
+
+    first = jnp.ones(len(exponents)), jnp.where(exponents < 0, (prime + 1) / 2, 2)
+    return lax.fori_loop(np.int32(0), np.int32(_EXPONENT_BITS), with_digit, first)[0]
+
+
+def _equations(cells: _Cells, basis: Int[Array, "d tile"], layers: Scalar) -> Float[Array, "d d+1 tile"]:
+    """A unit's equation is its values at the d + 1 unit vectors."""
+    d, tile = basis.shape
+
+    def note(first_bit: Scalar, values: Float[Array, "width d+1 tile"], equations: Array) -> Array:
+        units = (basis - first_bit)[:, None]
+        is_here = (units >= 0) & (units < len(values))
+        return jnp.where(is_here, jnp.take_along_axis(values, units, 0, mode="clip"), equations)
+
+    axes = jnp.broadcast_to(np.eye(d + 1)[..., None], (d + 1, d + 1, tile))
+    return _forward(cells, axes, layers, note, take(cells.residues.walls.T, basis).swapaxes(1, 2))
+
+
+def _vanish(
+    cells: _Cells, point: Float[Array, "d+1 tile"], claimed: UInt32[Array, "fields tile"], layers: Scalar
+) -> Bool[Array, " tile"]:
+    """Whether all the claimed units are zero at the point."""
+
+    def note(first_bit: Scalar, values: Float[Array, "width 1 tile"], vanish: Array) -> Array:
+        is_claimed = bits.unpack(layer_fields(claimed, first_bit, len(values)), len(values))
+        return vanish & ~lanes.reduced(lax.bitwise_or, is_claimed & (values[:, 0] != 0))
+
+    return _forward(cells, point[:, None], layers, note, jnp.ones(point.shape[1], bool))
+
+
+def _forward(
+    cells: _Cells,
+    points: Float[Array, "d+1 points tile"],
     layers: Scalar,
-    prime: Float[Array, ""],
-    maps: Float[Array, "unit_bits d+1 tile"],
-) -> Float[Array, "unit_bits d+1 tile"]:
-    """Writes each unit of the first `layers` as a map of X, on each candidate's cell."""
-    d = plan.shape.dimension
-    tile = positive.shape[1]
-    last = np.eye(d + 1)[d][:, None]
+    note: Callable[[Scalar, Array, Array], Array],
+    notes: Array,
+) -> Array:
+    """Takes each candidate's points through the first `layers`, and shows `note` each layer's values."""
+    plan, tables, residues, positive, prime = cells
 
     def through(run: int, slot: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        inputs, maps = state
+        inputs, notes = state
         kernel = entry(residues.kernels[run], slot)
         first_bit = entry(tables.first_bits, tables.run_starts[run] + slot)
-        product = lax.dot(kernel[:, :-1], inputs.reshape(len(inputs), -1)).reshape(-1, d + 1, tile)
-        own = _reduced(product + kernel[:, -1, None, None] * last, prime)
+        product = lax.dot(kernel[:, :-1], inputs.reshape(len(inputs), -1)).reshape(-1, *points.shape[1:])
+        values = _reduced(product + kernel[:, -1, None, None] * points[-1], prime)
         factors = gates(layer_fields(positive, first_bit, len(kernel)), entry(residues.slopes[run], slot))
-        return _reduced(own * factors[:, None], prime), write(maps, first_bit - tables.first_bits[0], own)
+        return _reduced(values * factors[:, None], prime), note(first_bit, values, notes)
 
-    coordinates = np.eye(plan.shape.runs[0].inputs, d + 1) * (1 - last.T)
-    state = jnp.broadcast_to(coordinates[..., None], (*coordinates.shape, tile)), maps
+    def skipped(width: int, notes: Array) -> tuple[Array, Array]:
+        return jnp.zeros((width, *points.shape[1:])), notes
+
+    padding = plan.shape.runs[0].inputs - plan.shape.dimension
+    state = jnp.pad(points[:-1], ((0, padding), (0, 0), (0, 0))), notes
     for run, shape in enumerate(plan.shape.runs):
+        start = tables.run_starts[run]
+        count = jnp.clip(layers, start, tables.run_starts[run + 1]) - start
         if shape.is_square:
-            start = tables.run_starts[run]
-            count = jnp.clip(layers, start, tables.run_starts[run + 1]) - start
             state = plan.over_slots(count, shape.slots, partial(through, run), state)
         else:
-            state = through(run, jnp.int32(0), state)
+            work = partial(through, run, jnp.int32(0), state)
+            state = plan.either(count > 0, work, partial(skipped, shape.width, state[1]))
     return state[1]
-
-
-def _equations(
-    maps: Float[Array, "unit_bits d+1 tile"],
-    walls: Float[Array, "d+1 wall_bits"],
-    basis: Int[Array, "d tile"],
-) -> Float[Array, "d d+1 tile"]:
-    def of_lane(maps: Array, basis: Array) -> Array:
-        units = basis - walls.shape[1]
-        return jnp.where(units[:, None] < 0, take(walls.T, basis), take(maps, units))
-
-    return jax.vmap(of_lane, in_axes=-1, out_axes=-1)(maps, basis)
 
 
 def _null_vector(equations: Float[Array, "d d+1 tile"], prime: Float[Array, ""]) -> Float[Array, "d+1 tile"]:
