@@ -17,12 +17,16 @@ _ROOMS = (SMALL, 2**16, 2**18, *(k * 2**20 for k in (1, 2, 4, 6, 8, 12, 16, 24, 
 _LARGE_BATCHED = 2**17  # on a GPU
 _CPU_BATCH = 32  # networks
 _GPU_BATCH = 1024
+_FILLS_STEPS = 1500  # rows
 
 
 def rooms(shape: Shape) -> tuple[int, ...]:
     """The sizes that a buffer can have. The many small architectures make do with two up to 2^18."""
-    is_small = shape.widest <= 16 and shape.dimension <= 3
-    return (SMALL, *_ROOMS[2:]) if is_small else _ROOMS
+    return (SMALL, *_ROOMS[2:]) if _is_small(shape) else _ROOMS
+
+
+def _is_small(shape: Shape) -> bool:
+    return shape.widest <= 16 and shape.dimension <= 3
 
 
 def room_for(shape: Shape, rows: float) -> int:
@@ -67,6 +71,14 @@ def batch_room(rows: float) -> int | None:
     if rows <= SMALL:
         return SMALL
     return _LARGE_BATCHED if rows <= _LARGE_BATCHED and not devices.on_cpu() else None
+
+
+def batch_plan(shape: Shape, room: int, rows: float) -> Plan:
+    """Networks that fill a CPU's steps alone go in turn. The small architectures keep to one program."""
+    plan = plan_for(shape, room, batched=True)
+    if plan.for_gpu or rows < _FILLS_STEPS or _is_small(shape):
+        return plan
+    return replace(plan_for(shape, room), window=plan.window, batched=True, in_turn=True)
 
 
 def batch_width(plan: Plan) -> int:

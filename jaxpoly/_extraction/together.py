@@ -20,10 +20,11 @@ class Launch(NamedTuple):
 
 def launch_for(typical: Problem) -> Launch | None:
     """For networks like this one, or None if each should go alone."""
-    room = plans.batch_room(estimates.likely_rows(typical))
+    rows = estimates.likely_rows(typical)
+    room = plans.batch_room(rows)
     if room is None or reduction.may_reduce(typical):
         return None
-    plan = plans.plan_for(typical.columns.layout.shared_shape, room, batched=True)
+    plan = plans.batch_plan(typical.columns.layout.shared_shape, room, rows)
     return Launch(plan, plans.batch_width(plan))
 
 

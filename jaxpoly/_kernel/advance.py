@@ -1,6 +1,7 @@
 """The kernel's loop: propose, solve, filter."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from jaxpoly._kernel.propose import propose
 from jaxpoly._kernel.settle import settle_in_tile
 from jaxpoly._kernel.signs import Verdicts, filter_signs
 from jaxpoly._kernel.solve import solve
-from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, read, take
+from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, empty_store, entry, read, take, write
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 
@@ -39,6 +40,8 @@ def advance(
     `given` holds the domain's corners, or doubts that have been settled. The next doubts come back. With a
     batched plan, every argument after the budget has a leading axis over networks. Call it with x64 enabled.
     """
+    if plan.in_turn:
+        return _in_turn(replace(plan, batched=False), tables, budget, weights, store, cursor, given)
     one = partial(_advance, plan, tables, budget)
     return (jax.vmap(one, axis_name=BATCH_AXIS) if plan.batched else one)(weights, store, cursor, given)
 
@@ -85,6 +88,30 @@ def _advance(
     places = cursor.settled + lax.iota(np.int32, plan.window)
     rows = jnp.where(places < cursor.doubts, take(store.doubts, places), -1)
     return store, jnp.stack(cursor), Selection(rows, Vertices(*(take(part, rows) for part in store.vertices)))
+
+
+def _in_turn(
+    plan: Plan,
+    tables: Tables,
+    budget: Scalar,
+    weights: Weights,
+    stores: Store,
+    packed: Int[Array, "networks fields"],
+    given: Selection,
+) -> tuple[Store, Int[Array, "networks fields"], Selection]:
+    """Advances one network of a batch after another. Their scratch stays in the cache, and none waits."""
+
+    def step(lasting: tuple, own: tuple) -> tuple[tuple, tuple[Packed, Selection]]:
+        index, weights, packed, given = own
+        vertices, queue, doubts = jax.tree.map(lambda part: entry(part, index), lasting)
+        store = empty_store(plan)._replace(vertices=vertices, queue=queue, doubts=doubts)
+        store, packed, given = _advance(plan, tables, budget, weights, store, packed, given)
+        lasting = jax.tree.map(lambda old, new: write(old, index, new[None]), lasting, store[:3])
+        return lasting, (packed, given)
+
+    indices = lax.iota(np.int32, len(packed))
+    lasting, (packed, given) = lax.scan(step, stores[:3], (indices, weights, packed, given))
+    return Store(*lasting, *stores[3:]), packed, given
 
 
 def _receive(plan: Plan, store: Store, given: Selection, is_first: Bool[Array, ""]) -> Store:
