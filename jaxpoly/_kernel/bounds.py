@@ -9,8 +9,11 @@ from jaxtyping import Float, UInt32
 
 from jaxpoly._kernel import lanes
 from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL
-from jaxpoly._kernel.solve import NullVector, Solutions
+from jaxpoly._kernel.scaling import SMALLEST
+from jaxpoly._kernel.solve import GUESS_LENGTH, NullVector, Solutions
 from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Frame
+
+_WALLS_ROUNDING = 2.0**-40  # of the mean of a polyhedron's 4,096 walls, in a guess
 
 
 class Rounding(NamedTuple):
@@ -33,7 +36,8 @@ def error_radius(null: NullVector, rounding: Rounding) -> Float[Array, " tile"]:
         (null.amplification < 2.0**30)
         & (null.amplification * feedback < 1 / 16)
         & (radius < 2.0**-10)
-        & (null.height > 8 * (radius + rounding.roundoff))  # so the point is Y, and not -Y
+        # The point is near Y, and not near -Y:
+        & (null.height > 2 * GUESS_LENGTH * (radius + rounding.roundoff) + _WALLS_ROUNDING)
     )
     return jnp.where(is_trusted, radius, np.inf)
 
@@ -64,4 +68,5 @@ def coordinates(
     error = (
         1.01 * (radius + 4 * UNIT_ROUNDOFF) * unit * jnp.sqrt(1 + (length / lower) ** 2) / (lower - radius)
     )
-    return x, jnp.where(lower > 2 * radius, error, np.inf)
+    # In a tiny domain, both x and its error can underflow.
+    return x, jnp.where(lower > 2 * radius, error + SMALLEST, np.inf)

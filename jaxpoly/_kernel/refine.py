@@ -22,7 +22,7 @@ from jaxpoly._kernel.candidates import Candidates, gates, layer_fields
 from jaxpoly._kernel.plan import Plan, Scalar
 from jaxpoly._kernel.scaling import exponents_of, power_of_two
 from jaxpoly._kernel.signs import forward_pass
-from jaxpoly._kernel.solve import solve
+from jaxpoly._kernel.solve import GUESS_LENGTH, Solutions, null_vectors, solve
 from jaxpoly._kernel.state import Vertices, entry
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Run, Weights
@@ -42,17 +42,22 @@ def refine(plan: Plan, tables: Tables, weights: Weights, vertices: Vertices) -> 
     # Zeros are ignored, since the bound must hold for the cell's affine maps as the assembly took them.
     walls_only = jnp.where(np.arange(plan.shape.words) < plan.shape.wall_words, vertices.zero, 0)
     tile = Candidates.of(vertices.positive, walls_only, vertices.basis, jnp.ones(len(walls_only), bool))
-    solutions = solve(plan, tables, weights, tile)
+    systems, first = solve(plan, tables, weights, tile)
+    # A guess that is nearly orthogonal to the solution leaves a large residual. The solution itself does not.
+    solutions = Solutions(systems, null_vectors(systems.rows, first.point))
     passed = forward_pass(
         plan, tables, weights, tile, solutions, sharply=plan.shape.is_deep, reads_signs=False
     )
 
-    systems = solutions.systems
     stretched = passed.point.at[-1].divide(systems.nearness)
     on_walls = lanes.total((systems.rows * stretched).swapaxes(0, 1))
     on_neurons = systems.scales * _basis_values(plan, tables, weights, tile, passed.point)
     residuals = jnp.where(tile.basis < tables.first_bits[0], on_walls, on_neurons)
-    null = solutions.null._replace(residual=1.01 * lanes.reduced(lax.max, jnp.abs(residuals)))
+    null = solutions.null._replace(
+        residual=1.01 * lanes.reduced(lax.max, jnp.abs(residuals)),
+        # The radius is about this point, so it is this one that must be told from its opposite.
+        height=first.height - GUESS_LENGTH * lanes.total(jnp.abs(stretched - first.point)),
+    )
     rounding = passed.rounding._replace(assembly=passed.rounding.assembly * _share_of_rounding(plan))
     radius = jnp.where(weights.is_exact, bounds.error_radius(null, rounding), np.inf)
     point, error = bounds.coordinates(

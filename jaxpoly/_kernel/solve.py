@@ -18,6 +18,8 @@ from jaxpoly._kernel.state import entry
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 
+GUESS_LENGTH = 4  # at most
+
 
 class NullVector(NamedTuple):
     point: Float[Array, "d+1 *tile"]  # of length 1
@@ -35,13 +37,18 @@ def solve(plan: Plan, tables: Tables, weights: Weights, tile: Candidates) -> Sol
     """One batched solve over the tile's systems."""
     systems = assemble(plan, tables, weights, tile)
     guess = guesses(plan, tables, weights, tile, systems.nearness)
-    return Solutions(systems, jax.vmap(_solve_one, in_axes=-1, out_axes=-1)(systems.rows, guess))
+    return Solutions(systems, null_vectors(systems.rows, guess))
+
+
+def null_vectors(rows: Float[Array, "d d+1 tile"], guess: Float[Array, "d+1 tile"]) -> NullVector:
+    """The nearer a guess is to its null vector, the smaller is the residual."""
+    return jax.vmap(_solve_one, in_axes=-1, out_axes=-1)(rows, guess)
 
 
 def guesses(
     plan: Plan, tables: Tables, weights: Weights, tile: Candidates, nearness: Float[Array, " tile"]
 ) -> Float[Array, "d+1 tile"]:
-    """The gradient of a function that is positive on the whole closed domain. Its length is at most 4.
+    """The gradient of a function that is positive on the whole closed domain.
 
     A system has two unit solutions, Y and -Y, and this tells them apart. The function is the sum of Y[d], the
     walls, and the sizes of the first-layer neurons whose signs are known.

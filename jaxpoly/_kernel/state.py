@@ -20,7 +20,7 @@ class Vertices(NamedTuple):
     zero: UInt32[AnyArray, "vertices words"]  # the true sign is 0; elsewhere the two signs agree
     basis: Int[AnyArray, "vertices d"]  # the d bits whose perturbed sign is 0, in rising order
     point: Float[AnyArray, "vertices d"]  # the coordinates, or at infinity the unit direction
-    error: Float[AnyArray, " vertices"]  # a bound on the distance to the true point
+    error: Float[AnyArray, " vertices"]  # at least the distance to the true point, or 0 if correctly rounded
 
     def with_words(self, words: int) -> "Vertices":
         """A view without the words of a program's spare slots."""
