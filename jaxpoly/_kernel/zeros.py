@@ -105,7 +105,9 @@ def _row_bits(tables: Tables, numbers: _Numbers, fractions: _Numbers, layers: Sc
     2 to this power."""
 
     def digits(sizes: Array) -> Array:
-        return jnp.frexp(1.01 * jnp.maximum(sizes, 1))[1]
+        raised = 1.01 * jnp.maximum(sizes, 1)
+        # A steep slope can overflow, and frexp gives infinity the exponent 0.
+        return jnp.where(jnp.isinf(raised), 2**_EXPONENT_BITS, jnp.frexp(raised)[1])
 
     total = jnp.zeros(())
     for index, (kernel, slopes) in enumerate(zip(numbers.kernels, numbers.slopes, strict=True)):

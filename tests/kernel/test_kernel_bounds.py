@@ -142,9 +142,9 @@ def test_a_device_that_errs_as_much_as_it_may(kind, declared, monkeypatch):
 def test_a_multiple_of_the_first_primes_is_no_zero(exponent, slower_tiers):
     """The output is a multiple of 14 primes that no float can tell from zero, beside two ones that cancel."""
     slopes = np.ldexp(largest_primes(24, 14).reshape(7, 2).prod(1), exponent)[:, None]
-    layers = [(np.eye(2, 4, 3), np.array([-1.0, -1, -1, 0]), slopes[0])]  # the last unit carries x
+    layers = [(np.eye(2, 4, 3), np.array([-1.0, -1, -1, 0]), np.ones(1))]  # the last unit carries x
     same = np.array([[1.0, 0, 0, 0], [0, 3, -2, 0], [0, -2, 3, 0], [0, 0, 0, 1]])
-    layers += [(same, np.zeros(4), slope) for slope in slopes[1:]]
+    layers += [(same, np.zeros(4), slope) for slope in slopes]
     layers += [(np.eye(4)[::-1], np.zeros(4), np.zeros(1))]  # its vertices lack only the output's sign
     layers += [(np.array([[0], [1], [-1], [2.0**-50]]), np.zeros(1), np.zeros(0))]
     cx = jaxpoly.complex_of(jaxpoly.Network(layers), domain=SQUARE)
