@@ -4,46 +4,77 @@ A generic complex of any size is counted on the device, from its vertices. For t
 cells.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxpoly._extraction import devices, plans
 from jaxpoly._extraction.programs import DeviceFull, program, refusing_when_full
 from jaxpoly._extraction.settings import eagerly
-from jaxpoly._kernel import MAX_ROWS, Counts, Vertices, count, hash_terms
-from jaxpoly._problem import ExactSigns, Skeleton
+from jaxpoly._kernel import MAX_ROWS, Counts, Question, Vertices, count, hash_terms
+from jaxpoly._kernel.tables import HashTerms
+from jaxpoly._problem import Columns, ExactSigns, Problem, Skeleton
 from jaxpoly._problem.counting import question_for
 from jaxpoly._problem.skeleton import take
+from jaxpoly._topology import starts_of
 
 _WORTH_COMPILING = 2**18  # vertices times the cells around each. The host lists so few in a blink.
 _LEAST_ROOM = 2**16
+_CACHED_ROOM = 2**14  # a CPU counts a batch in groups whose table stays in its cache
 _MOST_REFINED = 2**10
+_SALTS = 3
+
+Table = Int[np.ndarray, "members d+1"]
 
 
-def count_on_device(skeleton: Skeleton, *, hidden: bool) -> Int[np.ndarray, "members d+1"]:
+def count_on_device(skeleton: Skeleton, *, hidden: bool) -> Table:
     """The f-vectors, or with `hidden` those of the hidden neurons alone. A row of -1 is left to the host."""
-    columns = skeleton.columns
-    rows = len(skeleton.vertices.basis)
     member = np.repeat(np.arange(len(skeleton.counts), dtype=np.int32), skeleton.counts)
-    table = np.full((len(skeleton.counts), columns.dimension + 1), -1)
-    if columns.axes or rows > MAX_ROWS or rows * 3**columns.dimension < _WORTH_COMPILING:
-        return table
-    is_known = np.ones(len(table), bool)
+    unknown = np.full((len(skeleton.counts), skeleton.columns.dimension + 1), -1)
+    if not suits_device(skeleton.columns, len(member)):
+        return unknown
+    is_known = np.ones(len(unknown), bool)
     is_known[member[_has_surplus(skeleton, hidden)]] = False
     if not is_known.any():
-        return table
+        return unknown
 
+    is_counted = is_known.take(member)
+    if hidden and skeleton.columns.outputs:
+        is_counted &= skeleton.vertices.basis[:, -1] < skeleton.columns.head_bits[0]
     try:
-        counts = _launch(skeleton, member, hidden)
-        unsure = np.flatnonzero(counts.is_unsure[:rows] & is_known[member])
+        table, unsure = _counted(skeleton, member, is_counted, hidden)
         if 0 < len(unsure) <= _MOST_REFINED and not skeleton.problem.batch:
-            counts = _launch(_refined(skeleton, unsure), member, hidden)
+            table, unsure = _counted(_refined(skeleton, unsure), member, is_counted, hidden)
     except DeviceFull:
-        return table
-    is_known[member[counts.is_unsure[:rows]]] = False
-    return np.where(is_known[:, None] & ~counts.collided, counts.cells[: len(table)], table)
+        return unknown
+    is_known[member[unsure]] = False
+    return np.where(is_known[:, None], table, unknown)
+
+
+def suits_device(columns: Columns, rows: int) -> bool:
+    return not columns.axes and rows <= MAX_ROWS and rows * 3**columns.dimension >= _WORTH_COMPILING
+
+
+def room_for(rows: int) -> int:
+    room = _LEAST_ROOM
+    while room < rows:
+        room *= 4 if room < 2**20 else 2
+    return room
+
+
+def asked(problem: Problem, members: int, hidden: bool) -> tuple[HashTerms, Question]:
+    """What the kernel's `count` takes beside the vertices, with room for so many members."""
+    shape = problem.columns.layout.shared_shape
+    with np.errstate(all="ignore"):
+        question = question_for(problem, shape.words, hidden=hidden)
+    return hash_terms(shape.words, shape.wall_words, 0), question._replace(
+        terms=_padded(question.terms, members),
+        slopes=_padded(question.slopes, members),
+        rounding=_padded(question.rounding, members),
+    )
 
 
 def _has_surplus(skeleton: Skeleton, hidden: bool) -> Bool[np.ndarray, " vertices"]:
@@ -64,33 +95,75 @@ def _refined(skeleton: Skeleton, rows: Int[np.ndarray, " n"]) -> Skeleton:
     return replace(skeleton, vertices=skeleton.vertices._replace(point=point, error=error))
 
 
-def _launch(skeleton: Skeleton, member: Int[np.ndarray, " vertices"], hidden: bool) -> Counts:
+def _counted(
+    skeleton: Skeleton,
+    member: Int[np.ndarray, " vertices"],
+    is_counted: Bool[np.ndarray, " vertices"],
+    hidden: bool,
+) -> tuple[Table, Int[np.ndarray, " unsure"]]:
+    """The table, and the vertices with an edge that may rise or fall."""
+    members = len(skeleton.counts)
+    width = 1 if members == 1 else max(1 << (members - 1).bit_length(), 32)
+    _, question = asked(skeleton.problem, width, hidden)
+    ends_ray = skeleton.vertices.basis[:, 0] == 0
+    table = np.zeros((members, skeleton.columns.dimension + 1), np.int64)
+    unsure = []
+    for span, room in _groups(skeleton.counts, member, is_counted & ~ends_ray):
+        rows = span.start + np.flatnonzero(is_counted[span] & ~ends_ray[span])
+        omitted = int(np.count_nonzero(is_counted[span])) - len(rows)
+        counts = _launch(skeleton, question, rows, member.take(rows), omitted, room)
+        table += counts.cells[:members]
+        unsure.append(rows[counts.is_unsure[: len(rows)]])
+        if counts.collided:
+            table[member[span]] = -1
+    return table, np.concatenate(unsure)
+
+
+def _groups(
+    counts: Int[np.ndarray, " members"],
+    member: Int[np.ndarray, " vertices"],
+    is_sent: Bool[np.ndarray, " vertices"],
+) -> Iterator[tuple[slice, int]]:
+    """The rows of the members that share a launch, and its room."""
+    sent = np.bincount(member[is_sent], minlength=len(counts))
+    if len(counts) == 1 or sent.max() > _CACHED_ROOM or not devices.on_cpu():
+        yield slice(0, len(member)), room_for(sent.sum())
+        return
+    starts, sent_before = starts_of(counts), starts_of(sent)
+    first = 0
+    while first < len(counts):
+        end = int(np.searchsorted(sent_before, sent_before[first] + _CACHED_ROOM, "right")) - 1
+        yield slice(starts[first], starts[end]), _CACHED_ROOM
+        first = end
+
+
+def _launch(
+    skeleton: Skeleton,
+    question: Question,
+    rows: Int[np.ndarray, " n"],
+    member: Int[np.ndarray, " n"],
+    omitted: int,
+    room: int,
+) -> Counts:
     shape = skeleton.columns.layout.shared_shape
-    room = _LEAST_ROOM
-    while room < len(member):
-        room *= 4 if room < 2**20 else 2
-    members = 1 if len(skeleton.counts) == 1 else max(1 << (len(skeleton.counts) - 1).bit_length(), 32)
-    with np.errstate(all="ignore"):
-        question = question_for(skeleton.problem, shape.words, hidden=hidden)
-    question = question._replace(
-        terms=_padded(question.terms, members),
-        slopes=_padded(question.slopes, members),
-        rounding=_padded(question.rounding, members),
-    )
-    found = skeleton.vertices
+    found = skeleton.vertices if len(rows) == len(skeleton.vertices.basis) else take(skeleton.vertices, rows)
     vertices = Vertices(
         _padded(found.positive, room, shape.words),
         _padded(found.zero, room, shape.words),
         *(_padded(part, room) for part in (found.basis, found.point, found.error)),
     )
-    terms = hash_terms(shape.words, shape.wall_words, 0)
+    arguments = question, vertices, _padded(member, room), np.int32(len(rows)), np.int32(omitted)
     with eagerly(), refusing_when_full():
-        variant = members, question.beaten_by.shape
-        launch = program(count, plans.plan_for(shape, room), devices.local()[:1], variant=variant)
-        counts = launch(terms, question, vertices, _padded(member, room), np.int32(len(member)))
-        skeleton.tally.launches += 1
-        skeleton.tally.synchronisations += 1
-        return Counts(*map(np.asarray, counts))
+        plan = plans.plan_for(shape, room)
+        variant = len(question.slopes), question.beaten_by.shape
+        launch = program(count, plan, devices.local()[:1], variant=variant)
+        for salt in range(_SALTS):
+            counts = jax.device_get(launch(hash_terms(shape.words, shape.wall_words, salt), *arguments))
+            skeleton.tally.launches += 1
+            skeleton.tally.synchronisations += 1 + int(counts.loop_tests) * plan.for_gpu
+            if not counts.collided:
+                break
+    return counts
 
 
 def _padded(array: np.ndarray, *sizes: int) -> np.ndarray:

@@ -111,7 +111,7 @@ def _in_turn(
 
     indices = lax.iota(np.int32, len(packed))
     lasting, (packed, given) = lax.scan(step, stores[:3], (indices, weights, packed, given))
-    return Store(*lasting, *stores[3:]), packed, given
+    return Store._make((*lasting, *stores[3:])), packed, given
 
 
 def _receive(plan: Plan, store: Store, given: Selection, is_first: Bool[Array, ""]) -> Store:

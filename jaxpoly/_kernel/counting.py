@@ -7,17 +7,20 @@ The edges at a vertex are the bits of one number. Releasing the zero at some pos
 the bit 2 * position, and releasing it to + has the next.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32, UInt64
 
 from jaxpoly._kernel import bits, lanes, pairing
+from jaxpoly._kernel.layout import WORD
 from jaxpoly._kernel.pairing import LEFT_OUT, Pairs, Sources
-from jaxpoly._kernel.plan import ROW_BITS, Plan, Scalar
-from jaxpoly._kernel.state import AnyArray, Vertices, read, take
+from jaxpoly._kernel.plan import ROW_BITS, Carry, Plan, Scalar
+from jaxpoly._kernel.state import AnyArray, Vertices, read, take, write
 from jaxpoly._kernel.tables import HashTerms
 
 _UNSURE = 2**24  # added to a vertex's edges for each one that may rise or fall. A vertex has at most 20.
@@ -39,6 +42,13 @@ class Counts(NamedTuple):
     cells: Int[AnyArray, "members d+1"]  # of each dimension
     is_unsure: Bool[AnyArray, " rows"]  # the vertex has an edge that may rise or fall, which voids its count
     collided: Bool[AnyArray, ""]  # two hashes met, which voids all the counts
+    loop_tests: Int[AnyArray, ""]  # as in `Cursor`
+
+
+class _Marks(NamedTuple):
+    keys: UInt64[Array, " rows"]
+    height: Float[Array, " rows"]
+    error: Float[Array, " rows"]  # of the height
 
 
 def count(
@@ -48,31 +58,70 @@ def count(
     vertices: Vertices,
     member: Int[Array, " rows"],
     used: Scalar,
+    omitted: Scalar | int = 0,
 ) -> Counts:
     """Takes the perturbed vertices of some networks in the first `used` rows, and whose each is.
 
-    A count is right if no finite vertex of that network has more than d zeros before `end_bit`.
+    A count is right if no finite vertex of that network has more than d zeros before `end_bit`. Those whose
+    basis has the wall at infinity only end rays. They may be `omitted`, if their number is given.
     """
     rows, d = vertices.basis.shape
-    is_present = (lax.iota(np.int32, rows) < used) & (vertices.basis[:, -1] < question.end_bit)
-    is_finite = vertices.zero[:, 0] & 1 == 0
-    positive = vertices.positive & bits.below(question.end_bit, plan.shape.words)
-    keys = pairing.vertex_keys(terms, positive, vertices.basis) + member.astype(np.uint64) * _MEMBER_FACTOR
-    edges, collided = _edges(plan, terms, jnp.where(is_present, keys, LEFT_OUT), vertices.basis, used)
-    height, error = _heights(question, vertices, member)
-    rising = _rising(plan, edges, jnp.where(is_finite, height, np.inf), error)
+    size = min(plan.pair_tile, rows)
+    steps = _steps(plan, used, size)
 
-    stars = _stars(question, vertices)
-    own = _cells_above(rising & stars.edges, stars.matches, d) * (is_present & is_finite & stars.is_vertex)
-    totals = jnp.zeros((d + 1, len(question.slopes)), np.int32)
-    totals = (
-        own.sum(1, keepdims=True, dtype=np.int32) if totals.shape[1] == 1 else totals.at[:, member].add(own)
-    )
-    return Counts(totals.T, rising >= _UNSURE, collided)
+    def tile_at(index: Scalar) -> tuple[Scalar, Vertices, Int[Array, " tile"], Bool[Array, " tile"]]:
+        """The last tile may overlap the one before."""
+        start = jnp.minimum(index * size, rows - size)
+        own, members = jax.tree.map(lambda part: read(part, start, size), (vertices, member))
+        places = start + lax.iota(np.int32, size)
+        return start, own, members, (places < used) & (own.basis[:, -1] < question.end_bit)
+
+    def is_new(index: Scalar, start: Scalar) -> Bool[Array, " tile"]:
+        return start + lax.iota(np.int32, size) >= index * size
+
+    def mark(index: Scalar, state: tuple[_Marks, Scalar]) -> tuple[_Marks, Scalar]:
+        marks, rays = state
+        start, own, members, is_present = tile_at(index)
+        ends_ray = own.basis[:, 0] == 0
+        positive = own.positive & bits.below(question.end_bit, plan.shape.words)
+        keys = pairing.vertex_keys(terms, positive, own.basis) + members.astype(np.uint64) * _MEMBER_FACTOR
+        height, error = _heights(question, own, members)
+        new = _Marks(
+            jnp.where(is_present & ~ends_ray, keys, LEFT_OUT),
+            jnp.where(own.zero[:, 0] & 1 == 0, height, np.inf),
+            error,
+        )
+        rays += (is_present & ends_ray & is_new(index, start)).sum(dtype=np.int32)
+        return jax.tree.map(lambda buffer, part: write(buffer, start, part), marks, new), rays
+
+    def add(index: Scalar, totals: Int[Array, "members d+1"]) -> Int[Array, "members d+1"]:
+        start, own, members, is_present = tile_at(index)
+        stars = _stars(question, own)
+        rising = _inside(plan, own.basis) & stars.edges & ~read(falling, start, size)
+        counts = is_present & is_new(index, start) & (own.zero[:, 0] & 1 == 0) & stars.is_vertex
+        cells = (_cells_above(rising, stars.matches, d) * counts).T
+        if len(totals) == 1:
+            return totals + cells.sum(0, dtype=np.int32)
+        return totals.at[members].add(cells, mode="drop", wrap_negative_indices=False)
+
+    def over_rows(step: Callable[[Scalar, Carry], Carry], carry: Carry) -> Carry:
+        return step(jnp.int32(0), carry) if size == rows else lax.fori_loop(jnp.int32(0), steps, step, carry)
+
+    blank = _Marks(jnp.zeros(rows, np.uint64), jnp.zeros(rows), jnp.zeros(rows))
+    marks, rays = over_rows(mark, (blank, jnp.zeros_like(used) + omitted))
+    edges, collided = _edges(plan, terms, marks.keys, vertices.basis, used, rays)
+    falling = _falling(plan, edges, marks)
+    totals = over_rows(add, jnp.zeros((len(question.slopes), d + 1), np.int32))
+    tests = edges.steps + _steps(plan, edges.taken, plan.pair_tile) + 2 + (size < rows) * 2 * (steps + 1)
+    return Counts(totals, falling >= _UNSURE, collided, tests)
+
+
+def _steps(plan: Plan, items: Scalar, size: int) -> Scalar:
+    return plan.most((items + (size - 1)) // size)
 
 
 def _edges(
-    plan: Plan, terms: HashTerms, keys: Array, basis: Int[Array, "rows d"], used: Scalar
+    plan: Plan, terms: HashTerms, keys: Array, basis: Int[Array, "rows d"], used: Scalar, rays: Scalar
 ) -> tuple[Pairs, Bool[Array, ""]]:
     rows, d = basis.shape
     none = jnp.zeros_like(used)
@@ -81,7 +130,7 @@ def _edges(
         retries=jnp.zeros(2 * d * rows + plan.pair_tile + 1, np.int32),
         segments=jnp.zeros(d * rows + plan.pair_tile + 1, np.uint64),
         taken=none,
-        balance=none,
+        balance=-rays,  # a ray has one half, which holds its slot and is never found
         steps=none,
     )
     sources = Sources(none, used, none + d, keys, basis, terms.releases)
@@ -103,25 +152,29 @@ def _heights(
     return jnp.where(jnp.isfinite(height), height, np.nan), error
 
 
-def _rising(
-    plan: Plan, edges: Pairs, height: Float[Array, " rows"], error: Float[Array, " rows"]
-) -> Int[Array, " rows"]:
+def _falling(plan: Plan, edges: Pairs, marks: _Marks) -> Int[Array, " rows"]:
+    """The edges that fall from each vertex. A ray never does."""
     size = plan.pair_tile
 
-    def step(index: Scalar, rising: Int[Array, " rows"]) -> Int[Array, " rows"]:
+    def step(index: Scalar, falling: Int[Array, " rows"]) -> Int[Array, " rows"]:
         ends = jnp.stack(pairing.halves_of(read(edges.segments, index * size, size)))
-        heights = take(height, pairing.row_of(ends))
-        errors = take(error, pairing.row_of(ends))
+        heights = take(marks.height, pairing.row_of(ends))
+        errors = take(marks.error, pairing.row_of(ends))
         is_ray = jnp.isinf(heights[0]) | jnp.isinf(heights[1])
         is_sure = is_ray | (jnp.abs(heights[0] - heights[1]) > errors[0] + errors[1])
-        is_lower = ~jnp.isinf(heights) & ~(heights > heights[::-1])
-        marks = jnp.where(is_sure, is_lower.astype(np.int32) << (ends >> ROW_BITS), _UNSURE)
+        falls = (heights > heights[::-1]).astype(np.int32) << (ends >> ROW_BITS)
         is_edge = index * size + lax.iota(np.int32, size) < edges.taken
-        owners = jnp.where(is_edge, pairing.row_of(ends), len(height))
-        return rising.at[owners].add(marks, mode="drop", wrap_negative_indices=False)
+        owners = falling.at[jnp.where(is_edge, pairing.row_of(ends), len(falling))]
+        return owners.add(jnp.where(is_sure, falls, _UNSURE), mode="drop", wrap_negative_indices=False)
 
-    steps = plan.most((edges.taken + (size - 1)) // size)
-    return lax.fori_loop(jnp.int32(0), steps, step, jnp.zeros(len(height), np.int32))
+    none = jnp.zeros(len(marks.height), np.int32)
+    return lax.fori_loop(jnp.int32(0), _steps(plan, edges.taken, size), step, none)
+
+
+def _inside(plan: Plan, basis: Int[Array, "rows d"]) -> Int[Array, " rows"]:
+    """The edges that stay in the domain: a wall is never released to -."""
+    sides = jnp.where(WORD * plan.shape.wall_words > basis.T, np.int32(2), np.int32(3))
+    return lanes.reduced(lax.bitwise_or, sides << 2 * np.arange(len(sides), dtype=np.int32)[:, None])
 
 
 class _Stars(NamedTuple):
