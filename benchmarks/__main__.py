@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import boundary, paper, persistence, questions, slices, training, tropical, vertices
+from benchmarks import boundary, host, paper, persistence, questions, slices, training, tropical, vertices
 from benchmarks.common import Options, isolated
 from benchmarks.machine import describe_machine
 
@@ -15,6 +15,7 @@ SUITES = {
     "degenerate": vertices.degenerate,
     "small": vertices.small,
     "launches": vertices.launches,
+    "host-share": host.host_share,
     "homology": boundary.homology,
     "level-set": boundary.level_set,
     "distance": questions.distance,

@@ -86,6 +86,7 @@ def take(buffer: Array | np.ndarray, index: Int[Array, "*index"]) -> Array:
 
 
 def put(buffer: Array, index: Int[Array, " n"], values: Array) -> Array:
+    """Keep flags in 32 bits here and in `lower`. A GPU scatters bytes by compare-and-swap."""
     return buffer.at[index].set(values, mode="drop", wrap_negative_indices=False)
 
 

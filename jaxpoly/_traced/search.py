@@ -138,9 +138,9 @@ def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
         table, is_vertex = state
         entries = jnp.where(take(is_shared, entries), entries, NOWHERE)
         table, holders = span.look_up(table, names, entries)
-        return table, put(is_vertex, entries, holders == entries)
+        return table, put(is_vertex, entries, (holders == entries).astype(np.int32))
 
-    return span.fold(keep_first, (span.empty_table(), is_vertex))[1]
+    return span.fold(keep_first, (span.empty_table(), is_vertex.astype(np.int32)))[1] == 1
 
 
 def _decides_top(rows: Rows) -> Bool[Array, " rows"]:

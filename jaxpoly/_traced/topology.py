@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Bool, Int
 
 from jaxpoly._traced.flags import Flags, all_choices, find, places_of
 from jaxpoly._traced.groups import (
@@ -42,7 +42,7 @@ class _Graph(NamedTuple):
     rows: Rows  # those on the boundary, with the ones at infinity masked out
     # For each row and each of its edges: whether that is no ray of the boundary, then which logits are top on
     # all of it. A cell has the traits that all its edges have.
-    traits: UInt8[Array, "rows 2*d 1+logits"]
+    traits: Int[Array, "rows 2*d 1+logits"]
     roots: Int[Array, " rows"]  # the first row of each row's component
     bounded: Int[Array, ""]  # components
     unbounded: Int[Array, ""]
@@ -53,7 +53,7 @@ class _Cells(NamedTuple):
 
     flags: Flags
     holders: Int[Array, " flags"]
-    traits: UInt8[Array, "flags 1+logits"]  # at each holder
+    traits: Int[Array, "flags 1+logits"]  # at each holder
 
 
 class _Census(NamedTuple):
@@ -111,18 +111,18 @@ def _graph_of(rows: Rows) -> _Graph:
         is_edge = (holders != entries) & (shared.sum(1) > 1)
         is_segment = take(is_finite, ends).all(1)
         places = jnp.where(is_edge[:, None], ends * 2 * d + flags.place(halves), NOWHERE)
-        found = jnp.column_stack([is_segment, shared]).astype(np.uint8)
+        found = jnp.column_stack([is_segment, shared]).astype(np.int32)
         traits = put(traits, places.ravel(), jnp.repeat(found, 2, 0))
         return table, traits, join(parents, jnp.where((is_edge & is_segment)[:, None], ends, 0))
 
-    off_boundary = jnp.tile(np.eye(1, 1 + top.shape[1], dtype=np.uint8), (count * 2 * d, 1))
+    off_boundary = jnp.tile(np.eye(1, 1 + top.shape[1], dtype=np.int32), (count * 2 * d, 1))
     _, traits, parents = flags.span.fold(pair, (flags.span.empty_table(), off_boundary, indices(count)))
     traits = traits.reshape(count, 2 * d, -1)
 
     rows = replace(rows, mask=rows.mask & is_finite)
     roots = roots_of(parents)
     is_root = rows.mask & (roots == indices(count))
-    has_no_ray = lower(jnp.ones(count, np.uint8), roots, traits[..., 0].min(1)) == 1
+    has_no_ray = lower(jnp.ones(count, np.int32), roots, traits[..., 0].min(1)) == 1
     bounded = (is_root & has_no_ray).sum(dtype=np.int32)
     return _Graph(rows, traits, roots, bounded, is_root.sum(dtype=np.int32) - bounded)
 
@@ -143,10 +143,10 @@ def _cells_of(graph: _Graph) -> _Cells:
         row = flags.row(entries)
         table, found = span.look_up(table, names, jnp.where(take(rows.mask, row), entries, NOWHERE))
         is_own = take(has_edge, flags.place(entries))
-        own_traits = jnp.where(is_own[..., None], take(graph.traits, row), np.uint8(1)).min(1)
+        own_traits = jnp.where(is_own[..., None], take(graph.traits, row), np.int32(1)).min(1)
         return table, put(holders, entries, found), lower(traits, found, own_traits)
 
-    all_traits = jnp.ones((span.room, graph.traits.shape[-1]), np.uint8)
+    all_traits = jnp.ones((span.room, graph.traits.shape[-1]), np.int32)
     _, holders, traits = span.fold(group, (span.empty_table(), jnp.full(span.room, NOWHERE), all_traits))
     return _Cells(flags, holders, traits)
 
