@@ -17,6 +17,7 @@ from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, Tables, blank_table
 from jaxpoly._errors import InputError
+from jaxpoly._extraction import devices
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._lazy import once
@@ -123,7 +124,7 @@ class Batch(Sequence[Complex]):
             return barcodes(chunk.skeleton, bool(superlevel))
 
         found = {}
-        kept = [chunk for chunk in self._chunks if chunk.skeleton is not None]
+        kept = [chunk for chunk in self._chunks if chunk.found is not None]
         for members, own in self._over_chunks(barcodes_of, kept):
             for member, barcode in zip(members.tolist(), own, strict=True):
                 found[member] = Diagram(barcode, Source(self._network(member), self._request.choice))
@@ -164,7 +165,7 @@ class Batch(Sequence[Complex]):
         )
         count = len(self._domains)
         self._in_stacks = _places([stack.members for stack in self._stacks], count)
-        room = min(_KEPT_BYTES, _memory.available() // 4)
+        room = min(_KEPT_BYTES, _memory.available() // 4, devices.free_bytes() // 4)
 
         def work(job: Job) -> list[Chunk]:
             chunks = job.chunks()
@@ -174,7 +175,7 @@ class Batch(Sequence[Complex]):
         with Progress(self._progress, "networks", self._share) as bar:
             for chunks in in_threads(work, self._jobs(np.ones(count, bool))):
                 self._chunks += chunks
-                room -= sum(chunk.skeleton.bytes for chunk in chunks if chunk.skeleton is not None)
+                room -= sum(chunk.found.bytes for chunk in chunks if chunk.found is not None)
                 bar.advance(sum(len(chunk.members) for chunk in chunks))
         self._in_chunks = _places([chunk.members for chunk in self._chunks], count)
 
@@ -191,7 +192,7 @@ class Batch(Sequence[Complex]):
         """This host's rows of some tables, in one pass, so that no network is extracted again twice."""
         dimension = max(stack.domain.dimension for stack in self._stacks)
         tables = {name: blank_table(name, len(self), dimension) for name in names}
-        ready = [c for c in self._chunks if c.skeleton is not None or set(names) <= c.summaries.keys()]
+        ready = [c for c in self._chunks if c.found is not None or set(names) <= c.summaries.keys()]
         for members, chunk in self._over_chunks(lambda chunk: _with_only(chunk, names), ready):
             for name, rows in chunk.summaries.items():
                 tables[name][members, : rows.shape[1]] = rows

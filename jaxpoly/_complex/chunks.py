@@ -10,6 +10,7 @@ from jaxpoly._complex.members import Stack
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import Tables, tables_of
 from jaxpoly._errors import named
+from jaxpoly._extraction.resident import Resident
 from jaxpoly._extraction.together import Launch, extract_together, launch_for
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import needs_axes
@@ -17,17 +18,25 @@ from jaxpoly._problem.problem import needs_axes
 
 @dataclass
 class Chunk:
-    """Networks that went through the kernel together. Its skeleton may be dropped once it is summarised."""
+    """Networks that went through the kernel together. What was found may be dropped once it is summarised."""
 
     members: Int[np.ndarray, " members"]  # their places in the batch
-    skeleton: Skeleton | None
+    found: Skeleton | Resident | None
     summaries: Tables = field(default_factory=dict)
+
+    @property
+    def skeleton(self) -> Skeleton | None:
+        """On the host. Fetching it frees the device's copy."""
+        found = self.found
+        if isinstance(found, Resident):
+            self.found = found = found.fetched()
+        return found
 
     def summary(self, name: str) -> Shaped[np.ndarray, "members columns"]:
         """Takes one of `tables.NAMES`."""
         if name not in self.summaries:
-            assert self.skeleton is not None
-            self.summaries.update(tables_of(self.skeleton, name))
+            assert self.found is not None
+            self.summaries.update(tables_of(self.found, name))
         return self.summaries[name]
 
 
@@ -44,17 +53,20 @@ class Job:
     def chunks(self) -> list[Chunk]:
         """Members that overflow the shared buffers go again, alone."""
         together = [] if self.launch is None else self._together(self.launch)
-        alone = np.flatnonzero(~np.isin(self.members, [chunk.members for chunk in together]))
+        done = np.concatenate([self.members[:0], *(chunk.members for chunk in together)])
+        alone = np.flatnonzero(~np.isin(self.members, done))
         return together + [self._alone(member) for member in alone.tolist()]
 
     def _together(self, launch: Launch) -> list[Chunk]:
-        done, skeleton = extract_together(self.request.pose(*self.stack.take(self.rows)), launch)
-        if skeleton is None:
-            return []
-        for place in np.flatnonzero(~self.request.limit.allows(skeleton.counts)).tolist():
-            with named(self.members[done[place]]):
-                self.request.check(skeleton.member(place))
-        return [Chunk(self.members[done], skeleton)]
+        chunks = []
+        for done, found in extract_together(self.request.pose(*self.stack.take(self.rows)), launch):
+            chunk = Chunk(self.members[done], found)
+            for place in np.flatnonzero(~self.request.limit.allows(found.counts)).tolist():
+                assert chunk.skeleton is not None
+                with named(chunk.members[place]):
+                    self.request.check(chunk.skeleton.member(place))
+            chunks.append(chunk)
+        return chunks
 
     def _alone(self, member: int) -> Chunk:
         with named(self.members[member]):

@@ -46,11 +46,13 @@ def run(
     *,
     salt: int = 0,
     members: int | None = None,
+    fetches: bool = True,
     goes_on: Callable[[int], bool] = lambda _: True,
 ) -> Attempt:
     """For one network or a stack, of which only the first `members` may be wanted.
 
-    `goes_on` hears the count of vertices after each launch, and can call the run off.
+    `goes_on` hears the count of vertices after each launch, and can call the run off. Without `fetches`,
+    the vertices stay in the workspace, and there are no parts.
     """
     layout = problem.columns.layout
     tables = tables_for(layout, plan.shape, salt)
@@ -84,7 +86,7 @@ def run(
             elif (is_done | cursor.has_failed).all():
                 counts = np.where(cursor.has_failed, 0, cursor.used).reshape(width)
                 break
-        parts = [part.with_words(layout.words) for part in workspace.vertices(counts)]
+        parts = [part.with_words(layout.words) for part in workspace.vertices(counts)] if fetches else []
     return Attempt(parts, counts, doubts.exact_signs, doubts.ruled, cursor, workspace)
 
 

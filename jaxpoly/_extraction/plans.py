@@ -18,6 +18,7 @@ _LARGE_BATCHED = 2**17  # on a GPU
 _CPU_BATCH = 32  # networks
 _GPU_BATCH = 1024
 _FILLS_STEPS = 1500  # rows
+_GPU_WINDOW = 2**12
 
 
 def rooms(shape: Shape) -> tuple[int, ...]:
@@ -58,7 +59,7 @@ def _gpu_steps(shape: Shape, room: int, batched: bool) -> tuple[int, int, int]:
         return room // 32, room // 4, 64
     most = max(_floor_power(2**25 // (shape.widest * shape.dimension)), 64)
     tile = min(room if room <= 2**16 else room // 4, most)
-    return tile, min(2 * shape.dimension * room, 2**21), 2**12
+    return tile, min(2 * shape.dimension * room, 2**21), _GPU_WINDOW
 
 
 def without_buffers(plan: Plan) -> Plan:

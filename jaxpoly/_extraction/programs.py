@@ -28,8 +28,8 @@ class DeviceFull(TooLargeError):
 def refusing_when_full() -> Iterator[None]:
     try:
         yield
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+    except (jax.errors.JaxRuntimeError, ValueError) as error:  # a warm call raises the second
+        if not any(code in str(error) for code in ("RESOURCE_EXHAUSTED", "CUDA_ERROR_OUT_OF_MEMORY")):
             raise
         _caches.buffers.clear()
         raise DeviceFull(

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._extraction import estimates, plans, reduction
+from jaxpoly._extraction import devices, estimates, plans, reduction
 from jaxpoly._extraction.driver import run
 from jaxpoly._extraction.programs import DeviceFull
+from jaxpoly._extraction.resident import Resident
 from jaxpoly._kernel import Plan, Vertices
 from jaxpoly._problem import ExactSigns, Problem, Skeleton
 from jaxpoly._problem.tally import Tally
@@ -16,6 +18,11 @@ from jaxpoly._problem.tally import Tally
 class Launch(NamedTuple):
     plan: Plan
     width: int  # the networks in it
+
+
+class Found(NamedTuple):
+    members: Int[np.ndarray, " members"]  # their places in the stack
+    skeleton: Skeleton | Resident
 
 
 def launch_for(typical: Problem) -> Launch | None:
@@ -28,29 +35,59 @@ def launch_for(typical: Problem) -> Launch | None:
     return Launch(plan, plans.batch_width(plan))
 
 
-def extract_together(problem: Problem, launch: Launch) -> tuple[Int[np.ndarray, " done"], Skeleton | None]:
-    """Which members of a stack fitted the launch's buffers, and their skeleton. The others must go alone."""
-    (count,) = problem.batch
-    padded = problem if count == launch.width else problem[np.arange(launch.width) % count]
-    weights = padded.weights(launch.plan.shape)
-    tally = Tally()
+def extract_together(problem: Problem, launch: Launch) -> list[Found]:
+    """The members of a stack that fitted the launch's buffers. The others must go alone.
+
+    A launch that the device has no memory for is halved, down to one network for each device.
+    """
     try:
-        attempt = run(
-            launch.plan, padded, weights, lambda member: ExactSigns(problem[member]), tally, members=count
-        )
+        return _launched(problem, launch)
     except DeviceFull:
-        return np.zeros(0, int), None
-    done = np.flatnonzero(attempt.counts)
-    skeleton = None
-    if len(done):
-        vertices = Vertices(*map(np.concatenate, zip(*attempt.parts, strict=True)))
-        skeleton = Skeleton.of(
-            problem[done],
-            vertices,
-            attempt.counts[done],
-            attempt.exact_signs[done],
-            tally,
-            attempt.ruled[done],
-        )
+        if launch.width == len(devices.local()):
+            return []
+    half = launch._replace(width=launch.width // 2)
+    (count,) = problem.batch
+    parts = np.split(np.arange(count), range(half.width, count, half.width))
+    return [Found(part[done], own) for part in parts for done, own in extract_together(problem[part], half)]
+
+
+def _launched(problem: Problem, launch: Launch) -> list[Found]:
+    (count,) = problem.batch
+    plan = launch.plan
+    padded = problem
+    weights = problem.weights(plan.shape)
+    if count < launch.width:
+        copies = np.arange(launch.width) % count
+        padded = problem[copies]
+        weights = jax.tree.map(lambda part: part[copies], weights)
+    tally = Tally()
+    attempt = run(
+        plan,
+        padded,
+        weights,
+        lambda member: ExactSigns(problem[member]),
+        tally,
+        members=count,
+        fetches=not plan.for_gpu,
+    )
+
+    def skeleton(done: Int[np.ndarray, " done"], vertices: Vertices) -> Skeleton:
+        counts, exact_signs, ruled = attempt.counts[done], attempt.exact_signs[done], attempt.ruled[done]
+        return Skeleton.of(problem[done], vertices, counts, exact_signs, tally, ruled)
+
+    found = []
+    for shard, own in enumerate(
+        np.split(np.arange(launch.width), len(devices.local()) if plan.for_gpu else 1)
+    ):
+        done = own[attempt.counts[own] > 0]
+        if not len(done):
+            continue
+        if plan.for_gpu:
+            store = attempt.workspace.on_device(shard)
+            none = Vertices(*(np.zeros((0, *part.shape[2:]), part.dtype) for part in store))
+            found.append(Found(done, Resident.of(skeleton(done, none), store, attempt.counts[own])))
+        else:
+            vertices = Vertices(*map(np.concatenate, zip(*attempt.parts, strict=True)))
+            found.append(Found(done, skeleton(done, vertices)))
     attempt.workspace.release()
-    return done, skeleton
+    return found

@@ -73,11 +73,13 @@ class Workspace:
         plan = plans.without_buffers(self.plan)
         launch = program(settle, plan, self._where, shared=1, own=2, variant=self._batch)
         self._tally.launches += 1
-        return self.fetch(launch(self._tables, self._weights, doubts))
+        verdicts, loop_tests = self.fetch(launch(self._tables, self._weights, doubts))
+        self._tally.synchronisations += int(loop_tests.max()) * self.plan.for_gpu
+        return verdicts
 
     def fetch(self, arrays: Any) -> Any:
         self._tally.synchronisations += 1
-        return jax.tree.map(np.array, arrays)
+        return jax.tree.map(np.array, jax.device_get(arrays) if self.plan.for_gpu else arrays)
 
     def vertices(self, counts: Int[np.ndarray, " members"]) -> list[Vertices]:
         """The first rows of each member, in parts. On a CPU they are views, which `release` ends."""
@@ -92,15 +94,17 @@ class Workspace:
         parts = []
         for shard in range(len(self._where)):
             own = np.split(counts, len(self._where))[shard].astype(np.int32)
-            vertices = jax.tree.map(
-                lambda part, shard=shard: part.addressable_data(shard), self._store.vertices
-            )
-            launch = program(_used_rows, self.plan, self._where[shard : shard + 1], variant=len(own))
+            vertices = self.on_device(shard)
+            launch = program(_part_of_rows, self.plan, self._where[shard : shard + 1], variant=len(own))
             size = _part_size(self.plan, len(own))
             for first in range(0, int(own.sum()), size):
                 parts.append((launch(vertices, own, np.int32(first)), min(size, own.sum() - first)))
         self._tally.launches += len(parts)
         return [Vertices(*(array[:count] for array in part)) for part, count in jax.device_get(parts)]
+
+    def on_device(self, shard: int) -> Vertices:
+        """The buffers of one device's members, which `release` ends."""
+        return jax.tree.map(lambda part: part.addressable_data(shard), self._store.vertices)
 
     def release(self) -> None:
         """Keeps the store for another call, since fresh memory is slow to touch."""
@@ -125,12 +129,18 @@ def _part_size(plan: Plan, members: int) -> int:
     return max(members * plan.room // _PARTS, 2**10)
 
 
-def _used_rows(
-    plan: Plan, vertices: Vertices, counts: Int[Array, " members"], first: Int[Array, ""]
-) -> Vertices:
-    """One part of the list of all the members' used rows."""
-    places = first + jnp.arange(_part_size(plan, len(counts)), dtype=np.int32)
+def used_rows(
+    vertices: Vertices, counts: Int[Array, " members"], places: Int[Array, " n"]
+) -> tuple[Int[Array, " n"], Vertices]:
+    """Some places in the list of all the members' used rows: whose each is, and its vertex."""
     ends = jnp.cumsum(counts)
     member = jnp.searchsorted(ends, places, side="right", method="scan_unrolled")
     rows = places - (ends - counts)[member]
-    return jax.tree.map(lambda part: part[member, rows] if plan.batched else part[rows], vertices)
+    index = (member, rows) if vertices.error.ndim > 1 else rows
+    return member, jax.tree.map(lambda part: part[index], vertices)
+
+
+def _part_of_rows(
+    plan: Plan, vertices: Vertices, counts: Int[Array, " members"], first: Int[Array, ""]
+) -> Vertices:
+    return used_rows(vertices, counts, first + jnp.arange(_part_size(plan, len(counts)), dtype=np.int32))[1]

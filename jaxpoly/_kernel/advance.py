@@ -15,15 +15,15 @@ from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.lanes import running
 from jaxpoly._kernel.plan import BATCH_AXIS, Plan, Scalar
 from jaxpoly._kernel.propose import propose
-from jaxpoly._kernel.settle import settle_in_tile
-from jaxpoly._kernel.signs import Verdicts, filter_signs
+from jaxpoly._kernel.settle import Settled, settle_in_tile
+from jaxpoly._kernel.signs import filter_signs
 from jaxpoly._kernel.solve import solve
 from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, empty_store, entry, read, take, write
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 
 Packed = Int[Array, " fields"]  # a Cursor, as one array
-Judge = Callable[[Candidates, Bool[Array, " tile"]], Verdicts]  # it is told which lanes are busy
+Judge = Callable[[Candidates, Bool[Array, " tile"]], Settled]  # it is told which lanes are busy
 
 
 def advance(
@@ -52,11 +52,11 @@ def _round(
     """One round of Lemma 23, or the rest of one that the last launch left."""
     store, cursor = state
 
-    def solve_and_filter(tile: Candidates, is_busy: Bool[Array, " tile"]) -> Verdicts:
+    def solve_and_filter(tile: Candidates, is_busy: Bool[Array, " tile"]) -> Settled:
         solutions = solve(plan, tables, weights, tile)
         verdicts = filter_signs(plan, tables, weights, tile, solutions)
         if not plan.settles:
-            return verdicts
+            return Settled(verdicts, jnp.int32(0))
         return settle_in_tile(plan, tables, weights, tile, solutions, verdicts, is_busy)
 
     store, cursor = propose(plan, tables, weights, store, cursor)
@@ -145,10 +145,10 @@ def _for_each_tile(
         vertices = Vertices(*(take(part, rows) for part in store.vertices))
         return _Tile(rows, Candidates.of(vertices.positive, vertices.zero, vertices.basis, is_busy))
 
-    def step(at: Scalar, state: tuple[_Tile, Store, Scalar]) -> tuple[_Tile, Store, Scalar]:
-        tile, store, doubts = state
+    def step(at: Scalar, state: tuple[_Tile, Store, Scalar, Scalar]) -> tuple[_Tile, Store, Scalar, Scalar]:
+        tile, store, doubts, tests = state
         is_busy = tile.rows >= 0
-        found, is_certain = judge(tile.candidates, is_busy)
+        (found, is_certain), own_tests = judge(tile.candidates, is_busy)
         in_doubt = is_busy & ~is_certain
         doubts += running(in_doubt.astype(float)).astype(np.int32)
         stored = jax.tree.map(
@@ -160,11 +160,11 @@ def _for_each_tile(
         )
         # The next tile is gathered only now. XLA can then see that no write to a buffer comes between a read
         # and its use, and need not copy the whole buffer.
-        return gathered(store, jnp.minimum(at + plan.tile, stop)), store, doubts[-1]
+        return gathered(store, jnp.minimum(at + plan.tile, stop)), store, doubts[-1], tests + own_tests
 
-    first = gathered(store, cursor.solved), store, cursor.doubts
-    _, store, doubts = plan.over_tiles(cursor.solved, stop, step, first)
-    tests = cursor.loop_tests + plan.loop_tests(cursor.solved, stop) + 1
+    first = gathered(store, cursor.solved), store, cursor.doubts, cursor.loop_tests
+    _, store, doubts, tests = plan.over_tiles(cursor.solved, stop, step, first)
+    tests += plan.loop_tests(cursor.solved, stop) + 1
     cursor = cursor._replace(solved=stop, doubts=doubts, loop_tests=tests)
     if plan.careful:  # nobody else will settle them
         cursor = cursor._replace(settled=doubts, abandoned=(doubts > 0).astype(np.int32))

@@ -1,6 +1,7 @@
 """The device's slower tiers, for the candidates that the filter left in doubt."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,13 +19,18 @@ from jaxpoly._kernel.weights import Weights
 from jaxpoly._kernel.zeros import are_zero
 
 
-def settle(plan: Plan, tables: Tables, weights: Weights, doubts: Selection) -> Verdicts:
+class Settled(NamedTuple):
+    verdicts: Verdicts
+    loop_tests: Scalar  # as in `Cursor`
+
+
+def settle(plan: Plan, tables: Tables, weights: Weights, doubts: Selection) -> Settled:
     """Tries a window of doubts again. A batched plan takes `weights` and `doubts` for many networks."""
     one = partial(_settle, plan, tables)
     return (jax.vmap(one, axis_name=BATCH_AXIS) if plan.batched else one)(weights, doubts)
 
 
-def _settle(plan: Plan, tables: Tables, weights: Weights, doubts: Selection) -> Verdicts:
+def _settle(plan: Plan, tables: Tables, weights: Weights, doubts: Selection) -> Settled:
     is_busy = doubts.rows >= 0
     tile = Candidates.of(doubts.vertices.positive, doubts.vertices.zero, doubts.vertices.basis, is_busy)
     verdicts = filter_signs(plan, tables, weights, tile, solve(plan, tables, weights, tile))
@@ -39,7 +45,7 @@ def settle_in_tile(
     solutions: Solutions,
     verdicts: Verdicts,
     is_busy: Bool[Array, " tile"],
-) -> Verdicts:
+) -> Settled:
     """What `settle` does, on the spot. Ellipsoids are dear, so the doubts are first moved together."""
     if not plan.shape.is_deep:
         return _with_proved_zeros(plan, tables, weights, verdicts, is_busy)
@@ -48,17 +54,21 @@ def settle_in_tile(
     in_doubt = is_busy & ~verdicts.is_certain
     (doubts,) = jnp.nonzero(in_doubt, size=plan.tile + size, fill_value=plan.tile)
 
-    def step(index: Scalar, verdicts: Verdicts) -> Verdicts:
+    def step(index: Scalar, so_far: Settled) -> Settled:
         lanes = lax.dynamic_slice_in_dim(doubts, index * size, size)
         is_used = lanes < plan.tile
         own, solved = jax.tree.map(partial(_of_lanes, lanes), (tile, solutions))
         own = own._replace(basis=jnp.where(is_used, own.basis, 0))
         again = filter_signs(plan, tables, weights, own, solved, sharply=True)
-        again = _with_proved_zeros(plan, tables, weights, again, is_used)
-        return jax.tree.map(lambda old, new: old.at[lanes].set(new, mode="drop"), verdicts, again)
+        again, tests = _with_proved_zeros(plan, tables, weights, again, is_used)
+        places = jnp.where(is_used, lanes, plan.tile + lax.iota(np.int32, size))  # distinct: see `Plan.put`
+        merged = jax.tree.map(
+            lambda old, new: old.at[places].set(new, mode="drop", unique_indices=True), so_far.verdicts, again
+        )
+        return Settled(merged, so_far.loop_tests + tests)
 
     steps = plan.most((in_doubt.sum(dtype=np.int32) + (size - 1)) // size)
-    return lax.fori_loop(jnp.int32(0), steps, step, verdicts)
+    return lax.fori_loop(jnp.int32(0), steps, step, Settled(verdicts, steps + 1))
 
 
 def _of_lanes(lanes: Int[Array, " window"], array: Array) -> Array:
@@ -67,14 +77,15 @@ def _of_lanes(lanes: Int[Array, " window"], array: Array) -> Array:
 
 def _with_proved_zeros(
     plan: Plan, tables: Tables, weights: Weights, verdicts: Verdicts, is_busy: Bool[Array, " tile"]
-) -> Verdicts:
+) -> Settled:
     """If all of a candidate's suspects are zero, the forward pass took the right cell, so its signs hold."""
     vertices = verdicts.vertices
     wanted = is_busy & ~verdicts.is_certain
 
-    def proved() -> Bool[Array, " tile"]:
+    def proved() -> tuple[Bool[Array, " tile"], Scalar]:
         claims = Candidates.of(vertices.positive, vertices.zero, vertices.basis, is_busy)
         return are_zero(plan, tables, weights, claims, wanted)
 
-    is_proved = lax.cond(plan.anywhere(wanted.any()), proved, lambda: wanted)
-    return verdicts._replace(is_certain=verdicts.is_certain | is_proved)
+    is_proved, primes = lax.cond(plan.anywhere(wanted.any()), proved, lambda: (wanted, jnp.int32(-1)))
+    # The branch is one test. The loop in it has one for each prime, and one more.
+    return Settled(verdicts._replace(is_certain=verdicts.is_certain | is_proved), primes + 2)

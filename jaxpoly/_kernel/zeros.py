@@ -53,8 +53,11 @@ class _Cells(NamedTuple):
 
 def are_zero(
     plan: Plan, tables: Tables, weights: Weights, claims: Candidates, wanted: Bool[Array, " tile"]
-) -> Bool[Array, " tile"]:
-    """Whether each wanted candidate's claimed zeros are proved. Its other signs must follow from them."""
+) -> tuple[Bool[Array, " tile"], Scalar]:
+    """Whether each wanted candidate's claimed zeros are proved, and how many primes that took.
+
+    Its other signs must follow from those zeros.
+    """
     claimed = jnp.where(wanted, claims.zero & bits.as_fields(weights.cutting[None]), bits.NONE)
     claim_layers = plan.most(jnp.where(claimed.any(1), tables.layer_of_field, 0).max()) + 1
     basis_layers = last_layer(plan, tables, jnp.where(wanted, claims.basis[-1], 0)) + 1
@@ -84,7 +87,8 @@ def are_zero(
         return tried + 1, stands & _vanish(cells, point, claimed, claim_layers)
 
     can_stand = wanted & weights.is_exact & (needed <= _PRIMES)
-    return lax.while_loop(undecided, next_prime, (jnp.int32(0), can_stand))[1]
+    tried, stands = lax.while_loop(undecided, next_prime, (jnp.int32(0), can_stand))
+    return stands, tried
 
 
 def _as_binary(numbers: Float[Array, " n"]) -> tuple[Float[Array, " n"], Int[Array, " n"]]:

@@ -1,0 +1,233 @@
+"""A GPU's plans, run on the CPU: their answers, the host's waits, what crosses, and a full device."""
+
+import pickle
+from dataclasses import dataclass
+
+import jax
+import networks
+import numpy as np
+import pytest
+from exactness.compare import complex_of
+from exactness.test_known_answers import CASES, assert_answers, load
+from jax import lax
+from same import assert_identical
+
+import jaxpoly
+from jaxpoly import _caches
+from jaxpoly._extraction import counts, devices, doubts, plans
+from jaxpoly._extraction.programs import Program
+
+pytestmark = pytest.mark.slow
+
+BOX = jaxpoly.Box(-1, 1)
+WIDTH = 8  # of a batch, where a card has up to 1,024
+PLANAR = [name for name in CASES if load(name)[0][0].shape[0] == 2]
+
+
+@dataclass
+class Seen:
+    """Counted from outside the package."""
+
+    waits: int = 0  # reads by the host, and tests of a run-time condition
+    fetched: int = 0  # bytes
+
+
+_seen = Seen()
+_programs = _caches.Shelf(room=64)  # these count their tests, so no other module gets them
+
+
+@pytest.fixture
+def as_gpu(monkeypatch):
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(plans, "_GPU_BATCH", WIDTH)
+    monkeypatch.setattr(plans, "_GPU_WINDOW", 128)  # the slower tiers would take a CPU minutes
+
+
+@pytest.fixture
+def seen(as_gpu, monkeypatch):
+    while_loop, fori_loop, cond = lax.while_loop, lax.fori_loop, lax.cond
+    device_get, block_until_ready = jax.device_get, jax.block_until_ready
+
+    def wait():
+        _seen.waits += 1
+
+    def counted_while(goes_on, step, state):
+        def tested(state):
+            jax.debug.callback(wait)
+            return goes_on(state)
+
+        return while_loop(tested, step, state)
+
+    def counted_fori(start, stop, step, state):
+        if not isinstance(stop, jax.core.Tracer):
+            return fori_loop(start, stop, step, state)
+        return counted_while(lambda s: s[0] < stop, lambda s: (s[0] + 1, step(*s)), (start, state))[1]
+
+    def counted_cond(*arguments):
+        jax.debug.callback(wait)
+        return cond(*arguments)
+
+    def counted_get(arrays):
+        arrays = device_get(arrays)
+        _seen.fetched += sum(np.asarray(part).nbytes for part in jax.tree.leaves(arrays))
+        wait()
+        return arrays
+
+    def counted_block(arrays):
+        wait()
+        return block_until_ready(arrays)
+
+    monkeypatch.setattr(lax, "while_loop", counted_while)
+    monkeypatch.setattr(lax, "fori_loop", counted_fori)
+    monkeypatch.setattr(lax, "cond", counted_cond)
+    monkeypatch.setattr(jax, "device_get", counted_get)
+    monkeypatch.setattr(jax, "block_until_ready", counted_block)
+    monkeypatch.setattr(_caches, "programs", _programs)
+    _seen.waits = _seen.fetched = 0
+    return _seen
+
+
+def he_network(widths):
+    """As the benchmarks draw it."""
+    return [(np.float32(w * (2 / len(w)) ** 0.5), np.float32(0.3 * b)) for w, b in networks.normal(widths)]
+
+
+def assert_known(name, cx):
+    dimensions = range(len(cx.f_vector))
+    incidences = [cx.boundary_matrix(k).count_nonzero() for k in dimensions[1:]]
+    assert_answers(CASES[name], cx, [cx.cells(k) for k in dimensions], incidences)
+
+
+@pytest.mark.parametrize("name", [*PLANAR, "zero_bias_box"])
+def test_known_answers_and_stated_waits(seen, monkeypatch, name):
+    """With the slower tiers and the count on the device, however small the network."""
+    monkeypatch.setattr(doubts, "are_many", lambda *_, **__: True)
+    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
+    case = CASES[name]
+    cx = complex_of(load(name), case.get("box"), negative_slope=case.get("negative_slope"))
+    assert_known(name, cx)
+    assert cx.stats.synchronisations == seen.waits
+
+
+def test_known_answers_in_a_batch(seen, monkeypatch):
+    monkeypatch.setattr(doubts, "are_many", lambda *_, **__: True)
+    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
+    names = [
+        name for name in PLANAR if not {"box", "negative_slope"} & {k for k, v in CASES[name].items() if v}
+    ]
+    names.remove("twelve_layers")  # which would be one more program
+    batch = jaxpoly.complexes_of([load(name) for name in names])
+    tables = {
+        "f_vector": batch.f_vectors,
+        "betti": batch.boundary_betti(),
+        "betti_compactified": batch.boundary_betti(compactified=True),
+        "components": batch.boundary_components(),
+    }
+    regions = batch.num_regions
+    for index, (name, cx) in enumerate(zip(names, batch, strict=True)):
+        for key in tables.keys() & CASES[name].keys():
+            assert tables[key][index].tolist() == CASES[name][key], (name, key)
+        assert regions[index] == len(cx.linear_regions())
+        assert_known(name, cx)
+
+
+def test_known_answers_in_the_traced_call(as_gpu):
+    names = [f"{kind}_2-7-7-1" for kind in ("parallel", "twins", "some_zero_biases", "dead")]
+    stack = jax.tree.map(lambda *arrays: np.float32(arrays), *map(load, names))
+
+    def summary(params):
+        found = jaxpoly.complex_of(params, size=141)  # a size of its own, and so a program of its own
+        return found.ok, found.f_vector, found.boundary_betti()
+
+    ok, f_vectors, betti = jax.jit(jax.vmap(summary))(stack)
+    assert ok.all()
+    assert f_vectors.tolist() == [CASES[name]["f_vector"] for name in names]
+    assert betti.tolist() == [CASES[name]["betti"] for name in names]
+
+
+@pytest.mark.parametrize(
+    ("widths", "vertices", "most"), [((2, 15, 15, 1), 414, 42), ((4, 24, 24, 24, 1), 518_292, 163)]
+)
+def test_the_host_waits_seldom_and_gets_only_used_rows(seen, widths, vertices, most):
+    cx = jaxpoly.complex_of(he_network(widths), domain=BOX)
+    assert cx.stats.synchronisations == seen.waits <= most
+    assert len(cx.signs) == vertices
+    assert seen.fetched < 1.25 * cx._skeleton.bytes + 2**16
+
+
+def test_a_batch_leaves_all_but_its_boundaries_on_the_device(seen):
+    members = [networks.normal((2, 16, 16, 16, 16, 1), seed) for seed in range(WIDTH - 1)]
+    members[2][-1][1][0] = 1e9  # it has hardly any boundary
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(counts, "_WORTH_COMPILING", 0)
+        batch = jaxpoly.complexes_of(members)
+        f_vectors, betti = batch.f_vectors, batch.boundary_betti()
+    fetched = seen.fetched
+    copied = pickle.loads(pickle.dumps(batch))
+    assert batch[0].stats.synchronisations == seen.waits
+    assert fetched < 0.15 * sum(cx._skeleton.bytes for cx in batch)
+    for index, layers in enumerate(members):
+        alone = jaxpoly.complex_of(layers)
+        assert_identical(copied[index], alone)
+        assert tuple(f_vectors[index]) == alone.f_vector
+        assert tuple(betti[index]) == alone.decision_boundary().betti()
+
+
+def fill_device(monkeypatch, is_too_large, error=jax.errors.JaxRuntimeError):
+    """Fails each launch of a program with an argument that is too large, and lists those."""
+    launch = Program.__call__
+    refused = []
+
+    def limited(self, *arguments):
+        shapes = [np.shape(part) for part in jax.tree.leaves(arguments)]
+        if any(is_too_large(shape) for shape in shapes if shape):
+            refused.append(self)
+            raise error("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1234 bytes.")
+        return launch(self, *arguments)
+
+    monkeypatch.setattr(Program, "__call__", limited)
+    return refused
+
+
+@pytest.mark.parametrize("error", [jax.errors.JaxRuntimeError, ValueError])
+def test_a_full_device_gets_a_smaller_buffer_or_a_refusal(seen, monkeypatch, error):
+    layers = networks.normal((2, 8, 8, 1))
+    expected = jaxpoly.complex_of(layers)
+    monkeypatch.setattr("jaxpoly._extraction.estimates.likely_rows", lambda _: 10**5)
+    refused = fill_device(monkeypatch, lambda shape: shape[0] > 2**17, error)
+    assert_identical(jaxpoly.complex_of(layers), expected)
+    assert refused
+
+    fill_device(monkeypatch, lambda shape: True, error)
+    for find, params in ((jaxpoly.complex_of, layers), (jaxpoly.complexes_of, [layers] * 3)):
+        with pytest.raises(jaxpoly.TooLargeError, match="out of memory"):
+            find(params)
+
+
+def test_a_full_device_gets_a_narrower_batch(seen, monkeypatch):
+    members = [networks.normal((2, 8, 8, 1), seed) for seed in range(11)]
+    expected = [list(jaxpoly.complex_of(layers).f_vector) for layers in members]
+    monkeypatch.setattr(plans, "_GPU_BATCH", 2 * WIDTH)
+    refused = fill_device(monkeypatch, lambda shape: shape[0] == 2 * WIDTH)
+    batch = jaxpoly.complexes_of(members)
+    assert refused and [len(chunk.members) for chunk in batch._chunks] == [8, 3]
+    assert batch.f_vectors.tolist() == expected
+
+
+def test_a_full_device_leaves_the_counting_to_the_host(seen, monkeypatch):
+    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
+    layers = load("parallel_2-7-7-1")
+    cx = jaxpoly.complex_of(layers)
+    batch = jaxpoly.complexes_of([layers] * 2)
+    refused = fill_device(monkeypatch, lambda shape: shape[1:] == (2, 3))  # the terms of the height
+    assert [list(cx.f_vector), *batch.f_vectors.tolist()] == [CASES["parallel_2-7-7-1"]["f_vector"]] * 3
+    assert len(refused) == 2
+
+
+def test_another_error_of_the_device_is_not_taken_for_a_lack_of_memory(seen, monkeypatch):
+    def broken(*_):
+        raise jax.errors.JaxRuntimeError("INTERNAL: the kernel could not be launched")
+
+    monkeypatch.setattr(Program, "__call__", broken)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="INTERNAL"):
+        jaxpoly.complexes_of([networks.normal((2, 8, 8, 1))] * 2)
