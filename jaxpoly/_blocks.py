@@ -10,6 +10,11 @@ _BLOCKS_PER_THREAD = 3  # fewer are not worth starting one
 _MOST_THREADS = 4  # more would only wait for the interpreter's lock
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def blocks(count: int, width: int = 1) -> list[slice]:
     """Slices that cover `count` rows of `width` entries each."""
     size = max(_ENTRIES // max(width, 1), 64)
@@ -19,8 +24,7 @@ def blocks(count: int, width: int = 1) -> list[slice]:
 def for_blocks(work: Callable[[slice], None], count: int, width: int = 1) -> None:
     """Calls `work` on each of `blocks(count, width)`, on several cores. No two may write to one place."""
     slices = blocks(count, width)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(len(slices) // _BLOCKS_PER_THREAD, cores, _MOST_THREADS)
+    threads = min(len(slices) // _BLOCKS_PER_THREAD, cores(), _MOST_THREADS)
     if threads < 2:
         for block in slices:
             work(block)

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from jaxpoly._cli import domain, report, source
-from jaxpoly._complex import Complex, complex_of
+from jaxpoly._complex import Complex, complex_of, count_cells
 from jaxpoly._complex.files import replacing
 from jaxpoly._domain import split_pins
 from jaxpoly._errors import InputError, JaxpolyError
@@ -38,14 +39,23 @@ def analyze(options: Namespace) -> None:
             f"--persistence needs one output, but there are {network.widths[-1]}. Give --output too."
         )
     given = {name: getattr(options, name) for name in ("level", "output", "max_vertices")}
+    keywords = {name: value for name, value in given.items() if value is not None}
+    show = partial(_print, options, model, network.widths)
     start = time.perf_counter()
-    cx = complex_of(network, domain=region, **{k: v for k, v in given.items() if v is not None})
+    if options.count:
+        _check_count_is_alone(options)
+        counts = count_cells(network, domain=region, **keywords)
+        return show(lambda: report.summarise_counts(*counts), time.perf_counter() - start)
+    cx = complex_of(network, domain=region, **keywords)
     seconds = time.perf_counter() - start
+
+    def results() -> dict[str, Any]:
+        return report.summarise(cx) | (report.summarise_levels(cx) if options.persistence else {})
 
     # The complex is saved first, in case its topology runs out of memory or patience.
     _attempt_all(
         partial(_write, Complex.save, cx, options.save),
-        partial(_print, cx, options, model, network.widths, seconds),
+        partial(show, results, seconds),
         partial(_write, _plot, cx, options.plot),
         partial(_write, _mesh, cx, options.mesh),
     )
@@ -70,7 +80,11 @@ def _write(writer: Callable[[Complex, Path], None], cx: Complex, path: Path | No
 
 
 def _print(
-    cx: Complex, options: Namespace, model: SavedModel, widths: tuple[int, ...], seconds: float
+    options: Namespace,
+    model: SavedModel,
+    widths: tuple[int, ...],
+    results: Callable[[], dict[str, Any]],
+    seconds: float,
 ) -> None:
     summary = {
         "model": str(model.source),
@@ -79,8 +93,7 @@ def _print(
         "output": options.output,
         "level": options.level or 0.0,
         **domain.summarise(options.box, options.halfspace, widths[0]),
-        **report.summarise(cx),
-        **(report.summarise_levels(cx) if options.persistence else {}),
+        **results(),
         "seconds": round(seconds, 3),
     }
     if options.json:
@@ -103,6 +116,12 @@ def _heading(options: Namespace, model: SavedModel, widths: tuple[int, ...]) -> 
         "boundary": f"{function} = {options.level or 0:g}" if function else "where the top logits tie",
         "domain": domain.in_words(options.box, options.halfspace, widths[0]),
     }
+
+
+def _check_count_is_alone(options: Namespace) -> None:
+    for flag in (*_FILES, "persistence"):
+        if getattr(options, flag):
+            raise InputError(f"--count keeps no complex, which --{flag} needs. Give only one of them.")
 
 
 def _check_files(options: Namespace, dimension: int) -> None:

@@ -23,7 +23,13 @@ def summarise(cx: Complex) -> dict[str, Any]:
     }
 
 
+def summarise_counts(f_vector: tuple[int, ...], num_regions: int) -> dict[str, Any]:
+    return {"f_vector": list(f_vector), "num_regions": num_regions}
+
+
 def rows(summary: dict[str, Any]) -> dict[str, str]:
+    if "num_regions" in summary:
+        return {"f-vector": str(tuple(summary["f_vector"])), "linear regions": str(summary["num_regions"])}
     return {
         "f-vector": str(tuple(summary["f_vector"])),
         "generic": "yes" if summary["generic"] else "no",

@@ -1,6 +1,6 @@
 """The entry points and the public results."""
 
-from jaxpoly._complex.api import boundary_of, complex_of, complexes_of
+from jaxpoly._complex.api import boundary_of, complex_of, complexes_of, count_cells
 from jaxpoly._complex.batch import Batch
 from jaxpoly._complex.complex import Complex, load
 from jaxpoly._complex.regions import LinearRegions
@@ -15,6 +15,7 @@ __all__ = [
     "boundary_of",
     "complex_of",
     "complexes_of",
+    "count_cells",
     "is_face",
     "load",
     "sign_product",

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from jaxpoly._complex.batch import Batch
 from jaxpoly._complex.complex import Complex
-from jaxpoly._complex.request import Request
+from jaxpoly._complex.request import CellCounts, Request
 from jaxpoly._complex.subcomplex import Subcomplex
 from jaxpoly._domain import GivenDomain
 from jaxpoly._problem.problem import Output
@@ -113,3 +113,26 @@ def boundary_of(
     """
     request = Request.read(level, output, max_vertices)
     return request.boundary(*request.network(params, negative_slope, domain), progress)
+
+
+def count_cells(
+    params: Any,
+    *,
+    domain: GivenDomain = None,
+    level: float = 0.0,
+    negative_slope: float | None = None,
+    output: Output = None,
+    max_vertices: int | None = None,
+    progress: bool | None = None,
+) -> CellCounts:
+    """The `f_vector` and the `num_regions` of `complex_of(...)`, for a complex that need not fit in memory.
+
+    It takes the keywords of `complex_of`, except `size`. The domain is cut into boxes, and each is counted
+    and dropped, so the memory does not grow with the complex. The counts are exact.
+
+    Raises:
+        InputError: for a network or a keyword that `complex_of` would refuse.
+        TooLargeError: past `max_vertices`, or if the complex is on course for over 10^11 vertices.
+    """
+    request = Request.read(level, output, max_vertices)
+    return request.counts(*request.network(params, negative_slope, domain), progress)

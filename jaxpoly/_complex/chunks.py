@@ -12,6 +12,7 @@ from jaxpoly._complex.tables import Tables, tables_of
 from jaxpoly._errors import named
 from jaxpoly._extraction.resident import Resident
 from jaxpoly._extraction.together import Launch, extract_together, launch_for
+from jaxpoly._pieces import may_fold
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import needs_axes
 
@@ -77,7 +78,8 @@ def jobs(request: Request, stack: Stack, share: Int[np.ndarray, " rows"]) -> Ite
     """Splits up some rows of a stack."""
     axes = needs_axes(stack.layers, stack.domain)[share]
     for rows in filter(len, (share[~axes], share[axes])):
-        launch = launch_for(request.pose(*stack.take(rows[0])))
+        typical = request.pose(*stack.take(rows[0]))
+        launch = None if may_fold(typical) else launch_for(typical)
         width = 1 if launch is None else launch.width
         for part in np.split(rows, range(width, len(rows), width)):
             yield Job(request, stack.members[part], stack, part, launch)

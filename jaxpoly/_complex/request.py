@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from jaxpoly._complex import tables
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.subcomplex import Subcomplex
 from jaxpoly._complex.subsets import BOUNDARY
@@ -11,13 +12,19 @@ from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._extraction.pruning import boundary_skeleton
-from jaxpoly._extraction.single import extract
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_layers
+from jaxpoly._pieces import boundary_skeleton, counts_in_boxes, whole_skeleton
 from jaxpoly._problem.problem import Output, Problem, fold, pose_exactly, read_level
 from jaxpoly._problem.skeleton import Skeleton
+
+
+class CellCounts(NamedTuple):
+    """What `count_cells` gives."""
+
+    f_vector: tuple[int, ...]  # the number of cells of each dimension from 0 to d
+    num_regions: int  # the linear regions, which the output does not cut
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class Request:
 
     def extract(self, layers: Sequence[Layer], domain: Domain, progress: bool | None = False) -> Skeleton:
         with Progress(progress, "vertices") as bar:
-            return self.check(extract(self.pose(layers, domain), self.limit, bar.show))
+            return self.check(whole_skeleton(self.pose(layers, domain), self.limit, bar.show))
 
     def check(self, skeleton: Skeleton) -> Skeleton:
         """Holds one network's true vertices, which are no more than its rows, against `max_vertices`."""
@@ -71,10 +78,23 @@ class Request:
         skeleton = self.extract(network.layers, read_domain(given, network.widths[0]), progress)
         return Complex(network, given, skeleton, self.choice)
 
+    def counts(self, network: Network, given: GivenDomain, progress: bool | None) -> CellCounts:
+        problem = self.pose(network.layers, read_domain(given, network.widths[0]))
+        with Progress(progress, "%", 100) as bar:
+            counts = counts_in_boxes(
+                network.layers, problem, self.limit, lambda done: bar.show(int(100 * done))
+            )
+            if counts is not None:
+                return CellCounts(*counts)
+            skeleton = self.check(whole_skeleton(problem, self.limit))
+            counts = tuple(tables.f_vectors(skeleton)[0].tolist()), int(tables.num_regions(skeleton)[0])
+            bar.show(100)
+            return CellCounts(*counts)
+
     def boundary(self, network: Network, given: GivenDomain, progress: bool | None) -> Subcomplex:
         problem = self.pose(network.layers, read_domain(given, network.widths[0]))
         with Progress(progress, "vertices") as bar:
-            skeleton = boundary_skeleton(network, problem, self.limit, bar.show)
+            skeleton = boundary_skeleton(network.layers, problem, self.limit, bar.show)
         boundary = Subcomplex(network, given, skeleton, BOUNDARY)
         if not self.limit.allows(len(skeleton.vertices.basis)):
             self.limit.check(boundary.f_vector[0])

@@ -13,7 +13,7 @@ from jaxpoly._caches import remembered
 from jaxpoly._domain.box import Box
 from jaxpoly._domain.cone import Vectors, product_signs
 from jaxpoly._domain.corners import Corners, box_corners, space_corners
-from jaxpoly._domain.outline import outline_of
+from jaxpoly._domain.outline import NoInterior, outline_of
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron, walls_of
 from jaxpoly._errors import InputError
 from jaxpoly._exact import as_integers
@@ -64,9 +64,38 @@ class Domain:
 
     @classmethod
     def polyhedron(cls, given: Polyhedron) -> "Domain":
-        walls = walls_of(given)
+        return cls._bounded_by(walls_of(given))
+
+    @classmethod
+    def _bounded_by(cls, walls: Float[np.ndarray, "walls d+1"]) -> "Domain":
         outline = outline_of(walls)
         return cls(walls, outline.bounds, outline.lines, Kind.of(outline.corners, is_box=False))
+
+    def with_parts(self, walls: Float[np.ndarray, "walls d+1"], corners: Corners) -> "Domain":
+        """Several polytopes within this box, which one run of the kernel cuts side by side.
+
+        They have these walls, after the box's own, and these corners. Only the kernel can take the result.
+        """
+        return replace(self, walls=np.vstack([self.walls, walls]), kind=Kind.of(corners, is_box=True))
+
+    def clipped(self, bounds: Float[np.ndarray, "2 d"]) -> "Domain | None":
+        """Its part in a box within its bounds, or None if that has no interior.
+
+        The box's walls are the last 2d. Those that lie at the domain's own bounds add nothing.
+        """
+        if self.is_box:
+            return Domain.box(bounds)
+        cuts = np.where(bounds == self.bounds, [[-np.inf], [np.inf]], bounds)
+        try:
+            return Domain._bounded_by(np.vstack([self.walls, box_walls(cuts)]))
+        except NoInterior:
+            return None
+
+    @property
+    def outer_walls(self) -> int:
+        """How many of the walls hold all of it, which those of `with_parts` do not."""
+        count = self.walls.shape[-2]
+        return min(count, 2 * self.dimension) if self.is_box else count
 
     @property
     def dimension(self) -> int:

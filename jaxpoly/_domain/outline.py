@@ -21,6 +21,10 @@ EMPTY = (
 )
 
 
+class NoInterior(InputError):
+    """The polyhedron is empty or flat."""
+
+
 class Outline(NamedTuple):
     bounds: Float[np.ndarray, "2 d"]  # of the least box of floats that holds it
     lines: Float[np.ndarray, "seeds d"]  # orthonormal, up to rounding
@@ -55,7 +59,7 @@ def _work_out(walls: Float[np.ndarray, "walls d+1"]) -> Outline:
     columns = np.concatenate([[0], 1 + present])
     cone = cone_of(rows)
     if not (cone.rays.exact[:, d] > 0).any():
-        raise InputError(EMPTY)
+        raise NoInterior(EMPTY)
 
     count = len(cone.ray) + 2 * len(cone.lines) * len(cone.apexes)
     _memory.require(5 * count * len(walls), f"The {count:,} corners of the polyhedron")
@@ -64,7 +68,7 @@ def _work_out(walls: Float[np.ndarray, "walls d+1"]) -> Outline:
     is_met = product_signs(cone.rays, Vectors.of(as_integers(rows)), in_basis) == 0
     if is_met.all(0).any():
         tight = np.sort(columns[is_met.all(0)]) - 1
-        raise InputError(
+        raise NoInterior(
             f"The polyhedron is flat: it has no interior, since rows {tight[:8].tolist()} hold with equality "
             "on all of it. To analyse a network on a plane, use slice_through, or pin inputs of a Box."
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt32
 
 from jaxpoly._extraction import devices, plans
 from jaxpoly._extraction.programs import DeviceFull, program, refusing_when_full
@@ -28,9 +28,10 @@ _MOST_REFINED = 2**10
 _SALTS = 3
 
 Table = Int[np.ndarray, "members d+1"]
+Cuts = UInt32[np.ndarray, "2 words"] | None  # see `Question`
 
 
-def count_on_device(skeleton: Skeleton, *, hidden: bool) -> Table:
+def count_on_device(skeleton: Skeleton, *, hidden: bool, cuts: Cuts = None) -> Table:
     """The f-vectors, or with `hidden` those of the hidden neurons alone. A row of -1 is left to the host."""
     member = np.repeat(np.arange(len(skeleton.counts), dtype=np.int32), skeleton.counts)
     unknown = np.full((len(skeleton.counts), skeleton.columns.dimension + 1), -1)
@@ -45,9 +46,9 @@ def count_on_device(skeleton: Skeleton, *, hidden: bool) -> Table:
     if hidden and skeleton.columns.outputs:
         is_counted &= skeleton.vertices.basis[:, -1] < skeleton.columns.head_bits[0]
     try:
-        table, unsure = _counted(skeleton, member, is_counted, hidden)
+        table, unsure = _counted(skeleton, member, is_counted, hidden, cuts)
         if 0 < len(unsure) <= _MOST_REFINED and not skeleton.problem.batch:
-            table, unsure = _counted(_refined(skeleton, unsure), member, is_counted, hidden)
+            table, unsure = _counted(_refined(skeleton, unsure), member, is_counted, hidden, cuts)
     except DeviceFull:
         return unknown
     is_known[member[unsure]] = False
@@ -100,11 +101,14 @@ def _counted(
     member: Int[np.ndarray, " vertices"],
     is_counted: Bool[np.ndarray, " vertices"],
     hidden: bool,
+    cuts: Cuts,
 ) -> tuple[Table, Int[np.ndarray, " unsure"]]:
     """The table, and the vertices with an edge that may rise or fall."""
     members = len(skeleton.counts)
     width = 1 if members == 1 else max(1 << (members - 1).bit_length(), 32)
     _, question = asked(skeleton.problem, width, hidden)
+    if cuts is not None:
+        question = question._replace(cuts=_padded(cuts, 2, question.beaten_by.shape[2]))
     ends_ray = skeleton.vertices.basis[:, 0] == 0
     table = np.zeros((members, skeleton.columns.dimension + 1), np.int64)
     unsure = []
@@ -155,7 +159,7 @@ def _launch(
     arguments = question, vertices, _padded(member, room), np.int32(len(rows)), np.int32(omitted)
     with eagerly(), refusing_when_full():
         plan = plans.plan_for(shape, room)
-        variant = len(question.slopes), question.beaten_by.shape
+        variant = len(question.slopes), question.beaten_by.shape, question.cuts is None
         launch = program(count, plan, devices.local()[:1], variant=variant)
         for salt in range(_SALTS):
             counts = jax.device_get(launch(hash_terms(shape.words, shape.wall_words, salt), *arguments))

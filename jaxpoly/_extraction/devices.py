@@ -1,11 +1,11 @@
 """Which devices the kernel runs on, and what they have to spare."""
 
-import os
 from typing import Any
 
 import jax
 
 from jaxpoly import _memory
+from jaxpoly._blocks import cores
 
 
 def default() -> Any:
@@ -29,8 +29,7 @@ def on_cpu() -> bool:
 
 def threads() -> int:
     """How many chunks of a batch are under way at once."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(max(cores or 1, 2), 8)
+    return min(max(cores(), 2), 8)
 
 
 def free_bytes() -> int:

@@ -14,6 +14,7 @@ from jaxpoly._extraction.settings import eagerly
 from jaxpoly._extraction.workspace import Workspace
 from jaxpoly._kernel import (
     Cursor,
+    Layout,
     Plan,
     Selection,
     Vertices,
@@ -37,38 +38,59 @@ class Attempt(NamedTuple):
     workspace: Workspace
 
 
+class Start(NamedTuple):
+    """What the device is given for a run, of one network or of a stack."""
+
+    weights: Weights
+    cursor: Int[np.ndarray, "*batch fields"]
+    corners: list[Selection]  # a window at a time
+
+    @classmethod
+    def of(cls, problem: Problem, plan: Plan, windows: int = 1) -> "Start":
+        """With at least so many windows."""
+        weights = problem.weights(plan.shape)
+        corners = problem.domain.corners
+        firsts = range(0, max(len(corners.basis), windows * plan.window), plan.window)
+        rows = np.arange(plan.window)
+        given = [
+            first_vertices(corners, i + rows, problem.seeds, weights.cutting, plan.shape, np) for i in firsts
+        ]
+        return cls(weights, first_cursor(corners, problem.batch), given)
+
+    def idle_after(self, members: int) -> "Start":
+        """For a stack whose later members only fill the launch."""
+        cursor = self.cursor.copy()
+        idle = Cursor.of(cursor[members:])
+        idle.queued[...] = 0
+        idle.abandoned[...] = 1
+        return self._replace(cursor=cursor)
+
+
 def run(
     plan: Plan,
-    problem: Problem,
-    weights: Weights,
+    layout: Layout,
+    start: Start,
     exact_for: Callable[[int], Exact],
     tally: Tally,
     *,
     salt: int = 0,
-    members: int | None = None,
     fetches: bool = True,
     goes_on: Callable[[int], bool] = lambda _: True,
 ) -> Attempt:
-    """For one network or a stack, of which only the first `members` may be wanted.
+    """`goes_on` hears the count of vertices after each launch, and can call the run off.
 
-    `goes_on` hears the count of vertices after each launch, and can call the run off. Without `fetches`,
-    the vertices stay in the workspace, and there are no parts.
+    Without `fetches`, the vertices stay in the workspace, and there are no parts.
     """
-    layout = problem.columns.layout
+    weights, packed, corners = start
     tables = tables_for(layout, plan.shape, salt)
-    width = prod(problem.batch)
-    budget = max(plans.budget(plan) // width, plan.tile)
-    packed = first_cursor(problem.domain.corners, problem.batch)
-    if members is not None:
-        idle = Cursor.of(packed[members:])
-        idle.queued[...] = 0
-        idle.abandoned[...] = 1
+    width = prod(packed.shape[:-1])
+    budget = max(plans.budget(plan) // (width if plan.batched else 1), plan.tile)
 
     with eagerly(), refusing_when_full():
         workspace = Workspace(plan, tables, weights, tally)
-        device_can_help = problem.errors is None and not plan.settles
+        device_can_help = bool(np.any(weights.is_exact)) and not plan.settles
         doubts = Doubts(workspace, width, exact_for, layout.words, device_can_help)
-        *earlier, given = _corners(plan, problem, weights)
+        *earlier, given = corners
         for window in earlier:
             workspace.advance(packed, window, budget=0)
 
@@ -88,14 +110,3 @@ def run(
                 break
         parts = [part.with_words(layout.words) for part in workspace.vertices(counts)] if fetches else []
     return Attempt(parts, counts, doubts.exact_signs, doubts.ruled, cursor, workspace)
-
-
-def _corners(plan: Plan, problem: Problem, weights: Weights) -> list[Selection]:
-    """A window at a time."""
-    corners = problem.domain.corners
-    return [
-        first_vertices(
-            corners, start + np.arange(plan.window), problem.seeds, weights.cutting, plan.shape, np
-        )
-        for start in range(0, len(corners.basis), plan.window)
-    ]

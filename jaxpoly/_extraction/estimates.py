@@ -1,7 +1,8 @@
-"""Guessing how many vertices there are, and where, from a few forward passes. No result rests on it."""
+"""Guessing how many vertices there are, from a few forward passes. No result rests on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import comb, prod
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,36 +12,64 @@ from jaxpoly._kernel import Cursor, axis_exponents
 from jaxpoly._network import Layer
 from jaxpoly._problem import Columns, Problem
 
-FLOATS_AT_ONCE = 2**20
-Boxes = Float[np.ndarray, "boxes 2 d"]
+Boxes = Float[np.ndarray, "boxes 2 d"]  # a bound may be infinite
+
+_FLOATS_AT_ONCE = 2**19
+_STEPS = 4  # along each line, since a bent neuron can cross it more than once
+_OPEN_END = 2.0**10  # in the unit of its axis
+
+
+def points_in(
+    problem: Problem, boxes: Boxes, shares: Float[np.ndarray, "#boxes n d"]
+) -> Float[np.ndarray, "boxes n d"]:
+    """The points at these shares of the way along each axis. On an endless one, most lie near the planes."""
+    low, high = boxes[:, :1], boxes[:, 1:]
+    evenly = low * (1 - shares) + high * shares
+    is_endless = np.isinf(problem.domain.bounds).any(0)
+    if not is_endless.any():
+        return evenly
+    unit = np.ldexp(1.0, axis_exponents(problem.layers[0], problem.domain, np))
+    angles = np.arctan(low / unit) * (1 - shares) + np.arctan(high / unit) * shares
+    farthest = np.maximum(np.maximum(low, -high), unit) * _OPEN_END
+    return np.where(is_endless, (unit * np.tan(angles)).clip(-farthest, farthest).clip(low, high), evenly)
+
+
+def neuron_values(
+    layers: Sequence[Layer], points: Float[np.ndarray, "*points d"]
+) -> Iterator[Float[np.ndarray, "*points neurons"]]:
+    """Of each layer in turn."""
+    inputs = points.reshape(-1, points.shape[-1])
+    for layer in layers:
+        z = inputs @ layer.kernel + layer.bias
+        yield z[:, : layer.neurons].reshape(*points.shape[:-1], layer.neurons)
+        inputs = layer.activate(z)
 
 
 @np.errstate(all="ignore")
-def crossings(layers: Sequence[Layer], boxes: Boxes) -> Float[np.ndarray, "boxes d"]:
-    """How many neurons differ in sign between the middles of opposite walls."""
-    d, counts = boxes.shape[2], []
-    blocks = 2 * d * len(boxes) * max(layer.units for layer in layers) // FLOATS_AT_ONCE + 1
-    for some in np.array_split(boxes, blocks):
-        x = np.where(np.eye(d, dtype=bool), some[:, :, None], (some[:, :1] / 2 + some[:, 1:] / 2)[:, :, None])
-        counts.append(np.zeros((len(some), d)))
-        for layer in layers:
-            z = np.tensordot(x, layer.kernel, 1) + layer.bias
-            counts[-1] += ((z[:, 0] > 0) != (z[:, 1] > 0))[..., : layer.neurons].sum(-1)
-            x = layer.activate(z)
+def crossings(problem: Problem, boxes: Boxes, steps: int = _STEPS) -> Float[np.ndarray, "boxes d"]:
+    """How often the neurons change sign between the middles of opposite walls."""
+    d = boxes.shape[2]
+    shares = np.where(np.eye(d, dtype=bool), np.linspace(0, 1, steps + 1)[:, None, None], 0.5)
+    floats = shares.size // d * len(boxes) * max(problem.columns.units)
+    counts = []
+    for some in np.array_split(boxes, min(floats // _FLOATS_AT_ONCE + 1, len(boxes))):
+        points = points_in(problem, some, shares.reshape(1, -1, d)).reshape(len(some), *shares.shape)
+        signs = (z > 0 for z in neuron_values(problem.layers, points))
+        counts.append(sum((own[:, 1:] != own[:, :-1]).sum((1, 3), dtype=float) for own in signs))
     return np.concatenate(counts)
 
 
-def typical_vertices(crossed: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray, " boxes"]:
+def typical_vertices(crossed: Float[np.ndarray, "*boxes d"]) -> Any:
     """For random planes that cross each box so often, with the vertices on its walls."""
-    return np.prod(0.8 * crossed + 2, 1)
+    return np.prod(0.8 * crossed + 2, -1)
 
 
 def likely_rows(problem: Problem) -> float:
-    """From the architecture, unless a bounded domain looks to hold far fewer."""
+    """Errs high. It goes by the architecture, unless a bounded domain looks to hold far fewer."""
     guess = problem.columns.guess
     if guess <= SMALL or not problem.domain.is_bounded:
         return guess
-    typical = typical_vertices(crossings(problem.layers, problem.domain.bounds[None]))[0]
+    typical = typical_vertices(crossings(problem, problem.domain.bounds[None]))[0]
     # Where biases are zero, many rows lie at one point, and no crossing shows them.
     has_zero_biases = (
         not problem.layers[0].bias.all()
@@ -65,32 +94,7 @@ def extrapolate(columns: Columns, cursor: Cursor) -> float:
 @np.errstate(all="ignore")
 def few_vertices(problem: Problem) -> int:
     """An estimate that errs low, unless many neurons are parallel."""
-    first, bounds, axes = problem.layers[0], _box(problem, 10), problem.columns.axes
-    normals = first.kernel[:, axes : first.neurons]
+    first = problem.layers[0]
+    normals = first.kernel[:, problem.columns.axes : first.neurons]
     rank = np.linalg.matrix_rank(np.nan_to_num(normals / np.abs(normals).max(0))) if normals.size else 0
-    return comb(int(crossings(problem.layers, bounds[None]).min()), rank)
-
-
-@np.errstate(all="ignore")
-def halving_neuron(problem: Problem) -> int:
-    """The first-layer neuron that has most nearly half of the vertices on each side."""
-    (low, high), d = _box(problem, 2), problem.columns.dimension
-    shares = np.random.default_rng(0).uniform(-0.1, 1.1, (256, d)).clip(0, 1)  # the walls hold many
-    x, values = low * (1 - shares) + high * shares, []
-    for layer in problem.layers:
-        z = x @ layer.kernel + layer.bias
-        values.append(z[:, : layer.neurons])
-        x = layer.activate(z)
-    # Vertices are dense where many neurons are near zero.
-    nearby = sum(np.nansum(1 / (1 + 3 * (z / z.std(0)) ** 2) ** 2, 1) for z in values)
-    balance = np.abs(nearby ** (d / 2) @ np.sign(values[0]))
-    return int(np.nan_to_num(np.where(values[0].any(0), balance, np.inf), nan=np.inf).argmin())
-
-
-def _box(problem: Problem, doublings: int) -> Float[np.ndarray, "2 d"]:
-    """Where the domain is open, one that reaches some way past the first layer's planes."""
-    domain = problem.domain
-    if domain.is_bounded:
-        return domain.bounds
-    reach = np.ldexp([[-1.0], [1.0]], axis_exponents(problem.layers[0], domain, np) + doublings)
-    return (np.zeros(domain.dimension).clip(*domain.bounds) + reach).clip(*domain.bounds)
+    return comb(int(crossings(problem, problem.domain.bounds[None], steps=1).min()), rank)

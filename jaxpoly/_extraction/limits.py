@@ -13,9 +13,11 @@ from jaxpoly._extraction.workspace import has_spare_store
 from jaxpoly._kernel import Cursor, Plan
 from jaxpoly._problem import Columns, Problem
 
-_LARGEST_GUESS_BYTES = 3 * 2**27  # for each stream
+_LARGEST_GUESS_BYTES = 3 * 2**27  # for each run
 _SURELY_FITS_BYTES = 2**27
 _SURELY_FITS_VERTICES = 2**22
+_MOST_KEPT_ROWS = 2**31 - 1  # the host numbers them in int32
+_REMEDY = f"{_memory.SMALLER} For its counts alone, use count_cells."
 
 
 @dataclass(frozen=True)
@@ -32,27 +34,45 @@ class Limit:
             raise InputError(f"max_vertices must be a whole number, 0 or more, but got {max_vertices!r}.")
         return cls(None if max_vertices is None else int(max_vertices))
 
+    def lifted(self) -> "Limit":
+        """One that no run reaches, but that still says to try, if this one does."""
+        return self if self.vertices is None else Limit(_MOST_KEPT_ROWS)
+
     def allows(self, count: Any) -> Any:
         """Takes one count, or an array."""
         return count <= (np.inf if self.vertices is None else self.vertices)
 
-    def check(self, count: int) -> None:
+    def check(self, count: int, *, is_final: bool = True) -> None:
         if not self.allows(count):
-            raise self._passed(f"The complex has {count:,} vertices")
+            raise self._passed(f"The complex has {count:,} vertices{'' if is_final else ' or more'}")
+
+    def is_far_passed(self, problem: Problem) -> bool:
+        """Whether a run looks sure to pass the limit early on, so that planning it in detail is a waste."""
+        return (
+            problem.columns.guess > 64 * self._rows() and estimates.few_vertices(problem) > 64 * self._rows()
+        )
 
     def check_rows(self, rows: int) -> None:
         """Refuses early, before the true vertices can be counted."""
         if rows > self._rows():
             raise self._passed(f"The complex needs room for over {rows:,} vertices")
 
-    def refuse_if_hopeless(self, problem: Problem, streams: int) -> None:
+    def refuse_if_hopeless(self, problem: Problem) -> None:
         """Before anything is allocated or compiled."""
-        columns = problem.columns
-        if self.vertices is None and columns.guess > _SURELY_FITS_VERTICES:
-            self._check_course(estimates.few_vertices(problem), streams * _affordable(columns, streams))
+        if self.vertices is None and problem.columns.guess > _SURELY_FITS_VERTICES:
+            self._check_course(estimates.few_vertices(problem), _kept_rows(problem.columns))
 
-    def start(self, columns: Columns, streams: int, rows: float) -> Plan:
-        """The first plan for a network that is likely to need so many rows in each stream."""
+    def check_progress(self, columns: Columns, rows: int, expected: float) -> None:
+        """For a run in pieces that has kept so many rows, and looks like keeping `expected` in all."""
+        self.check_rows(rows)
+        if expected > _SURELY_FITS_VERTICES:
+            # The rows so far have their memory, but they will be copied once more.
+            room = _kept_rows(columns) + rows * _row_bytes(columns) // _result_bytes(columns)
+            _check_room(rows, room)
+            self._check_course(expected, room)
+
+    def start(self, columns: Columns, at_once: int, rows: float) -> Plan:
+        """The first plan for one of so many runs, each of which is likely to need so many rows."""
         shape = columns.layout.shared_shape
         rooms = plans.rooms(shape)
         modest = [
@@ -60,27 +80,23 @@ class Limit:
         ]
         room = min(plans.room_for(shape, rows), max(modest, default=rooms[0]))
         if rows > plans.SMALL:
-            room = max(room, _caches.sizes.get(columns, 0))
+            room = max(room, min(_caches.sizes.get(columns.layout, 0), 16 * room))
         room = min(room, plans.room_for(shape, self._rows()))
         plan = plans.plan_for(shape, max(room, plans.room_for(shape, columns.corners)))
         if plans.store_bytes(plan) > _SURELY_FITS_BYTES and not has_spare_store(plan):
-            return plans.plan_for(shape, min(plan.room, _affordable(columns, streams)))
+            return plans.plan_for(shape, min(plan.room, _affordable(columns, at_once)))
         return plan
 
-    def grow(self, plan: Plan, columns: Columns, streams: int, cursor: Cursor) -> Plan:
-        """The plan to start again with, after one of the streams overflowed at this cursor."""
+    def grow(self, plan: Plan, columns: Columns, at_once: int, cursor: Cursor) -> Plan:
+        """The plan to start again with, after a run overflowed at this cursor."""
         needed = int(cursor.needed)
         expected = estimates.extrapolate(columns, cursor)
-        if streams > 1 and cursor.layer == 0:  # each stream finds the whole first layer
-            expected = max(expected / streams, needed)
+        if at_once > 1 and cursor.layer == 0:  # a run within fences still finds the whole first layer
+            expected = max(expected / at_once, needed)
         self.check_rows(needed)
-        largest = _affordable(columns, streams)
-        if needed > largest:
-            raise TooLargeError(
-                f"The complex needs room for about {streams * needed:,} vertices or more, but memory holds "
-                f"{streams * largest:,} for this network. {_memory.SMALLER}"
-            )
-        self._check_course(streams * expected, streams * largest)
+        largest = _affordable(columns, at_once)
+        _check_room(at_once * needed, at_once * largest)
+        self._check_course(at_once * expected, at_once * largest)
         wanted = min(max(1.1 * needed, min(expected, 16 * needed)), 1.1 * self._rows())
         return plans.plan_for(plan.shape, min(plans.room_for(plan.shape, max(wanted, needed)), largest))
 
@@ -88,7 +104,7 @@ class Limit:
         if self.vertices is None and expected > 3 * room:
             raise TooLargeError(
                 f"The complex is on course for {expected:.0e} vertices or more, but memory holds {room:,} "
-                f"for this network. {_memory.SMALLER} To try anyway, pass max_vertices."
+                f"for this network. {_REMEDY} To try anyway, pass max_vertices."
             )
 
     def _rows(self) -> float:
@@ -104,19 +120,49 @@ class Limit:
 def remember(columns: Columns, plan: Plan) -> None:
     """So that the next large network of this architecture starts with room enough."""
     if plans.store_bytes(plan) <= _LARGEST_GUESS_BYTES:
-        _caches.sizes.put(columns, max(plan.room, _caches.sizes.get(columns, 0)))
+        _caches.sizes.put(columns.layout, max(plan.room, _caches.sizes.get(columns.layout, 0)))
 
 
-def _affordable(columns: Columns, streams: int) -> int:
+def runs_at_once(columns: Columns, rows: float, wanted: int) -> int:
+    """How many runs of about so many rows may be under way. They take at most half of the memory."""
+    shape = columns.layout.shared_shape
+    room = plans.room_for(shape, rows)
+    size = plans.store_bytes(plans.plan_for(shape, room)) + 3 * room * _row_bytes(columns)
+    if wanted * size <= _SURELY_FITS_BYTES:
+        return wanted
+    sharers = len(devices.local()) if devices.on_cpu() else 1
+    return min(wanted, max(devices.free_bytes() // (2 * size * sharers), 1))
+
+
+def _check_room(rows: int, room: int) -> None:
+    if rows > room:
+        raise TooLargeError(
+            f"The complex needs room for about {rows:,} vertices or more, but memory holds "
+            f"{room:,} for this network. {_REMEDY}"
+        )
+
+
+def _affordable(columns: Columns, at_once: int) -> int:
     """The largest room that leaves memory for the host's copy of the vertices, and for their signs."""
     shape = columns.layout.shared_shape
-    copy = 8 * columns.layout.words + 12 * shape.dimension + 8
-    results = copy + len(columns.bits) + 8 * shape.dimension + 48
-    on_host = 0.85 * _memory.available()
+    on_host = _kept_rows(columns)
     on_device = 0.85 * devices.free_bytes() - 2**28
 
     def fits(room: int) -> bool:
-        store = plans.store_bytes(plans.plan_for(shape, room)) + copy * room * devices.on_cpu()
-        return streams * store < on_device and streams * results * room < on_host
+        store = plans.store_bytes(plans.plan_for(shape, room)) + _row_bytes(columns) * room * devices.on_cpu()
+        return at_once * store < on_device and at_once * room < on_host
 
     return max(filter(fits, plans.rooms(shape)), default=plans.SMALL)
+
+
+def _kept_rows(columns: Columns) -> int:
+    """How many rows the host's free memory holds, with their coordinates and signs written out."""
+    return min(int(0.85 * _memory.available()) // _result_bytes(columns), _MOST_KEPT_ROWS)
+
+
+def _result_bytes(columns: Columns) -> int:
+    return _row_bytes(columns) + len(columns.bits) + 8 * columns.dimension + 48
+
+
+def _row_bytes(columns: Columns) -> int:
+    return 8 * columns.layout.words + 12 * columns.dimension + 8

@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxpoly import _caches, _memory
 from jaxpoly._errors import TooLargeError
+from jaxpoly._extraction.plans import SMALL
 from jaxpoly._kernel import Plan
 
 _AXIS = "devices"
@@ -51,6 +52,8 @@ class Program:
     ) -> None:
         bound: Any = partial(function, plan)
         if len(where) > 1:
+            if not plan.batched:
+                bound = partial(_on_one_member, bound, shared)
             specs = (PartitionSpec(),) * shared + (PartitionSpec(_AXIS),) * own
             bound = jax.shard_map(
                 bound,
@@ -74,6 +77,12 @@ class Program:
             results = self._function(*arguments)
         self._is_compiled = True
         return results
+
+
+def _on_one_member(function: Callable[..., Any], shared: int, *arguments: Any) -> Any:
+    """For a device whose part of the stack is one network."""
+    own = jax.tree.map(lambda part: part[0], arguments[shared:])
+    return jax.tree.map(lambda part: part[None], function(*arguments[:shared], *own))
 
 
 def program(
@@ -108,6 +117,7 @@ def _options(plan: Plan, device: Any) -> dict[str, Any]:
     if device.platform != "cpu":
         return {}
     options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-    if jax.__version_info__ < (0, 11):  # its older emitters compile twice as fast
+    # Its older emitters compile twice as fast, and their code is a fifth slower.
+    if jax.__version_info__ < (0, 11) and plan.room <= SMALL and not plan.shape.is_wide:
         options["xla_cpu_use_fusion_emitters"] = False
     return options

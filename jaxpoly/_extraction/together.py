@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxpoly._extraction import devices, estimates, plans, reduction
-from jaxpoly._extraction.driver import run
+from jaxpoly._extraction import devices, estimates, plans
+from jaxpoly._extraction.driver import Start, run
 from jaxpoly._extraction.programs import DeviceFull
 from jaxpoly._extraction.resident import Resident
 from jaxpoly._kernel import Plan, Vertices
@@ -20,7 +20,7 @@ class Launch(NamedTuple):
     width: int  # the networks in it
 
 
-class Found(NamedTuple):
+class Fitted(NamedTuple):
     members: Int[np.ndarray, " members"]  # their places in the stack
     skeleton: Skeleton | Resident
 
@@ -29,13 +29,13 @@ def launch_for(typical: Problem) -> Launch | None:
     """For networks like this one, or None if each should go alone."""
     rows = estimates.likely_rows(typical)
     room = plans.batch_room(rows)
-    if room is None or reduction.may_reduce(typical):
+    if room is None:
         return None
     plan = plans.batch_plan(typical.columns.layout.shared_shape, room, rows)
     return Launch(plan, plans.batch_width(plan))
 
 
-def extract_together(problem: Problem, launch: Launch) -> list[Found]:
+def extract_together(problem: Problem, launch: Launch) -> list[Fitted]:
     """The members of a stack that fitted the launch's buffers. The others must go alone.
 
     A launch that the device has no memory for is halved, down to one network for each device.
@@ -48,28 +48,19 @@ def extract_together(problem: Problem, launch: Launch) -> list[Found]:
     half = launch._replace(width=launch.width // 2)
     (count,) = problem.batch
     parts = np.split(np.arange(count), range(half.width, count, half.width))
-    return [Found(part[done], own) for part in parts for done, own in extract_together(problem[part], half)]
+    return [Fitted(part[done], own) for part in parts for done, own in extract_together(problem[part], half)]
 
 
-def _launched(problem: Problem, launch: Launch) -> list[Found]:
+def _launched(problem: Problem, launch: Launch) -> list[Fitted]:
     (count,) = problem.batch
     plan = launch.plan
-    padded = problem
-    weights = problem.weights(plan.shape)
+    start = Start.of(problem, plan)
     if count < launch.width:
         copies = np.arange(launch.width) % count
-        padded = problem[copies]
-        weights = jax.tree.map(lambda part: part[copies], weights)
+        start = jax.tree.map(lambda part: part[copies], start).idle_after(count)
     tally = Tally()
-    attempt = run(
-        plan,
-        padded,
-        weights,
-        lambda member: ExactSigns(problem[member]),
-        tally,
-        members=count,
-        fetches=not plan.for_gpu,
-    )
+    layout = problem.columns.layout
+    attempt = run(plan, layout, start, lambda i: ExactSigns(problem[i]), tally, fetches=not plan.for_gpu)
 
     def skeleton(done: Int[np.ndarray, " done"], vertices: Vertices) -> Skeleton:
         counts, exact_signs, ruled = attempt.counts[done], attempt.exact_signs[done], attempt.ruled[done]
@@ -85,9 +76,9 @@ def _launched(problem: Problem, launch: Launch) -> list[Found]:
         if plan.for_gpu:
             store = attempt.workspace.on_device(shard)
             none = Vertices(*(np.zeros((0, *part.shape[2:]), part.dtype) for part in store))
-            found.append(Found(done, Resident.of(skeleton(done, none), store, attempt.counts[own])))
+            found.append(Fitted(done, Resident.of(skeleton(done, none), store, attempt.counts[own])))
         else:
             vertices = Vertices(*map(np.concatenate, zip(*attempt.parts, strict=True)))
-            found.append(Found(done, skeleton(done, vertices)))
+            found.append(Fitted(done, skeleton(done, vertices)))
     attempt.workspace.release()
     return found

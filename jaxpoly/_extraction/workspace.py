@@ -85,17 +85,14 @@ class Workspace:
         """The first rows of each member, in parts. On a CPU they are views, which `release` ends."""
         self._tally.synchronisations += 1
         if not self.plan.for_gpu:
-            whole = jax.tree.map(np.asarray, self._store.vertices)
-            if not self._batch:
-                return [Vertices(*(part[: counts[0]] for part in whole))]
-            return [
-                Vertices(*(part[member, :count] for part in whole)) for member, count in enumerate(counts)
-            ]
+            shards = [jax.tree.map(np.asarray, self.on_device(shard)) for shard in range(len(self._where))]
+            members = [own for shard in shards for own in zip(*shard, strict=True)] if self._batch else shards
+            return [Vertices(*(part[:n] for part in own)) for own, n in zip(members, counts, strict=True)]
         parts = []
         for shard in range(len(self._where)):
             own = np.split(counts, len(self._where))[shard].astype(np.int32)
             vertices = self.on_device(shard)
-            launch = program(_part_of_rows, self.plan, self._where[shard : shard + 1], variant=len(own))
+            launch = program(_part_of_rows, self.plan, self._where[shard : shard + 1], variant=self._batch)
             size = _part_size(self.plan, len(own))
             for first in range(0, int(own.sum()), size):
                 parts.append((launch(vertices, own, np.int32(first)), min(size, own.sum() - first)))

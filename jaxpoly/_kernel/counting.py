@@ -36,6 +36,9 @@ class Question(NamedTuple):
     terms: Float[AnyArray, "members d d+1"]  # the height is the sum of the sizes of these affine functions
     slopes: Float[AnyArray, " members"]  # a Lipschitz constant of it
     rounding: Float[AnyArray, "members d+1"]  # it rounds by at most this times (|x|, 1)
+    # For a box within a larger domain, the walls that are its lower cuts, then its upper ones. A cell on an
+    # upper cut does not count. One on a lower cut counts as minus one cell of one dimension more.
+    cuts: UInt32[AnyArray, "2 words"] | None = None
 
 
 class Counts(NamedTuple):
@@ -99,7 +102,7 @@ def count(
         stars = _stars(question, own)
         rising = _inside(plan, own.basis) & stars.edges & ~read(falling, start, size)
         counts = is_present & is_new(index, start) & (own.zero[:, 0] & 1 == 0) & stars.is_vertex
-        cells = (_cells_above(rising, stars.matches, d) * counts).T
+        cells = (_cells_above(rising, stars.matches, _on_cuts(question, own.basis)) * counts).T
         if len(totals) == 1:
             return totals + cells.sum(0, dtype=np.int32)
         return totals.at[members].add(cells, mode="drop", wrap_negative_indices=False)
@@ -177,6 +180,13 @@ def _inside(plan: Plan, basis: Int[Array, "rows d"]) -> Int[Array, " rows"]:
     return lanes.reduced(lax.bitwise_or, sides << 2 * np.arange(len(sides), dtype=np.int32)[:, None])
 
 
+def _on_cuts(question: Question, basis: Int[Array, "rows d"]) -> Int[AnyArray, "2 d #rows"]:
+    if question.cuts is None:
+        return np.zeros((2, basis.shape[1], 1), np.int32)
+    words = jnp.stack([take(own, basis.T >> 5) for own in question.cuts])
+    return (words >> (basis.T & WORD - 1).astype(np.uint32) & 1).astype(np.int32)
+
+
 class _Stars(NamedTuple):
     """What is left of each vertex and its edges once the matches that decide nothing are merged away."""
 
@@ -205,18 +215,22 @@ def _stars(question: Question, vertices: Vertices) -> _Stars:
 
 
 def _cells_above(
-    edges: Int[Array, " rows"], matches: Int[AnyArray, "#rows"], d: int
+    edges: Int[Array, " rows"], matches: Int[AnyArray, "#rows"], on_cuts: Int[AnyArray, "2 d #rows"]
 ) -> Int[Array, "d+1 rows"]:
     """How many k-cells each vertex's edges span: the coefficients of a product over the basis's positions.
 
     A cell has neither of a position's two edges, or one. It can have both only if they drop two logits.
     """
+    d = on_cuts.shape[1]
     none = jnp.zeros_like(edges)
     cells = [none + 1, *[none] * d]
     for position in range(d):
         to_minus = edges >> 2 * position & 1
         to_plus = edges >> 2 * position + 1 & 1
         both = to_minus & to_plus & (position >= d - matches)
+        on_lower, on_upper = on_cuts[:, position]
+        stays = 1 - on_lower - on_upper
+        leaves = to_minus + to_plus - on_lower
         lower = zip(cells, [none, *cells], [none, none, *cells], strict=False)
-        cells = [neither + (to_minus + to_plus) * one + both * two for neither, one, two in lower]
+        cells = [stays * neither + leaves * one + both * two for neither, one, two in lower]
     return jnp.stack(cells)

@@ -36,7 +36,7 @@ class _Round(NamedTuple):
     old: UInt32[Array, " words"]  # the walls and neurons that made the complex so far
     new: UInt32[Array, " words"]  # this layer's neurons
     word: Scalar  # they lie within `layer_words` words from this one
-    fence: Int[Array, " 2"]  # see `Weights`
+    fences: UInt32[Array, "2 words"]  # see `Weights`
 
 
 def propose(
@@ -88,7 +88,7 @@ def _next_round(
         old=before | ~weights.cutting,
         new=through & ~before & weights.cutting,
         word=jnp.minimum(first_bit >> 5, shape.words - shape.layer_words),
-        fence=jnp.where(cursor.layer > 0, weights.fence, -1),
+        fences=jnp.where(cursor.layer > 0, weights.fences, bits.NONE),
     )
 
 
@@ -106,7 +106,7 @@ def _describe_sources(plan: Plan, tables: Tables, store: Store, this: _Round) ->
         first = jnp.where(this.number > 0, basis[:, -1] + 1 - WORD * this.word, 0)
         signs = lax.dynamic_slice_in_dim(positive & this.new, this.word, layer_words, 1)
         return (
-            write(keys, at, jnp.where(_is_inside(this.fence, positive, basis), key, LEFT_OUT)),
+            write(keys, at, jnp.where(_is_inside(this.fences, positive, basis), key, LEFT_OUT)),
             write(ahead, at, signs & ~bits.below(first, layer_words)),
             write(table, slots * (at - this.start), jnp.zeros(slots * plan.tile, np.uint64)),
         )
@@ -116,11 +116,12 @@ def _describe_sources(plan: Plan, tables: Tables, store: Store, this: _Round) ->
 
 
 def _is_inside(
-    fence: Int[Array, " 2"], positive: UInt32[Array, "tile words"], basis: Int[Array, "tile d"]
+    fences: UInt32[Array, "2 words"], positive: UInt32[Array, "tile words"], basis: Int[Array, "tile d"]
 ) -> Bool[Array, " tile"]:
-    bit, side = fence
-    sides = entry(positive.T, bit >> 5) >> (bit & WORD - 1).astype(np.uint32) & 1
-    return (bit < 0) | (sides == side) | reduced(lax.bitwise_or, bit == basis.T)
+    """A vertex on a fence is inside too, though it lacks that + sign."""
+    minus, plus = fences
+    on_plus = take(plus, basis.T >> 5) >> (basis.T & WORD - 1).astype(np.uint32) & 1
+    return bits.count(positive & minus | ~positive & plus) == reduced(lax.add, on_plus.astype(np.int32))
 
 
 def _find_segments(
@@ -132,9 +133,8 @@ def _find_segments(
         return bits.count(take(store.ahead, pairing.row_of(one)) ^ take(store.ahead, pairing.row_of(other)))
 
     # A fence acts as a wall: no segment leaves it to the outside.
-    bit, side = this.fence
-    releases = tables.terms.releases
-    releases = jnp.where(lax.iota(np.int32, len(releases)) == 2 * bit + 1 - side, LEFT_OUT, releases)
+    is_barred = this.fences[::-1].T[:, None] >> np.arange(WORD, dtype=np.uint32)[:, None] & 1 == 1
+    releases = jnp.where(is_barred.ravel(), LEFT_OUT, tables.terms.releases)
 
     old_zeros = plan.shape.dimension - this.number
     sources = Sources(this.start, this.stop, old_zeros, store.keys, store.vertices.basis, releases)

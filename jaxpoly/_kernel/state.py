@@ -22,6 +22,9 @@ class Vertices(NamedTuple):
     point: Float[AnyArray, "vertices d"]  # the coordinates, or at infinity the unit direction
     error: Float[AnyArray, " vertices"]  # at least the distance to the true point, or 0 if correctly rounded
 
+    def copy(self) -> "Vertices":
+        return Vertices(*map(np.array, self))
+
     def with_words(self, words: int) -> "Vertices":
         """A view without the words of a program's spare slots."""
         return self._replace(positive=self.positive[..., :words], zero=self.zero[..., :words])

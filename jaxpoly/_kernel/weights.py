@@ -56,7 +56,8 @@ class Weights(NamedTuple):
     frame: Frame
     cutting: UInt32[Array, "*batch words"]  # the bits of the neurons, except the seeds
     rounds: Int[Array, "*batch slots+1"]  # the most neurons of one layer that can define a vertex
-    fence: Int[Array, "*batch 2"]  # a first-layer bit or -1, and the only side of it that later layers cut
+    # Later layers cut only on the - side of these first-layer neurons, and on the + side of these.
+    fences: UInt32[Array, "*batch 2 words"]
     # The coordinates that each wall and first-layer neuron mentions, as the bits that note them to be zero.
     mentions: UInt32[Array, "*batch wall_bits+width"]
     # The first layer's equations, scaled so that their lengths add up to 2 at most: see `solve.guesses`.
@@ -95,14 +96,15 @@ def prepare(
         runs.append(run)
         first = span.stop
 
-    runs = _with_lipschitz_constants(runs, roundoff, shape.is_wide and len(layers) >= _WORTH_NORMS, xp)
+    is_worth_norms = shape.is_wide and len(layers) >= _WORTH_NORMS * (1 if errors is None else 2)
+    runs = _with_lipschitz_constants(runs, roundoff, is_worth_norms, xp)
 
     # The first layer as equations in X, without the inputs that are padding.
     equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]
     is_seed = (seeds[..., None] == np.arange(equations.shape[-1])).any(-2)
     neurons = tuple(layer.neurons for layer in layers)
     cutting, rounds = _neuron_tables(layout, shape, neurons)
-    walls = frame.walls[..., FIRST_WALL : FIRST_WALL + domain.walls.shape[-2]]
+    walls = frame.walls[..., FIRST_WALL : FIRST_WALL + domain.outer_walls]
     return Weights(
         runs=tuple(
             _with_slots(_with_twins(run, is_exact, xp), run_shape.slots, len(batch), xp)
@@ -111,7 +113,7 @@ def prepare(
         frame=frame,
         cutting=cutting & ~seed_words(seeds, shape).sum(-2, dtype=np.uint32),
         rounds=xp.broadcast_to(rounds, (*batch, len(rounds))),
-        fence=xp.full((*batch, 2), np.int32(-1)),
+        fences=xp.zeros((*batch, 2, shape.words), np.uint32),
         mentions=_mentions(xp.concatenate([frame.walls, equations], -1)),
         slants=_slants(equations, is_seed, neurons[0], xp),
         inward=_unit(walls, xp).sum(-1) / max(walls.shape[-1], 1),
@@ -205,7 +207,7 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
     """Finds the units that are equal up to their sign and a power of two. Missing one only costs time."""
     *_, rows, width = run.kernel.shape
     units = np.arange(width, dtype=np.int32)
-    if width > _TWINS_SOUGHT:
+    if width > _TWINS_SOUGHT or (xp is np and not np.any(is_exact)):
         return run._replace(twins=xp.broadcast_to(units, run.size.shape))
     marks = xp.abs((run.kernel * np.cos(np.arange(rows))[:, None]).sum(-2))
     first = xp.where(marks[..., None] == marks[..., None, :], units[:, None], units).min(-2)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._arguments import is_index
+from jaxpoly._bits import pack
 from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._errors import InputError
@@ -31,10 +32,19 @@ class Problem:
     seeds: Int[Any, "*batch seeds"]  # the first-layer neurons that cut the domain's lines at the start
     columns: Columns
     errors: Sequence[Float[np.ndarray, "inputs+1 units"]] | None = None  # how far the true weights may be
+    # Pairs of a first-layer neuron and a side, 0 for - and 1 for +. Later layers cut only within them all.
+    fences: tuple[tuple[int, int], ...] = ()
 
     def weights(self, shape: Shape, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
-            return prepare(self.layers, self.domain, self.seeds, self.columns.layout, shape, xp, self.errors)
+            layout = self.columns.layout
+            weights = prepare(self.layers, self.domain, self.seeds, layout, shape, xp, self.errors)
+        return weights._replace(fences=self.fence_words(shape.words)) if self.fences else weights
+
+    def fence_words(self, words: int) -> UInt32[np.ndarray, "2 words"]:
+        """The bits of the fences whose - side is kept, then of those whose + side is."""
+        neurons, sides = np.reshape(self.fences, (-1, 2)).T.astype(int)
+        return pack(sides == np.arange(2)[:, None], self.columns.bits[neurons], words)
 
     @property
     def batch(self) -> tuple[int, ...]:

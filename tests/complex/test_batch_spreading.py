@@ -1,14 +1,8 @@
 """Several CPU devices in one process, and two processes on loopback."""
 
-import json
-import os
-import socket
-import subprocess
-import sys
-from pathlib import Path
-
 import networks
 import pytest
+from processes import report, start, start_two_hosts
 
 import jaxpoly
 
@@ -33,20 +27,6 @@ def expected():
     return [f_vectors, betti, f_vectors, regions, measures]
 
 
-def start(script, *arguments):
-    paths = os.pathsep.join([str(Path(networks.__file__).parent), str(Path(jaxpoly.__file__).parents[1])])
-    environment = os.environ | {"PYTHONPATH": paths, "JAX_PLATFORMS": "cpu"}
-    command = [sys.executable, "-c", script, *map(str, arguments)]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
-
-
-def report(child):
-    try:
-        return json.loads(child.communicate(timeout=300)[0].splitlines()[-1])
-    finally:
-        child.kill()
-
-
 def test_three_devices():
     script = f"""
 import jax
@@ -60,11 +40,6 @@ print(json.dumps([report, len(_caches.buffers.take(lambda key: key[0][0].batched
 
 def test_two_hosts_share_the_work_and_fail_together():
     script = f"""
-import sys, jax
-address, host = sys.argv[1], int(sys.argv[2])
-jax.distributed.initialize(
-    address, 2, host, coordinator_bind_address=address, cluster_detection_method="deactivate"
-)
 {SUMMARISE}
 errors = []
 for faulty in (members[host:], members if host else []):
@@ -74,11 +49,7 @@ for faulty in (members[host:], members if host else []):
         errors.append(str(error))
 print(json.dumps([report, sum(len(chunk.members) for chunk in batch._chunks), errors]))
 """
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = "{}:{}".format(*probe.getsockname())
-    children = [start(script, address, host) for host in range(2)]
-    for child, cause in zip(children, ("no networks", "host 0"), strict=True):
+    for child, cause in zip(start_two_hosts(script), ("no networks", "host 0"), strict=True):
         summaries, own, (different, failed) = report(child)
         assert summaries == expected() and own == 7
         assert "different networks" in different and cause in failed

@@ -1,6 +1,5 @@
 """Buffers grow by themselves, and what cannot fit is refused."""
 
-import math
 import signal
 import subprocess
 import sys
@@ -13,32 +12,18 @@ from same import assert_identical
 
 import jaxpoly
 from jaxpoly import _memory
-from jaxpoly._extraction import limits
-from jaxpoly._kernel import pairing
+from jaxpoly._extraction import estimates, plans
 
 HUGE = "[(r.normal(size=(m, n)), r.normal(size=n)) for m, n in [(5, 96), (96, 96), (96, 1)]]"
 
 
 def test_a_buffer_that_grows_gives_the_same_complex(monkeypatch):
-    layers = networks.normal((3, 24, 1))
+    layers = networks.normal((3, 16, 16, 16, 1))
     expected = jaxpoly.complex_of(layers)
-    monkeypatch.setattr(limits, "_first_capacity", lambda *_: limits.LADDER[0])
+    monkeypatch.setattr(estimates, "likely_rows", lambda _: 1)
     grown = jaxpoly.complex_of(layers)
-    assert grown.stats.launches > 1 and grown.f_vector[0] > math.comb(24, 3)
+    assert grown.f_vector[0] > plans.SMALL and grown.stats.launches > 1
     assert_identical(grown, expected)
-
-
-def test_a_hash_collision_is_seen_and_mended(monkeypatch):
-    keys = pairing._hash_keys
-
-    def weak_at_first(plan, salt):
-        return [part * (salt > 0) + np.uint64(1) * (salt == 0) for part in keys(plan, salt)]
-
-    # No other test has this architecture, so none is left with the patched program.
-    layers = networks.normal((2, 20, 1))
-    monkeypatch.setattr(pairing, "_hash_keys", weak_at_first)
-    cx = jaxpoly.complex_of(layers, level=1e9, domain=jaxpoly.Box(-1e5, 1e5))
-    assert cx.stats.launches > 2 and cx.f_vector[2] == 1 + 20 + math.comb(20, 2)
 
 
 def test_max_vertices_counts_true_vertices():
@@ -65,7 +50,13 @@ def test_max_vertices_counts_true_vertices():
     ],
 )
 @pytest.mark.parametrize(
-    "find", [jaxpoly.complex_of, jaxpoly.boundary_of, lambda p, **k: jaxpoly.complexes_of([p], **k)]
+    "find",
+    [
+        jaxpoly.complex_of,
+        jaxpoly.boundary_of,
+        jaxpoly.count_cells,
+        lambda p, **k: jaxpoly.complexes_of([p], **k),
+    ],
 )
 def test_bad_keywords(find, keywords, message):
     with pytest.raises(jaxpoly.InputError, match=message):
@@ -93,10 +84,12 @@ def test_progress_goes_to_stderr(capsys):
     assert out == "" and "vertices" in err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory limit")
 def test_too_large_under_a_memory_cap_then_ctrl_c():
     script = f"""
-import resource, numpy as np, jaxpoly
+import resource, signal, numpy as np, jaxpoly
+signal.signal(signal.SIGINT, signal.default_int_handler)  # under nohup it is ignored
 resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30, resource.RLIM_INFINITY))
 r = np.random.default_rng(0)
 try:

@@ -1,0 +1,133 @@
+"""Counts the cells of a complex that need never be in memory at once, by adding up those of boxes.
+
+Let each box keep its lower cuts and leave out its upper ones, so that the boxes do not overlap. They cut a
+k-cell into parts, and a part that lies on j cuts has k - j dimensions. The cell is convex, so by Euler's
+formula the signs (-1)^j of its parts add up to 1. Each box therefore counts its cells with those signs.
+
+That needs every cell to cross the cuts that it meets, which fails only if a cut passes through a vertex. The
+cuts are random, so that is rare. It is also seen, and then other cuts are tried.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Int, UInt32
+
+from jaxpoly._bits import bit_counts
+from jaxpoly._domain import Domain
+from jaxpoly._errors import TooLargeError
+from jaxpoly._extraction import estimates
+from jaxpoly._extraction.alone import Found, Runner
+from jaxpoly._extraction.counts import count_on_device
+from jaxpoly._extraction.limits import Limit
+from jaxpoly._extraction.threads import serial_blas
+from jaxpoly._kernel import WORD, Vertices
+from jaxpoly._memory import SMALLER
+from jaxpoly._network import Layer
+from jaxpoly._pieces import cuts
+from jaxpoly._pieces.folding import Folder
+from jaxpoly._pieces.hosts import Arrays
+from jaxpoly._pieces.piece import Piece
+from jaxpoly._pieces.spread import spread, task_for
+from jaxpoly._problem import Problem, Skeleton
+from jaxpoly._problem.problem import pose_exactly
+from jaxpoly._problem.tally import Tally
+
+MOST_VERTICES = 10**11
+_SALTS = 3
+
+CutWords = UInt32[np.ndarray, "2 words"]  # the bits of a box's lower cuts, then of its upper ones
+
+
+class _CutThroughVertex(Exception):
+    pass
+
+
+def counts_in_boxes(
+    layers: Sequence[Layer], problem: Problem, limit: Limit, show: Callable[[float], None]
+) -> tuple[tuple[int, ...], int] | None:
+    """The f-vector and the number of linear regions, or None if the complex is best taken whole.
+
+    `problem` is that of `layers`. `show` hears the share of the work that is done.
+    """
+    if not cuts.is_worth_counting_in_boxes(estimates.likely_rows(problem)):
+        return None
+    if (least := estimates.few_vertices(problem)) > MOST_VERTICES:
+        raise TooLargeError(
+            f"The complex is on course for {least:.0e} vertices or more, but count_cells takes at most "
+            f"{MOST_VERTICES:.0e}. {SMALLER}"
+        )
+    with serial_blas():
+        for salt in range(_SALTS):
+            boxes, rows = cuts.boxes_of(problem, salt)
+            if len(boxes) == 1:
+                break
+            domains = zip(map(problem.domain.clipped, boxes), boxes, rows, strict=True)
+            pieces = [Piece(domain, count, box=box) for domain, box, count in domains if domain is not None]
+            try:
+                return _total(layers, problem, pieces, limit, show)
+            except _CutThroughVertex:
+                continue
+    return None
+
+
+def _total(
+    layers: Sequence[Layer], whole: Problem, pieces: list[Piece], limit: Limit, show: Callable[[float], None]
+) -> tuple[tuple[int, ...], int]:
+    # Only bounded pieces are folded, and their layers lack the helpers that an open domain may need.
+    d = whole.columns.dimension
+    folder = Folder(pose_exactly(layers, Domain.box(np.repeat([[0.0], [1.0]], d, 1))).layers)
+
+    def work(runner: Runner, some: list[Piece]) -> list[Arrays]:
+        problems = [pose_exactly(layers, piece.domain) for piece in some]
+        tasks = [
+            task_for(own, piece, folder, Vertices.copy) for own, piece in zip(problems, some, strict=True)
+        ]
+        parts = zip(problems, some, runner.find(tasks), strict=True)
+        return [[_counts(own, _cut_words(whole, own, piece), found)] for own, piece, found in parts]
+
+    totals = np.zeros(d + 2, np.int64)
+    done = 0.0
+    expected = sum(piece.rows for piece in pieces)
+    for place, (counts,) in spread(whole, pieces, work, limit.lifted(), Tally(), "counts"):
+        if not len(counts):
+            raise _CutThroughVertex
+        totals += counts
+        limit.check(int(totals[0]), is_final=False)
+        done += pieces[place].rows
+        show(done / expected)
+    return tuple(totals[:-1].tolist()), int(totals[-1])
+
+
+def _cut_words(whole: Problem, problem: Problem, piece: Piece) -> CutWords:
+    columns = problem.columns
+    bits = columns.wall_bits[-2 * columns.dimension :].reshape(-1, 2).T
+    is_cut = piece.box != whole.domain.bounds
+    return np.stack([columns.mask(own[flags]) for own, flags in zip(bits, is_cut, strict=True)])
+
+
+def _counts(problem: Problem, cut_words: CutWords, found: Found) -> Int[np.ndarray, " counts"]:
+    """The box's share of the f-vector, then of the regions. It is empty if a cut passes through a vertex."""
+    skeleton = found.skeleton(problem, Tally())
+    _, zero, basis, _, _ = skeleton.vertices
+    every = cut_words[0] | cut_words[1]
+    on_cuts = bit_counts(problem.columns.wall_words(zero) & every[: problem.columns.layout.wall_words])
+    rows = np.flatnonzero(on_cuts * problem.is_finite(zero))
+    defining = every[basis[rows] // WORD] >> (basis[rows] % WORD).astype(np.uint32) & 1
+    if (defining.sum(1) < on_cuts[rows]).any():
+        return np.zeros(0, np.int64)
+    return np.append(_share(skeleton, cut_words, hidden=False), _share(skeleton, cut_words, hidden=True)[-1])
+
+
+def _share(skeleton: Skeleton, cut_words: CutWords, *, hidden: bool) -> Int[np.ndarray, " d+1"]:
+    counts = count_on_device(skeleton, hidden=hidden, cuts=cut_words)[0]
+    if counts[0] >= 0:
+        return counts
+    cells = (skeleton.without_output() if hidden else skeleton).cells()
+    counts = np.zeros_like(counts)
+    walls = skeleton.columns.wall_words
+    for k in range(len(counts)):
+        lower, upper = (bit_counts(walls(cells[k].zero) & walls(words[None])) for words in cut_words)
+        for j, count in enumerate(np.bincount(lower[upper == 0])):
+            counts[k + j] += (-1) ** j * count
+    return counts

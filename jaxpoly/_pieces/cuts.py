@@ -1,0 +1,166 @@
+"""Chooses the pieces for a whole complex. The figures here steer the speed, and never the complex.
+
+A box is cut into boxes, which bounds each piece's memory and lets it be folded. A *fence* is a cut along a
+first-layer neuron. It adds no vertices of its own and suits any domain, but every piece must find the whole
+first layer. So fences serve for the first few cuts, and where boxes cannot.
+"""
+
+from math import comb
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxpoly._domain import Domain
+from jaxpoly._extraction import devices
+from jaxpoly._extraction.estimates import Boxes, crossings, neuron_values, points_in, typical_vertices
+from jaxpoly._pieces.folding import may_fold
+from jaxpoly._pieces.piece import Piece
+from jaxpoly._problem import Problem
+
+_WORTH_CUTTING = 2**15  # rows
+_WORTH_BOXES = 2**18
+_LARGEST = 2**19
+_USUAL_EXTRA = 0.12  # of the vertices, for a cut. In many dimensions it is more, and pieces stay larger.
+_GPU_FACTOR = 32  # a GPU's pieces are so much larger
+_ENOUGH_PIECES = 64  # to keep the cores busy
+_MOST_PIECES = 2**16
+_MOST_FENCES = 4
+_SAMPLES = 128
+
+
+def scale() -> int:
+    """How many times larger than a CPU's the pieces should be."""
+    return 1 if devices.on_cpu() else _GPU_FACTOR
+
+
+def is_worth_cutting(rows: float) -> bool:
+    return rows > _WORTH_CUTTING * scale()
+
+
+def is_worth_counting_in_boxes(rows: float) -> bool:
+    return rows > _LARGEST * scale()
+
+
+def is_cut_into_boxes(problem: Problem) -> bool:
+    return problem.domain.is_box and problem.domain.is_bounded
+
+
+def pieces_of(problem: Problem, rows: float) -> list[Piece]:
+    """For a network that needs at most about so many rows."""
+    domain = problem.domain
+    fences = 0 if may_fold(problem) else _fences_for(problem, rows)
+    if is_cut_into_boxes(problem):
+        crossed = crossings(problem, domain.bounds[None])
+        rows = min(rows, typical_vertices(crossed)[0])
+        fences = fences and _fences_for(problem, rows)
+        is_cheap = _extra_share(crossed)[0] < _USUAL_EXTRA
+        if not fences or (rows > _WORTH_BOXES * scale() and is_cheap):
+            boxes, counts = boxes_of(problem)
+            if len(boxes) > 1:
+                return [Piece(Domain.box(box), count) for box, count in zip(boxes, counts, strict=True)]
+    return [Piece(domain, rows / 2**fences, own) for own in _fence_tree(problem, fences)]
+
+
+@np.errstate(all="ignore")
+def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, " boxes"]]:
+    """Boxes that fill the domain's bounds, and about how many rows each needs. Each salt has other cuts."""
+    random = np.random.default_rng(salt)
+    boxes = problem.domain.bounds[None]
+    crossed = crossings(problem, boxes)
+    while len(boxes) < _MOST_PIECES:
+        rows = typical_vertices(crossed) / scale()
+        extra = _extra_share(crossed)
+        # The larger a piece, the more of its work is worth spending on vertices at a cut.
+        is_worthwhile = (rows > _WORTH_CUTTING) & (extra < np.maximum(rows / 2**21, len(boxes) == 1))
+        is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, 32)
+        wanted = is_too_large | (is_worthwhile & (len(boxes) < _ENOUGH_PIECES))
+        axes = crossed.argmax(1)
+        # The cuts are random, so that no vertex lies on them. The first few also share out the work evenly.
+        middles = points_in(problem, boxes, random.uniform(0.49, 0.51, (len(boxes), 1, boxes.shape[2])))
+        cuts = np.where(wanted, middles[np.arange(len(boxes)), 0, axes], np.nan)
+        for index in np.flatnonzero(wanted & (len(boxes) < _ENOUGH_PIECES)):
+            cuts[index] = _median(problem, boxes[index], axes[index], random)
+        halves, is_cut = halved(boxes, axes, cuts)
+        if not is_cut.any():
+            break
+        boxes = np.concatenate([boxes[~is_cut], halves])
+        crossed = np.concatenate([crossed[~is_cut], crossings(problem, halves)])
+        if len(boxes) > 4 * _ENOUGH_PIECES and is_cut.sum() < len(boxes) / 256:
+            break  # many neurons meet in a few points, which no cut can part
+    return boxes, typical_vertices(crossed)
+
+
+def halved(
+    boxes: Boxes, axes: np.ndarray, cuts: Float[np.ndarray, " boxes"]
+) -> tuple[Float[np.ndarray, "halves 2 d"], Bool[np.ndarray, " boxes"]]:
+    """The halves of the boxes whose cut lies strictly inside, and which those are."""
+    low, high = boxes[np.arange(len(boxes)), :, axes].T
+    is_cut = (low < cuts) & (cuts < high)
+    halves = np.repeat(boxes[is_cut, None], 2, 1)
+    for side in (0, 1):
+        halves[np.arange(len(halves)), side, 1 - side, axes[is_cut]] = cuts[is_cut]
+    return halves.reshape(-1, *boxes.shape[1:]), is_cut
+
+
+def _extra_share(crossed: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray, " boxes"]:
+    """By how much a cut across the most crossed axis adds to the vertices."""
+    return 2 / typical_vertices(crossed.max(1, keepdims=True))
+
+
+def _median(problem: Problem, box: Float[np.ndarray, "2 d"], axis: int, random: np.random.Generator) -> float:
+    """A coordinate with about half of the vertices on each side."""
+    shares = random.uniform(size=(_SAMPLES, box.shape[1]))
+    shares[:, axis] = (np.arange(_SAMPLES) + shares[:, axis]) / _SAMPLES
+    points = points_in(problem, box[None], shares[None])[0]
+    totals = _survey(problem, points)[1].cumsum()
+    middle = np.searchsorted(totals, totals[-1] / 2)
+    return points[middle.clip(_SAMPLES // 4, 3 * _SAMPLES // 4), axis]
+
+
+def _fences_for(problem: Problem, rows: float) -> int:
+    """How many fences each piece should have."""
+    columns = problem.columns
+    first = columns.neurons[0]
+    if not columns.axes < first <= 0.6 * len(columns.bits):
+        return 0
+    first_share = comb(first, columns.dimension) / max(comb(len(columns.bits), columns.dimension), 1)
+    count = int(is_worth_cutting(rows))
+    while (
+        count < min(_MOST_FENCES, first)
+        and is_worth_cutting(rows / 8**count)
+        and 2**count * first_share < 0.1
+    ):
+        count += 1
+    return count
+
+
+@np.errstate(all="ignore")
+def _fence_tree(problem: Problem, depth: int) -> list[tuple[tuple[int, int], ...]]:
+    """Each piece's fences. Each is the neuron that most nearly halves what the ones before leave."""
+    if not depth:
+        return [()]
+    shares = np.random.default_rng(0).uniform(-0.1, 1.1, (1, _SAMPLES << depth, problem.columns.dimension))
+    points = points_in(problem, problem.domain.bounds[None], shares.clip(0, 1))[0]  # the walls hold many
+    values, density = _survey(problem, points)
+    sides = np.where(values >= 0, 1, -1)
+
+    def below(fences: tuple[tuple[int, int], ...], weights: np.ndarray) -> list[tuple[tuple[int, int], ...]]:
+        if len(fences) == depth:
+            return [fences]
+        imbalance = np.abs(weights @ sides)
+        imbalance[[neuron for neuron, _ in fences]] = np.inf
+        best = int(imbalance.argmin())
+        halves = (below((*fences, (best, side)), weights * ((sides[:, best] > 0) == side)) for side in (0, 1))
+        return [own for half in halves for own in half]
+
+    return below((), density)
+
+
+def _survey(
+    problem: Problem, points: Float[np.ndarray, "n d"]
+) -> tuple[Float[np.ndarray, "n first_neurons"], Float[np.ndarray, " n"]]:
+    """The first layer's values, and the density of vertices, which is high where many neurons are near 0."""
+    values = list(neuron_values(problem.layers, points))
+    z = np.concatenate(values, 1)
+    nearby = np.nansum(1 / (1 + 3 * (z / z.std(0)) ** 2) ** 2, 1)
+    return values[0], nearby ** (problem.columns.dimension / 2)

@@ -1,0 +1,119 @@
+"""Chooses pieces so small that a wide network is narrow in each, once it is folded."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int, Int8
+
+from jaxpoly._domain import Domain
+from jaxpoly._extraction.estimates import Boxes, crossings, typical_vertices
+from jaxpoly._extraction.threads import in_threads
+from jaxpoly._pieces import cuts
+from jaxpoly._pieces.folding import Folder
+from jaxpoly._pieces.piece import Piece
+from jaxpoly._problem import Problem
+
+# Costs are in multiply-adds. They steer the speed, and never the complex.
+_UNIT = 128  # what a vertex spends on a unit, besides its weights
+_RUN = 2**24  # starting a run
+_LEAST_GAIN = 1.5
+_BENDING = 1.6  # how many neurons may bend in a box for each that crosses one of its middle lines
+_MOST_PIECES = 2**14
+_WIDTHS = tuple(2**power for power in range(5, 14))
+
+
+def narrow_pieces(problem: Problem, folder: Folder) -> list[Piece] | None:
+    """None if the network gains too little from that."""
+    boxes = problem.domain.bounds[None]
+    crossed = crossings(problem, boxes)
+    width, bending = _best_width(problem)
+    if (
+        not width
+        or not problem.domain.is_box
+        or typical_vertices(crossed)[0] > _MOST_PIECES * _rows(problem, bending)
+    ):
+        return None
+
+    done: list[tuple[Boxes, np.ndarray, np.ndarray]] = []
+    while len(boxes):
+        # The ranges cost far more than the crossings, so they are not asked where the answer is plain.
+        signs = np.zeros((len(boxes), len(problem.columns.bits)), np.int8)
+        is_asked = crossed.sum(1) < 1.5 * bending / _BENDING
+        signs[is_asked] = _stable_signs(problem, folder, boxes[is_asked])
+        is_small = crossed.sum(1) < bending / _BENDING / 3  # its ranges must be loose, and cutting is no cure
+        wanted = ~is_asked | ((folder.widths(signs) > width) & ~is_small)
+        axes = crossed.argmax(1)
+        low, high = boxes[np.arange(len(boxes)), :, axes].T
+        # Off the middle, where the vertices of many networks lie.
+        halves, is_cut = cuts.halved(boxes, axes, np.where(wanted, 0.4987 * low + 0.5013 * high, np.nan))
+        signs[~is_asked & ~is_cut] = _stable_signs(problem, folder, boxes[~is_asked & ~is_cut])
+        done.append((boxes[~is_cut], typical_vertices(crossed[~is_cut]), signs[~is_cut]))
+        boxes = halves
+        if len(boxes) > 4 * _MOST_PIECES or len(done) > 16 * problem.columns.dimension:
+            return None  # many neurons meet in a point
+        crossed = crossings(problem, boxes, steps=1) if len(boxes) else crossed
+
+    boxes, rows, signs = map(np.concatenate, zip(*done, strict=True))
+    widths = np.maximum(padded_widths(folder, signs), width if len(boxes) > 1 else 0)
+    cost = (rows * _cost(problem, widths) + _run_cost(problem, widths)).sum()
+    if _LEAST_GAIN * cost > rows.sum() * _whole_cost(problem) and len(boxes) > 1:
+        return None
+    parts = zip(boxes, rows, signs, widths.tolist(), strict=True)
+    return [Piece(Domain.box(box), count, (), own, padded) for box, count, own, padded in parts]
+
+
+@np.errstate(all="ignore")
+def folded_if_worthwhile(problem: Problem, folder: Folder, piece: Piece) -> Piece:
+    """With the signs to fold it by, if that gains enough for a program of its own to be worth compiling."""
+    if piece.signs is None:
+        signs = folder.stable_signs(piece.domain.bounds[None])
+        piece = piece._replace(signs=signs[0], width=int(padded_widths(folder, signs)[0]))
+    is_worthwhile = _LEAST_GAIN * _cost(problem, piece.width) < _whole_cost(problem)
+    return piece if is_worthwhile else piece._replace(signs=None)
+
+
+def padded_widths(folder: Folder, signs: Int8[np.ndarray, "boxes neurons"]) -> Int[np.ndarray, " boxes"]:
+    return np.maximum(2 ** np.ceil(np.log2(folder.widths(signs))).astype(int), _WIDTHS[0])
+
+
+def _stable_signs(problem: Problem, folder: Folder, boxes: Boxes) -> Int8[np.ndarray, "boxes neurons"]:
+    size = max(2**14 // max(problem.columns.units) // len(problem.layers), 1)
+    blocks = [boxes[start : start + size] for start in range(0, len(boxes), size)]
+    signs = list(
+        in_threads(folder.stable_signs, blocks) if len(blocks) > 1 else map(folder.stable_signs, blocks)
+    )
+    return np.concatenate([np.zeros((0, len(problem.columns.bits)), np.int8), *signs])
+
+
+def _best_width(problem: Problem) -> tuple[int, float]:
+    """The width at which a vertex costs least, or 0, and how many neurons may then bend in a piece."""
+    hidden = sum(neurons > 0 for neurons in problem.columns.neurons[:-1]) or 1
+    best = (_whole_cost(problem) / _LEAST_GAIN, 0, 0.0)
+    for width in _WIDTHS:
+        # A layer in the middle has its own neurons, and carries those of the layers on one side.
+        bending = (width - problem.columns.dimension) * hidden / ((hidden + 1) // 2)
+        inner = (0.8 * bending / _BENDING / problem.columns.dimension) ** problem.columns.dimension
+        cost = _rows(problem, bending) * _cost(problem, width) + _run_cost(problem, width)
+        best = min(best, (float(cost / inner), width, bending))
+    return best[1:]
+
+
+def _rows(problem: Problem, bending: float) -> float:
+    d = problem.columns.dimension
+    return float(typical_vertices(np.full(d, bending / _BENDING / d)))
+
+
+def _cost(problem: Problem, widths: Any) -> Any:
+    """Of a vertex in a folded network. This takes one width, or an array."""
+    hidden = len(problem.layers) - 1
+    return widths * (_UNIT * hidden + widths * (hidden - 1.0))
+
+
+def _whole_cost(problem: Problem) -> float:
+    widths = problem.columns.layout.widths[:-1]
+    return _UNIT * sum(widths) + sum(map(int.__mul__, widths, widths[1:]))
+
+
+def _run_cost(problem: Problem, widths: Any) -> Any:
+    """Folding costs about as much as a vertex of the whole network for each unit of the width."""
+    return _RUN * cuts.scale() ** 2 + widths * _whole_cost(problem)

@@ -1,0 +1,71 @@
+"""A piece of a problem, and which of the vertices that it finds are its own.
+
+No vertex of the perturbed complex lies on a wall between pieces unless that wall defines it. So the
+vertices that no inner wall defines are the whole complex's, each in one piece. A fence is a neuron, and the
+vertices on it are real. They belong to the piece on its - side.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int8
+
+from jaxpoly._domain import Domain
+from jaxpoly._kernel import FIRST_WALL, WORD, Vertices
+from jaxpoly._problem import Problem
+from jaxpoly._problem.skeleton import take
+
+
+class Piece(NamedTuple):
+    domain: Domain
+    rows: float  # about how many the kernel will need
+    fences: tuple[tuple[int, int], ...] = ()  # see `Problem`
+    signs: Int8[np.ndarray, " neurons"] | None = None  # to fold by, as `folding.stable_signs` gives them
+    width: int = 0  # the least width to pad the folded network to, so that pieces share a program
+    box: Float[np.ndarray, "2 d"] | None = None  # that cut it out of the whole domain, if it is counted
+
+    def problem(self, whole: Problem) -> Problem:
+        """For a piece with the same lines as the whole domain."""
+        if self.domain is whole.domain:
+            return replace(whole, fences=self.fences)
+        columns = whole.columns
+        sizes = len(self.domain.walls), len(self.domain.corners.basis)
+        if sizes != (columns.walls, columns.corners):
+            columns = replace(columns, walls=sizes[0], corners=sizes[1])
+        return replace(whole, domain=self.domain, columns=columns)
+
+
+def own_vertices(whole: Problem, piece: Problem, found: Vertices) -> Vertices:
+    """A copy of the rows that are the piece's own, with their walls as the whole problem has them."""
+    if piece.fences:
+        minus, plus = piece.fence_words(found.positive.shape[1])
+        is_own = np.ones(len(found.error), bool)
+        for word in np.flatnonzero(minus | plus):
+            is_own &= found.positive[:, word] & (minus[word] | plus[word]) == plus[word]
+        return take(found, np.flatnonzero(is_own))
+    if piece.domain is whole.domain:
+        return found.copy()
+
+    is_inner = _inner_bits(whole, piece)
+    is_own = np.ones(len(found.error), bool)
+    walled = np.flatnonzero(found.basis[:, 0] < piece.columns.layout.first_unit_bit)
+    is_own[walled] = ~is_inner.take(found.basis.take(walled, 0)).any(1)
+    own = take(found, np.flatnonzero(is_own))
+    # A box's walls all lie in word 0. The words of any other walls go.
+    extra = piece.columns.layout.wall_words - 1
+    outer = whole.columns.mask(np.flatnonzero(~is_inner[:WORD]))[0]
+    own.zero[:, extra] = own.zero[:, 0] & outer
+    own.positive[:, extra] = own.positive[:, 0] & (1 << FIRST_WALL + whole.columns.walls) - 1
+    if not extra:
+        return own
+    basis = np.sort(np.where(own.basis < WORD, own.basis, own.basis - WORD * extra), 1)
+    return own._replace(positive=own.positive[:, extra:], zero=own.zero[:, extra:], basis=basis)
+
+
+def _inner_bits(whole: Problem, piece: Problem) -> Bool[np.ndarray, " bits"]:
+    """Which bits are walls that the whole box lacks."""
+    is_inner = np.zeros(WORD * piece.columns.layout.words, bool)
+    is_inner[piece.columns.wall_bits] = True
+    is_inner[whole.columns.wall_bits] = np.ravel(piece.domain.bounds != whole.domain.bounds, "F")
+    return is_inner
