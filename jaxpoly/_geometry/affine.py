@@ -7,12 +7,14 @@ import numpy as np
 from jaxtyping import Float, Int, Int8, Shaped
 
 from jaxpoly import _memory
-from jaxpoly._blocks import blocks
+from jaxpoly._blocks import blocks, for_blocks
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._exact.integers import as_floats
 from jaxpoly._network import Layer
 
 _ACCURACY = 1e-7  # of a plane with a unit normal, in the worst case
+_ONE_THREAD = 2**18  # multiplications
+_LEAST_ROWS = 16
 
 Signs = Int8[np.ndarray, "regions hidden"]
 
@@ -24,12 +26,15 @@ def output_maps(layers: Sequence[Layer], signs: Signs) -> Float[np.ndarray, "reg
     shape = len(signs), outputs, columns
     _memory.require(8 * prod(shape), f"The affine maps of {len(signs):,} regions")
     maps = np.empty(shape)
-    for block in _blocks(layers, len(signs), min(outputs, columns)):
+
+    def write(block: slice) -> None:
         if outputs <= columns:
             maps[block] = _backward(layers, signs[block]).transpose(1, 0, 2)
         else:
             *_, last = _forward(layers, signs[block])
             maps[block] = last.transpose(1, 2, 0)
+
+    for_blocks(write, len(signs), min(outputs, columns) * max(layer.units for layer in layers))
     return maps
 
 
@@ -118,8 +123,17 @@ def _gates(layers: Sequence[Layer], depth: int, signs: Signs) -> Shaped[np.ndarr
 def _times(
     maps: Float[np.ndarray, "rows regions inputs"], matrix: Float[np.ndarray, "inputs units"]
 ) -> Float[np.ndarray, "rows regions units"]:
-    """`maps @ matrix` as one large product, which is quicker than a stack of them."""
-    return (maps.reshape(-1, len(matrix)) @ matrix).reshape(*maps.shape[:2], -1)
+    """`maps @ matrix`. With a small matrix, each product is kept too small for BLAS to start threads."""
+    rows = maps.reshape(-1, len(matrix))
+    size = _ONE_THREAD // matrix.size
+    if size < _LEAST_ROWS:
+        return (rows @ matrix).reshape(*maps.shape[:2], -1)
+    product = np.empty((len(rows), matrix.shape[1]))
+    end = len(rows) - len(rows) % size
+    stack = rows[:end].reshape(-1, size, len(matrix))
+    np.matmul(stack, matrix, out=product[:end].reshape(-1, size, matrix.shape[1]))
+    np.matmul(rows[end:], matrix, out=product[end:])
+    return product.reshape(*maps.shape[:2], -1)
 
 
 def _blocks(layers: Sequence[Layer], regions: int, rows: int) -> list[slice]:

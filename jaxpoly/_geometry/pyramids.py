@@ -38,7 +38,10 @@ def measure(
     What it gives for an unbounded cell means nothing.
     """
     # In order of error, a cell's first vertex is its best, so the apex, and its last is its worst.
-    order = np.argsort(errors)
+    # Their leading 16 bits are enough for that, and NumPy sorts so few by counting.
+    coarse = (errors.view(np.uint64) + (2**48 - 1) >> 48).astype(np.uint16)
+    errors = (coarse.astype(np.uint64) << 48).view(np.float64)  # rounded up
+    order = np.argsort(coarse, kind="stable")
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     points = points.take(order, 0)
@@ -46,8 +49,8 @@ def measure(
     for k, facets in enumerate(levels, 1):
         bases = solids
         solids = _rise(facets, bases, points, axes=k if k < len(levels) else 0)
-    surfaces = np.add.reduceat(bases.shapes[facets.entries, 0], facets.starts[:-1])
-    return Measured(solids.shapes[:, 0], surfaces * errors.take(order.take(solids.ends[:, 1])))
+    surfaces = np.add.reduceat(bases.shapes[:, 0].take(facets.entries), facets.starts[:-1])
+    return Measured(solids.shapes[:, 0], surfaces * errors.take(order).take(solids.ends[:, 1]))
 
 
 def _rise(facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"], axes: int) -> _Solids:

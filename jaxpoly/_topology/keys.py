@@ -5,6 +5,7 @@ known amount, and a neighbour's key needs no row. docs/exactness.md bounds the c
 """
 
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 from jaxtyping import Bool, Int, Integer, Shaped, UInt64
@@ -61,16 +62,26 @@ def group_by(
     word, and those words are sorted. The second word then checks that neighbours in that order are equal.
     """
     low = np.uint64(2 ** count.bit_length() - 1)
-    tagged = np.empty(count, np.uint64)
-    filled = 0
-    for rows in blocks(count // block_width, block_width):
-        block = slice(rows.start * block_width, rows.stop * block_width)
-        part = (first_words(block) & ~low) | np.arange(block.start, block.stop, dtype=np.uint64)
+    rows = count // block_width
+    spans = {
+        some.start: slice(some.start * block_width, some.stop * block_width)
+        for some in blocks(rows, block_width)
+    }
+    sizes = [
+        span.stop - span.start if wanted is None else np.count_nonzero(wanted[span])
+        for span in spans.values()
+    ]
+    places = dict(zip(spans, accumulate(sizes, initial=0), strict=False))
+    tagged = np.empty(sum(sizes), np.uint64)
+
+    def tag(some: slice) -> None:
+        span = spans[some.start]
+        part = (first_words(span) & ~low) | np.arange(span.start, span.stop, dtype=np.uint64)
         if wanted is not None:
-            part = part[wanted[block]]
-        tagged[filled : filled + len(part)] = part
-        filled += len(part)
-    tagged = tagged[:filled]
+            part = part[wanted[span]]
+        tagged[places[some.start] :][: len(part)] = part
+
+    for_blocks(tag, rows, block_width)
     tagged.sort()
 
     is_start = np.ones(len(tagged) + 1, bool)
