@@ -16,22 +16,26 @@ Boxes = Float[np.ndarray, "boxes 2 d"]  # a bound may be infinite
 
 _FLOATS_AT_ONCE = 2**19
 _STEPS = 4  # along each line, since a bent neuron can cross it more than once
-_OPEN_END = 2.0**10  # in the unit of its axis
+# In the unit of an axis:
+_VAST = 2.0**5
+_OPEN_END = 2.0**10
 
 
 def points_in(
     problem: Problem, boxes: Boxes, shares: Float[np.ndarray, "#boxes n d"]
 ) -> Float[np.ndarray, "boxes n d"]:
-    """The points at these shares of the way along each axis. On an endless one, most lie near the planes."""
+    """The points at these shares of the way along each axis. On a vast one, most lie near the planes."""
     low, high = boxes[:, :1], boxes[:, 1:]
     evenly = low * (1 - shares) + high * shares
-    is_endless = np.isinf(problem.domain.bounds).any(0)
-    if not is_endless.any():
+    reach = np.abs(problem.domain.bounds).max(0)
+    if (reach < _VAST).all():
         return evenly
     unit = np.ldexp(1.0, axis_exponents(problem.layers[0], problem.domain, np))
     angles = np.arctan(low / unit) * (1 - shares) + np.arctan(high / unit) * shares
     farthest = np.maximum(np.maximum(low, -high), unit) * _OPEN_END
-    return np.where(is_endless, (unit * np.tan(angles)).clip(-farthest, farthest).clip(low, high), evenly)
+    return np.where(
+        reach > _VAST * unit, (unit * np.tan(angles)).clip(-farthest, farthest).clip(low, high), evenly
+    )
 
 
 def neuron_values(

@@ -67,6 +67,8 @@ def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, 
     random = np.random.default_rng(salt)
     boxes = problem.domain.bounds[None]
     crossed = crossings(problem, boxes)
+    # Where many neurons meet in a point, or at infinity, a half can hold as much as the whole.
+    stalls = np.zeros(1, int)
     while len(boxes) < _MOST_PIECES:
         rows = typical_vertices(crossed) / scale()
         extra = _extra_share(crossed)
@@ -74,6 +76,7 @@ def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, 
         is_worthwhile = (rows > _WORTH_CUTTING) & (extra < np.maximum(rows / 2**21, len(boxes) == 1))
         is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, 32)
         wanted = is_too_large | (is_worthwhile & (len(boxes) < _ENOUGH_PIECES))
+        wanted &= stalls <= problem.columns.dimension
         axes = crossed.argmax(1)
         # The cuts are random, so that no vertex lies on them. The first few also share out the work evenly.
         middles = points_in(problem, boxes, random.uniform(0.49, 0.51, (len(boxes), 1, boxes.shape[2])))
@@ -83,10 +86,11 @@ def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, 
         halves, is_cut = halved(boxes, axes, cuts)
         if not is_cut.any():
             break
+        across = crossings(problem, halves)
+        has_stalled = typical_vertices(across) > 0.85 * np.repeat(typical_vertices(crossed[is_cut]), 2)
+        stalls = np.concatenate([stalls[~is_cut], np.repeat(stalls[is_cut], 2) + has_stalled])
         boxes = np.concatenate([boxes[~is_cut], halves])
-        crossed = np.concatenate([crossed[~is_cut], crossings(problem, halves)])
-        if len(boxes) > 4 * _ENOUGH_PIECES and is_cut.sum() < len(boxes) / 256:
-            break  # many neurons meet in a few points, which no cut can part
+        crossed = np.concatenate([crossed[~is_cut], across])
     return boxes, typical_vertices(crossed)
 
 

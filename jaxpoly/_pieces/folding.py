@@ -220,7 +220,9 @@ class Folded:
         powers = np.zeros((len(old), len(fields)), np.float32)
         powers[np.arange(len(old)), field_of_bit] = 1 << new % 16
 
-        def move(rows: Words, base: UInt32[np.ndarray, " words"]) -> Words:
+        def move(
+            rows: Words, base: UInt32[np.ndarray, " new_words"]
+        ) -> UInt32[np.ndarray, "cells new_words"]:
             moved = np.empty((len(rows), len(base)), np.uint32)
             moved[:] = base
             moved[:, :wall_words] = rows[:, :wall_words]

@@ -52,6 +52,7 @@ def pruned(patch):
     patch(pruning, "_BOUNDING", 0)
     patch(pruning, "_MOST_HALVINGS", 4)
     patch(slabs, "_SLAB", -8)
+    patch(slabs, "_LARGEST", 300)
 
 
 def counted_in_boxes(patch, places, shift=0):

@@ -81,6 +81,6 @@ def test_a_classifier_sheds_most_of_the_domain_too(leaves, monkeypatch):
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-30, 1e30, 1e200])
 def test_ranges_that_float32_cannot_hold_drop_nothing(scale, leaves):
-    (k0, b0), (k1, b1), last = networks.normal((2, 8, 8, 1), 2)
+    (k0, b0), (k1, b1), last = networks.normal((2, 8, 8, 1), 1)
     layers = [(scale * k0, scale * b0), (k1 / scale, b1), last]
     assert assert_whole_boundary(layers, jaxpoly.Box(-4, 4)).f_vector[0] > 0
