@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from jaxpoly._cli.analyze import analyze
 from jaxpoly._cli.arguments import UsageError, parse
+from jaxpoly._cli.cache import use_persistent_cache
+from jaxpoly._cli.check import check
 from jaxpoly._errors import JaxpolyError
 
 
@@ -13,8 +15,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Results go to stdout, and all else to stderr."""
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
+        use_persistent_cache()
         if options.command == "analyze":
             analyze(options)
+        elif options.command == "check":
+            check()
         else:
             from jaxpoly._cli.demo import demo  # Flax and optax are slow to import.
 

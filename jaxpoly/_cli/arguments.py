@@ -31,6 +31,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     about = "train a network to separate a torus from its core circle, and find its Betti numbers"
     demo = commands.add_parser("demo", help=about, description=about)
     demo.add_argument("--seed", type=_natural, default=0, help="of the data and the initial weights (0)")
+    about = "test this device against known answers, and time it"
+    commands.add_parser("check", help=about, description=about)
     return parser.parse_args(_with_numbers_attached(argv))
 
 

@@ -1,0 +1,152 @@
+"""`jaxpoly check`: whether this device gives known answers, and how fast it is."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from math import isclose
+from time import perf_counter
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxpoly._cli import known, report
+from jaxpoly._cli.known import Answer, Case
+from jaxpoly._complex import Complex, complex_of, complexes_of
+from jaxpoly._domain import Box
+from jaxpoly._errors import JaxpolyError
+from jaxpoly._extraction import devices
+from jaxpoly._traced import Status
+
+_BOX = Box(-known.HALF_WIDTH, known.HALF_WIDTH)
+_SIZE = 256
+_COMPARED = 16  # members of the timed batch
+
+Result = TypeVar("Result")
+
+
+class _Disagreement(JaxpolyError):
+    pass
+
+
+def check() -> None:
+    """Each row is printed once it is known, and one that fails does not stop the others."""
+    device = devices.local()[0]
+    report.show({"device": f"{device.device_kind}, {len(devices.local())} in use, jax {jax.__version__}"})
+    steps: dict[str, Callable[[], str]] = {
+        "eager call": partial(_agreeing, _eager, 1e-8),
+        "batched call": partial(_agreeing, _batched, 1e-8),
+        "traced call": partial(_agreeing, _traced, 1e-5),  # its coordinates are float32
+        "vertices / s": _vertex_rate,
+        "networks / s": _network_rate,
+    }
+    failed = []
+    for name, step in steps.items():
+        try:
+            outcome = step()
+        except (JaxpolyError, jax.errors.JaxRuntimeError) as error:
+            outcome = "FAILED: " + " ".join(str(error).split())
+            failed.append(name)
+        report.show({name: outcome})
+    if failed:
+        raise JaxpolyError(
+            f"{len(failed)} of {len(steps)} checks failed, so do not rely on this device's results. "
+            "Unset any XLA_FLAGS and check again, or set JAX_PLATFORMS=cpu."
+        )
+
+
+def _agreeing(call: Callable[[], Iterator[tuple[Case, Answer]]], tolerance: float) -> str:
+    results = list(call())
+    for (name, _, expected), found in results:
+        if found[:2] != expected[:2] or not isclose(found.reach, expected.reach, rel_tol=tolerance):
+            raise _Disagreement(f"'{name}' gave {found}, and not {expected}.")
+    return f"{len(results)} known answers agree"
+
+
+def _answer(f_vector: Any, betti: Any, vertices: Any) -> Answer:
+    reach = np.abs(np.asarray(vertices, float)).sum()
+    return Answer(tuple(map(int, f_vector)), tuple(map(int, betti)), float(reach))
+
+
+def _answer_of(cx: Complex) -> Answer:
+    return _answer(cx.f_vector, cx.decision_boundary().betti(), cx.vertices)
+
+
+def _planar_cases() -> list[Case]:
+    return [case for case in known.cases() if len(case.answer.f_vector) == 3]
+
+
+def _eager() -> Iterator[tuple[Case, Answer]]:
+    for case in known.cases():
+        yield case, _answer_of(complex_of(case.layers, domain=_BOX, progress=False))
+
+
+def _batched() -> Iterator[tuple[Case, Answer]]:
+    cases = _planar_cases()
+    batch = complexes_of([case.layers for case in cases], domain=_BOX, progress=False)
+    for case, f_vector, betti, cx in zip(cases, batch.f_vectors, batch.boundary_betti(), batch, strict=True):
+        yield case, _answer(f_vector, betti, cx.vertices)
+
+
+def _traced() -> Iterator[tuple[Case, Answer]]:
+    @jax.jit
+    def call(layers: known.Layers) -> tuple[Any, ...]:
+        found = complex_of(layers, domain=_BOX, size=_SIZE)
+        return found.status, found.f_vector, found.boundary_betti(), found.vertices
+
+    for case in _planar_cases():
+        status, *parts = call(case.layers)
+        if status == Status.OK:
+            yield case, _answer(*parts)
+        elif not (case.name == "near misses" and status == Status.UNCERTAIN):  # those need the host
+            raise _Disagreement(f"'{case.name}' was flagged. {status}")
+
+
+def _vertex_rate() -> str:
+    """Vertices and signs, of a network that is large enough to keep this kind of device busy."""
+    widths = (3, *[32 if devices.on_cpu() else 96] * 3, 1)
+    layers = known.drawn(widths, seed=0)
+
+    def find() -> Complex:
+        cx = complex_of(layers, domain=_BOX, progress=False)
+        _ = cx.vertices, cx.signs
+        return cx
+
+    seconds, cx = _warm(find)
+    _check_euler(np.array([cx.f_vector]))
+    count = len(cx.vertices)
+    return f"{count / seconds:,.0f}   ({report.dashed(widths)}, with {count:,} vertices)"
+
+
+def _network_rate() -> str:
+    widths = (2, 15, 15, 1)
+    count = 2**10 if devices.on_cpu() else 2**13
+    stack = known.drawn(widths, seed=0, batch=(count,))
+
+    def find() -> tuple[Any, Any]:
+        batch = complexes_of(stack, domain=_BOX, progress=False)
+        return batch, batch.boundary_betti()
+
+    seconds, (batch, betti) = _warm(find)
+    f_vectors = batch.f_vectors
+    _check_euler(f_vectors)
+    for member in range(0, count, count // _COMPARED):
+        layers = [(kernel[member], bias[member]) for kernel, bias in stack]
+        alone = _answer_of(complex_of(layers, domain=_BOX, progress=False))
+        if _answer(f_vectors[member], betti[member], 0)[:2] != alone[:2]:
+            raise _Disagreement(f"Network {member} of the batch differs from the same network alone.")
+    return f"{count / seconds:,.0f}   ({count:,} of {report.dashed(widths)}, through to Betti numbers)"
+
+
+def _warm(work: Callable[[], Result]) -> tuple[float, Result]:
+    """The seconds of the quickest of three runs, of which the first compiles."""
+    seconds = []
+    for _ in range(3):
+        start = perf_counter()
+        result = work()
+        seconds.append(perf_counter() - start)
+    return min(seconds), result
+
+
+def _check_euler(f_vectors: np.ndarray) -> None:
+    if (f_vectors[:, ::2].sum(1) - f_vectors[:, 1::2].sum(1) != 1).any():
+        raise _Disagreement("The cells do not have a box's Euler characteristic, which is 1.")
