@@ -207,7 +207,8 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
     """Finds the units that are equal up to their sign and a power of two. Missing one only costs time."""
     *_, rows, width = run.kernel.shape
     units = np.arange(width, dtype=np.int32)
-    if width > _TWINS_SOUGHT or (xp is np and not np.any(is_exact)):
+    # A traced program does without, as each one would have to compile the search.
+    if width > _TWINS_SOUGHT or xp is not np or not np.any(is_exact):
         return run._replace(twins=xp.broadcast_to(units, run.size.shape))
     marks = xp.abs((run.kernel * np.cos(np.arange(rows))[:, None]).sum(-2))
     first = xp.where(marks[..., None] == marks[..., None, :], units[:, None], units).min(-2)

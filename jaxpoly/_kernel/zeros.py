@@ -22,12 +22,15 @@ from jaxpoly._exact.residues import largest_primes
 from jaxpoly._kernel import bits, lanes
 from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
 from jaxpoly._kernel.layout import FIELD
+from jaxpoly._kernel.one_run import as_one_run
 from jaxpoly._kernel.plan import Plan, Scalar
+from jaxpoly._kernel.scaling import binary_parts
 from jaxpoly._kernel.state import entry, take
 from jaxpoly._kernel.tables import Tables
 from jaxpoly._kernel.weights import Weights
 
 _PRIMES = 512
+_WORTH_PADDING = 64  # units
 _EXPONENT_BITS = 11
 _LOW_BITS = 5  # of an exponent. Its power is the product of one for these and one for the rest.
 _SPLIT = 2.0**26
@@ -58,6 +61,9 @@ def are_zero(
 
     Its other signs must follow from those zeros.
     """
+    # Every traced program has to compile this, and few ever run it.
+    if plan.careful and len(plan.shape.runs) > 1 and plan.shape.widest <= _WORTH_PADDING:
+        plan, tables, weights, claims = as_one_run(plan, tables, weights, claims)
     claimed = jnp.where(wanted, claims.zero & bits.as_fields(weights.cutting[None]), bits.NONE)
     claim_layers = plan.most(jnp.where(claimed.any(1), tables.layer_of_field, 0).max()) + 1
     basis_layers = last_layer(plan, tables, jnp.where(wanted, claims.basis[-1], 0)) + 1
@@ -93,7 +99,7 @@ def are_zero(
 
 def _as_binary(numbers: Float[Array, " n"]) -> tuple[Float[Array, " n"], Int[Array, " n"]]:
     """Whole numbers below 2^53 in size, and the powers of two that they are multiplied by."""
-    fractions, exponents = jnp.frexp(numbers)
+    fractions, exponents = binary_parts(numbers, jnp)
     return fractions * 2.0**53, exponents - 53
 
 
@@ -110,8 +116,8 @@ def _row_bits(tables: Tables, numbers: _Numbers, fractions: _Numbers, layers: Sc
 
     def digits(sizes: Array) -> Array:
         raised = 1.01 * jnp.maximum(sizes, 1)
-        # A steep slope can overflow, and frexp gives infinity the exponent 0.
-        return jnp.where(jnp.isinf(raised), 2**_EXPONENT_BITS, jnp.frexp(raised)[1])
+        # A steep slope can overflow, and infinity has no exponent.
+        return jnp.where(jnp.isinf(raised), 2**_EXPONENT_BITS, binary_parts(raised, jnp)[1])
 
     total = jnp.zeros(())
     for index, (kernel, slopes) in enumerate(zip(numbers.kernels, numbers.slopes, strict=True)):
