@@ -1,6 +1,6 @@
 """How float64 numbers pass through a float32 program without being rounded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -14,7 +14,8 @@ from jaxtyping import Bool, Float, UInt32
 from jaxpoly._domain import Domain, Pins
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer
-from jaxpoly._problem.problem import Output, Problem, fold, pose
+from jaxpoly._problem.problem import Output, Problem, fold
+from jaxpoly._traced.posing import posed
 
 _TINY = 2.0**-960  # no difference of two larger numbers is a denormal
 
@@ -51,10 +52,15 @@ class Packing:
 
     shapes: tuple[tuple[int, ...], ...]
 
+    @staticmethod
+    def arrays(layers: Sequence[Layer]) -> list[Any]:
+        """The slopes come last. They are concrete, and the rest then stays in one piece."""
+        return [*(part for layer in layers for part in layer[:2]), *(layer.slopes for layer in layers)]
+
     def layers(self, numbers: Float[Array, " numbers"]) -> list[Layer]:
-        pieces = lax.split(numbers, [prod(shape) for shape in self.shapes])
-        parts: list[Any] = [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
-        return [Layer(*parts[i : i + 3]) for i in range(0, len(parts), 3)]
+        parts: list[Any] = _split(numbers, self.shapes)
+        count = len(parts) // 3
+        return [Layer(*parts[2 * i : 2 * i + 2], parts[2 * count + i]) for i in range(count)]
 
 
 class Screened(NamedTuple):
@@ -83,7 +89,7 @@ class Model(NamedTuple):
         return _with_derivative(widened(self.exact), widened(self.rounded))
 
     def pose(self, numbers: Float[Array, " numbers"]) -> Problem:
-        return pose(self.packing.layers(numbers), widened(self.domain), False, jnp)
+        return posed(self.packing.layers(numbers), widened(self.domain))
 
 
 def carried(tree: Any) -> Any:
@@ -97,28 +103,54 @@ def carried(tree: Any) -> Any:
 
 def widened(tree: Any) -> Any:
     """A tree of `Bits` and other arrays, in float64."""
-    return jax.tree.map(_widen, tree, is_leaf=_is_bits)
+    leaves, structure = jax.tree.flatten(tree, _is_bits)
+    wide = {}
+    for places, numbers in _by_type(leaves):
+        wide |= dict(zip(places, _split(_widen(numbers), [_shape(leaves[i]) for i in places]), strict=True))
+    return structure.unflatten(wide[i] for i in range(len(leaves)))
 
 
 def screened(given: Given, *, output: Output) -> Screened:
-    layers = given.folded(output)
-    packing = Packing(tuple(part.shape for layer in layers for part in layer))
-    is_finite = jnp.isfinite(_joined([widened(given), layers])).all()
-    return Screened(Bits.of(_joined(layers)), packing, is_finite, all_held(given))
+    arrays = Packing.arrays(given.folded(output))
+    numbers = _joined(arrays)
+    is_finite = jnp.isfinite(numbers).all()
+    if output is not None or given.pins is not None:  # these leave some numbers out
+        is_finite &= jnp.isfinite(_joined(jax.tree.leaves(widened(given)))).all()
+    return Screened(Bits.of(numbers), Packing(tuple(map(_shape, arrays))), is_finite, all_held(given))
 
 
 def all_held(tree: Any) -> Bool[Array, ""]:
     """Whether the device sees every number of a tree as it is."""
-    return _joined(jax.tree.map(_is_held, tree, is_leaf=_is_bits)).all()
+    return _joined([_is_held(numbers) for _, numbers in _by_type(jax.tree.leaves(tree, _is_bits))]).all()
 
 
 def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> Float[Array, " numbers"]:
     """Every derivative passes through here, so none reaches the weights of a network that failed."""
-    return jnp.where(ok, _joined(given.folded(output)), 0).astype(dtype)
+    return jnp.where(ok, _joined(Packing.arrays(given.folded(output))), 0).astype(dtype)
 
 
-def _joined(tree: Any) -> Array:
-    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree)])
+def _by_type(leaves: Sequence[Any]) -> Iterator[tuple[list[int], Any]]:
+    """For each type among the leaves, their places and all their numbers in one vector."""
+    types = [Bits if _is_bits(leaf) else leaf.dtype.name for leaf in leaves]
+    for kind in dict.fromkeys(types):
+        places = [i for i, own in enumerate(types) if own == kind]
+        if kind is Bits:
+            yield places, Bits(jnp.concatenate([leaves[i].words.reshape(-1, 2) for i in places]))
+        else:
+            yield places, _joined([leaves[i] for i in places])
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return jnp.concatenate([array.ravel() for array in arrays])
+
+
+def _split(numbers: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    pieces = lax.split(numbers, [prod(shape) for shape in shapes])
+    return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+
+def _shape(leaf: Any) -> tuple[int, ...]:
+    return leaf.words.shape[:-1] if _is_bits(leaf) else leaf.shape
 
 
 def _is_bits(node: Any) -> bool:

@@ -1,25 +1,48 @@
-"""The f-vector and the number of linear regions: as the search counted them, or else cell by cell."""
+"""The f-vector and the number of linear regions: from the vertices as in the eager call, or cell by cell."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
+from jaxpoly._extraction import plans
+from jaxpoly._kernel import Vertices, count, hash_terms
+from jaxpoly._problem import Problem
+from jaxpoly._problem.counting import question_for
+from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.flags import Flags
-from jaxpoly._traced.groups import NOWHERE, Entries, Names, indices
+from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, indices
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.true_cells import TrueCells, true_cells
 
 
 class Known(NamedTuple):
-    """Counts that need no cells. They are the true ones only for a generic network."""
+    """Counts that need no cells."""
 
-    f_vector: Int[Array, " d+1"]
-    has_f_vector: Bool[Array, ""]
-    regions: Int[Array, ""]
-    has_regions: Bool[Array, ""]
+    cells: Int[Array, " d+1"]  # of each dimension
+    is_certain: Bool[Array, ""]  # never for a degenerate network
+
+
+def known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> Known:
+    """Of the user's complex, or with `hidden` of that of the hidden neurons alone."""
+    return from_vertices(model.pose(widened(model.exact)), rows, widened(points), widened(errors), hidden)
+
+
+def from_vertices(
+    problem: Problem, rows: Rows, points: Float[Array, "rows d"], errors: Float[Array, " rows"], hidden: bool
+) -> Known:
+    shape = problem.columns.layout.shape
+    room = len(rows.mask)
+    plan = plans.plan_for(shape, room)
+    terms = jax.tree.map(jnp.asarray, hash_terms(shape.words, shape.wall_words, 0))
+    question = jax.tree.map(jnp.asarray, question_for(problem, shape.words, hidden=hidden, xp=jnp))
+    vertices = Vertices(rows.positive, rows.zero, rows.basis, points, errors)
+    counts = count(plan, terms, question, vertices, jnp.zeros(room, np.int32), Span.covering(rows.mask).stop)
+    is_degenerate = (rows.without_output() if hidden else rows).is_irregular()
+    return Known(counts.cells[0], ~counts.collided & ~(counts.is_unsure | is_degenerate).any())
 
 
 def f_vector(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:
@@ -27,17 +50,19 @@ def f_vector(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, " d+1"
         cells = true_cells(rows)
         return _count(cells) if rows.form.columns.outputs == 1 else _count_without_matches(cells)
 
-    counts = lax.cond(ok & ~known.has_f_vector, counted, lambda: known.f_vector)
+    counts = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells)
     return jnp.where(ok, jnp.pad(counts, (rows.form.lineality, 0)), -1)
 
 
 def num_regions(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, ""]:
+    """`known` is of the hidden neurons."""
+
     def counted() -> Array:
-        if rows.form.columns.hidden == 0:  # on R^d, that complex has no vertex
-            return jnp.int32(1)
         return _count(true_cells(rows.without_output()))[-1]
 
-    return jnp.where(ok, lax.cond(ok & ~known.has_regions, counted, lambda: known.regions), -1)
+    if rows.form.columns.hidden == 0:  # on R^d, that complex has no vertex
+        return jnp.where(ok, np.int32(1), -1)
+    return jnp.where(ok, lax.cond(ok & ~known.is_certain, counted, lambda: known.cells[-1]), -1)
 
 
 def _count(cells: TrueCells) -> Int[Array, " d+1"]:

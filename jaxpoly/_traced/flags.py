@@ -69,8 +69,8 @@ class Flags:
 
 @cache
 def all_choices(d: int) -> Int[np.ndarray, "3**d d"]:
-    """In order of the cell's dimension, which is the number of bits released."""
-    return np.array(sorted(product((0, -1, 1), repeat=d), key=np.count_nonzero))
+    """In order of the cell's dimension, which is the number of bits released. Edge 2i releases bit i."""
+    return np.array(sorted(product((0, -1, 1), repeat=d), key=np.count_nonzero))[:, ::-1]
 
 
 @cache

@@ -7,9 +7,10 @@ update it in place.
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -93,6 +94,12 @@ def put(buffer: Array, index: Int[Array, " n"], values: Array) -> Array:
 def lower(buffer: Array, index: Int[Array, " n"], values: Array) -> Array:
     """Each indexed entry becomes the least of itself and the values sent to it."""
     return buffer.at[index].min(values, mode="drop", wrap_negative_indices=False)
+
+
+def totals(*flags: Bool[Array, " n"]) -> tuple[Int[Array, ""], ...]:
+    """How many of each are set. XLA compiles several sums at once sooner than it does one."""
+    numbers = tuple(part.astype(np.int32) for part in flags)
+    return lax.reduce(numbers, (np.int32(0),) * len(flags), partial(jax.tree.map, lax.add), (0,))
 
 
 def first_indices(wanted: Bool[Array, " n"], count: int) -> Int[Array, " count"]:

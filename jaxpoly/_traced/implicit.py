@@ -3,14 +3,15 @@
 A vertex solves the d equations of its basis, so differentiating that solve is implicit differentiation.
 """
 
-from functools import partial
+import operator
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._kernel import WORD
 from jaxpoly._problem.problem import Problem
@@ -98,41 +99,36 @@ def corners_of(problem: Problem, rows: Rows) -> Corners:
 
 def _equations(problem: Problem, rows: Rows) -> _Equations:
     """Backpropagates from each neuron of a basis, on the cell where the others in it are inactive."""
-    layers = problem.layers
     d = rows.dimension
     basis = rows.basis.T
-    bits = np.concatenate([problem.columns.layout.bits(i)[: layer.units] for i, layer in enumerate(layers)])
-    slopes = jnp.concatenate(
-        [part for layer in layers for part in (layer.slopes, np.ones(layer.units - layer.neurons))]
-    )
-    slopes = lax.stop_gradient(slopes)
-    is_chosen = bits[:, None, None] == basis  # (units, d, vertices)
-    is_active = (
-        take(rows.positive.T, jnp.asarray(bits // WORD)) >> (bits % WORD).astype(np.uint32)[:, None] & 1 == 1
-    )
-    gates = jnp.where(is_chosen.any(1), 0, jnp.where(is_active, 1, slopes[:, None]))
-
-    # Each equation's derivatives in each unit's activation, and in its pre-activation.
-    by_activation = [jnp.zeros((layers[-1].units, *basis.shape))]
-    by_input: list[Array] = []
-    stop = len(bits)
-    for layer in reversed(layers):
-        own = slice(stop - layer.units, stop)
-        by_input.insert(0, jnp.where(is_chosen[own], 1, by_activation[0] * gates[own, None]))
-        by_activation.insert(0, jnp.tensordot(layer.kernel, by_input[0], 1))
-        stop = own.start
-    by_x = by_activation.pop(0)
-
-    is_on_wall = problem.columns.wall_bits[:, None, None] == basis
+    is_on_wall = problem.columns.wall_bits.astype(np.int32)[:, None, None] == basis
     walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
-    biases = jnp.concatenate([layer.bias for layer in layers])
-    chosen = is_chosen.astype(float)
-    return _Equations(
-        normals=(by_x + walls[:d]).swapaxes(0, 1),
-        offsets=jnp.tensordot(biases, jnp.concatenate(by_input), 1) + walls[d],
-        coupling=(jnp.concatenate(by_activation)[:, :, None] * chosen[:, None]).sum(0),
-        leaks=jnp.tensordot(slopes, chosen, 1),
-    )
+    none = jnp.zeros(basis.shape)
+    found = _Equations(walls[:d], walls[d], jnp.zeros((d, *basis.shape)), none)
+
+    # Each equation's derivatives in each unit's activation, and then in its pre-activation.
+    by_activation = jnp.zeros((problem.layers[-1].units, *basis.shape))
+    for index, layer in reversed(list(enumerate(problem.layers))):
+        bits = problem.columns.layout.bits(index)[: layer.units]
+        slopes = lax.stop_gradient(jnp.pad(layer.slopes, (0, layer.units - layer.neurons), constant_values=1))
+        is_chosen = bits[:, None, None] == basis  # (units, d, vertices)
+        gates = jnp.where(_are_set(rows.positive.T, bits), 1, slopes[:, None])
+        gates = jnp.where(reduce(operator.or_, jnp.unstack(is_chosen, axis=1)), 0, gates)
+        by_input = jnp.where(is_chosen, 1, by_activation * gates[:, None])
+        found = found._replace(
+            offsets=found.offsets + jnp.tensordot(layer.bias, by_input, 1),
+            coupling=found.coupling + jnp.where(is_chosen[:, None], by_activation[:, :, None], 0).sum(0),
+            leaks=found.leaks + jnp.where(is_chosen, slopes[:, None, None], 0).sum(0),
+        )
+        by_activation = jnp.tensordot(layer.kernel, by_input, 1)
+    return found._replace(normals=(found.normals + by_activation).swapaxes(0, 1))
+
+
+def _are_set(
+    words: UInt32[Array, "words vertices"], bits: Int[np.ndarray, " units"]
+) -> Bool[Array, "units vertices"]:
+    own = take(words, jnp.asarray(bits // WORD))
+    return own & (np.uint32(1) << (bits % WORD).astype(np.uint32))[:, None] != 0
 
 
 def _product(left: Matrices, right: Matrices) -> Matrices:

@@ -24,15 +24,12 @@ from jaxpoly._kernel import (
     Vertices,
     Weights,
     advance,
-    count,
     empty_store,
     first_cursor,
     first_vertices,
-    hash_terms,
     tables_for,
 )
 from jaxpoly._problem import Problem
-from jaxpoly._problem.counting import question_for
 
 _SPARE_ROWS = 768  # enough to count the vertices of a small network, whatever the size
 _NO_BUDGET = 2**30
@@ -64,20 +61,6 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     cursor = Cursor.of(first_cursor(corners, ()))
     cursor = cursor._replace(collided=skip.astype(np.int32), queued=jnp.where(skip, 0, cursor.queued))
     return _batchable(layout, room, False)(weights, jnp.stack(cursor), given)
-
-
-def generic_counts(
-    problem: Problem, outcome: Outcome, *, hidden: bool
-) -> tuple[Int[Array, " d+1"], Bool[Array, ""]]:
-    """The f-vector, or that of the hidden neurons, and whether it is certain if the network is generic."""
-    shape = problem.columns.layout.shape
-    rows = len(outcome.vertices.basis)
-    # Under `vmap`, each step of a loop passes over whole buffers, so the steps are few.
-    plan = replace(plans.plan_for(shape, rows), pair_tile=min(16 * shape.dimension * -(-rows // 16), 2**21))
-    terms = jax.tree.map(jnp.asarray, hash_terms(shape.words, shape.wall_words, 0))
-    question = jax.tree.map(jnp.asarray, question_for(problem, shape.words, hidden=hidden, xp=jnp))
-    counts = count(plan, terms, question, outcome.vertices, jnp.zeros(rows, np.int32), outcome.located)
-    return counts.cells[0], ~counts.collided & ~counts.is_unsure.any()
 
 
 def _rows(problem: Problem, size: int) -> int:

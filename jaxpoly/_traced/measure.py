@@ -7,9 +7,10 @@ from a vertex up to a facet of the boundary, and those need only the vertex and 
 The sum runs over the perturbed complex, whose vertices are all simple, at their true places.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -21,7 +22,7 @@ from jaxtyping import Bool, Float, Int
 from jaxpoly._extraction import devices
 from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.flags import all_choices, find, places_of
-from jaxpoly._traced.groups import NOWHERE, Entries, indices, take
+from jaxpoly._traced.groups import NOWHERE, Entries, Span, indices, take
 from jaxpoly._traced.implicit import corners_of, in_tiles
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.sealed import sealed
@@ -107,7 +108,7 @@ def _surface_of(rows: Rows) -> _Surface:
         exists = rows.mask[:, None] & (holders != NOWHERE)
         return _Surface(jnp.where(exists, take(extras, holders), 0), is_solid)
 
-    is_degenerate = (rows.is_irregular() & form.is_boundary(rows.positive, rows.zero)).any()
+    is_degenerate = Span.covering(rows.is_irregular() & form.is_boundary(rows.positive, rows.zero)).stop > 0
     return lax.cond(is_degenerate, corrected, lambda: _Surface(no_extras, jnp.array(False)))
 
 
@@ -133,10 +134,10 @@ def _summed(
 ) -> Sum:
     """Over the tiles of rows on the boundary."""
     mask = rows.mask & rows.form.is_boundary(rows.positive, rows.zero)
-    places = jnp.where(mask[:, None], widened(points), 0)
-    # Any apex gives the same sum, and one amid the boundary loses the fewest digits.
-    apex = places.sum(0) / jnp.maximum(mask.sum(), 1)
-    tiles = in_tiles(_Tile(replace(rows, mask=mask), places - apex, extras))
+    places = widened(points)
+    # Any apex gives the same sum, and one on the boundary loses the fewest digits.
+    apex = take(places, Span.covering(mask).stop - 1)
+    tiles = in_tiles(_Tile(replace(rows, mask=mask), jnp.where(mask[:, None], places - apex, 0), extras))
     traced = jax.jit(function)
 
     @partial(jax.checkpoint, prevent_cse=False)
@@ -160,16 +161,25 @@ def _share(model: Model, numbers: Numbers, tile: _Tile) -> Float[Array, ""]:
     volumes = jnp.ones((1, len(tile.points)))  # (cells, vertices)
     upright = edges[None]  # (cells, edges, d, vertices)
     for k, level in enumerate(_levels(tile.rows.dimension), 1):
-        inward = upright[level.facets, level.edges]
+        inward = _picked(lax.collapse(upright, 0, 2), level.facets * len(edges) + level.edges)
         squares = (inward**2).sum(2, keepdims=True)
         inward = inward * lax.rsqrt(jnp.where(squares > 0, squares, 1))
         heights = -(inward * points).sum(2)
-        volumes = (volumes[level.facets] * heights).sum(1) / k
+        volumes = (_picked(volumes, level.facets) * heights).sum(1) / k
         normal = inward[:, :1]
-        upright = upright[level.facets[:, 0]]
+        upright = _picked(upright, level.facets[:, 0])
         upright = upright - (upright * normal).sum(2, keepdims=True) * normal
     counts = _on_perturbed_boundary(tile.rows) + tile.extras
     return jnp.where(tile.rows.mask & (counts.T != 0), counts.T * volumes, 0).sum()
+
+
+def _picked(array: Array, index: Int[np.ndarray, "*index"]) -> Array:
+    """`array[index]`. The derivative of a lookup is dear to compile, and the edges need none."""
+    if len(array) == 1:
+        return jnp.broadcast_to(array[0], (*index.shape, *array.shape[1:]))
+    if np.array_equal(index.ravel(), np.arange(len(array))):
+        return array.reshape(*index.shape, *array.shape[1:])
+    return array[index]
 
 
 def _on_perturbed_boundary(rows: Rows) -> Bool[Array, "rows facets"]:
@@ -179,7 +189,8 @@ def _on_perturbed_boundary(rows: Rows) -> Bool[Array, "rows facets"]:
     leaves = (rows.form.is_wall(rows.basis)[:, None] & (choices < 0)).any(-1)
     own = rows.basis_words()[:, None]
     rising, zero = (
-        jnp.where(choices[..., None] == sign, own, np.uint32(0)).sum(2, dtype=np.uint32) for sign in (1, 0)
+        reduce(operator.or_, jnp.unstack(jnp.where(choices[..., None] == sign, own, np.uint32(0)), axis=2))
+        for sign in (1, 0)
     )
     return ~leaves & rows.form.is_boundary(rows.positive[:, None] | rising, zero)
 

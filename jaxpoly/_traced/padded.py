@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int, Int8
 from jaxpoly._arguments import is_index
 from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._extraction import devices
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer, read_layers
@@ -59,15 +60,15 @@ class PaddedComplex:
     status: Status
     _model: Model
     _rows: Rows
-    _points: Bits | None  # of the rows, for the measure
-    _known: counts.Known
+    _points: Bits  # of the rows
+    _errors: Bits  # bounds on those
 
     @property
     def num_regions(self) -> Int[Array, "*batch"]:
         """The number of linear regions: the d-cells of the hidden neurons alone, not cut by the output."""
         if "_num_regions" in vars(self):
             return vars(self)["_num_regions"]
-        regions = self._each(partial(_counted, counts.num_regions, ()), self._rows, self._known, self.ok)
+        regions = self._each(_num_regions, self._model, self._rows, self._points, self._errors, self.ok)
         if not is_traced(regions):  # a tracer must not outlive its trace
             vars(self)["_num_regions"] = regions
         return regions
@@ -102,7 +103,7 @@ class PaddedComplex:
         Raises:
             InputError: for an unbounded domain, or more than 6 inputs.
         """
-        if self._points is None:
+        if not self._model.domain.is_bounded:
             raise InputError(
                 "boundary_measure needs a box or a polytope, as the boundary in an unbounded domain can be "
                 "unbounded. Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
@@ -191,18 +192,30 @@ def _extract(given: Given, domain: Domain, output: Output, size: int) -> PaddedC
         vertices = jnp.zeros((size, d), dtype)
     else:
         vertices = sealed(implicit.vertices, model, shown.rows, shown.points)
+    known = _known(model, found.rows, found.points, found.errors, hidden=False)
     return PaddedComplex(
         vertices=vertices,
         signs=shown.signs,
         mask=shown.rows.mask,
-        f_vector=_counted(counts.f_vector, (d + 1,), found.rows, found.known, found.ok),
+        f_vector=_counted(counts.f_vector, (d + 1,), found.rows, known, found.ok),
         ok=found.ok,
         status=found.status,
         _model=model,
         _rows=found.rows,
-        _points=found.points if domain.is_bounded else None,
-        _known=found.known,
+        _points=found.points,
+        _errors=found.errors,
     )
+
+
+def _num_regions(model: Model, rows: Rows, points: Bits, errors: Bits, ok: Array) -> Int[Array, ""]:
+    return _counted(counts.num_regions, (), rows, _known(model, rows, points, errors, hidden=True), ok)
+
+
+def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> counts.Known:
+    shaped: Any = jax.ShapeDtypeStruct
+    like = counts.Known(shaped((rows.dimension + 1,), np.int32), shaped((), bool))
+    arrays = model, rows, points, errors
+    return sealed(counts.known, *arrays, like=like, in_turn=devices.on_cpu(), hidden=hidden)
 
 
 def _counted(function: Callable[..., Array], shape: tuple[int, ...], *arrays: Any, **static: Any) -> Array:

@@ -3,7 +3,9 @@
 That complex is simple, and the true one is its limit. Each row has both kinds of signs.
 """
 
+import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +56,9 @@ class Form:
     def is_boundary(
         self, positive: UInt32[Array, "*cells words"], zero: UInt32[Array, "*cells words"]
     ) -> Bool[Array, "*cells"]:
+        if self.columns.outputs == 1:
+            word, position = divmod(int(self.columns.head_bits[0]), WORD)
+            return zero[..., word] & np.uint32(1 << position) != 0
         return self.top_logits(positive, zero).sum(-1) > 1
 
 
@@ -74,13 +79,16 @@ class Rows:
 
     def basis_words(self) -> UInt32[Array, "rows d words"]:
         """For each bit of each basis, words in which that alone is set."""
-        values = np.uint32(1) << (self.basis % WORD).astype(np.uint32)
-        is_own_word = self.basis[..., None] // WORD == np.arange(self.zero.shape[-1], dtype=np.int32)
+        values = np.uint32(1) << (self.basis & WORD - 1).astype(np.uint32)
+        is_own_word = self.basis[..., None] >> 5 == np.arange(self.zero.shape[-1], dtype=np.int32)
         return jnp.where(is_own_word, values[..., None], np.uint32(0))
+
+    def perturbed_zero(self) -> UInt32[Array, "rows words"]:
+        return reduce(operator.or_, jnp.unstack(self.basis_words(), axis=1))
 
     def is_irregular(self) -> Bool[Array, " rows"]:
         """Whether each row is a finite point with more than d true zeros (against Lemma 16)."""
-        zeros = jax.lax.population_count(self.zero).sum(-1)
+        zeros = jax.lax.population_count(self.zero).sum(-1, dtype=np.uint32)
         return self.mask & self.form.is_finite(self.zero) & (zeros > self.dimension)
 
     def without_output(self) -> "Rows":

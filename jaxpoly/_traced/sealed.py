@@ -5,7 +5,8 @@ come later, and would round its insides to float32. So the function is one opaqu
 transformation makes another such primitive of the transformed function.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import get_abstract_mesh, use_abstract_mesh
 
 from jaxpoly._extraction.settings import settings
 
@@ -63,7 +65,7 @@ def _flattened(
         if declared is not None:
             leaves, results = declared
             return results.unflatten(leaves)
-        with settings(), jax.disable_jit(False):
+        with _inside():
             return run.eval_shape(*arguments)
 
     return Program(run, types, in_turn)
@@ -125,8 +127,15 @@ def _run_with(program: Program, flags: Flags, unflagged: Sequence[Any], *flagged
 
 
 def _run(*arrays: Any, program: Program) -> list[Any]:
-    with settings(), jax.disable_jit(False):
+    with _inside():
         return jax.tree.leaves(program.run(*arrays))
+
+
+@contextmanager
+def _inside() -> Iterator[None]:
+    """JAX's caches tell no mesh from the empty one that lowering sets, and would trace everything twice."""
+    with settings(), jax.disable_jit(False), use_abstract_mesh(get_abstract_mesh()):
+        yield
 
 
 def _types_of(values: Iterable[Any]) -> tuple[Type, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,13 +14,13 @@ from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._domain import Domain
 from jaxpoly._kernel import Vertices, choose_seeds
-from jaxpoly._network import Layer
 from jaxpoly._problem.columns import unpack
-from jaxpoly._problem.problem import Problem, pose
+from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
-from jaxpoly._traced.counts import Known
-from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, first_indices, indices, put, take
-from jaxpoly._traced.launch import Outcome, generic_counts, launch
+from jaxpoly._traced.counts import from_vertices
+from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, first_indices, indices, put, take, totals
+from jaxpoly._traced.launch import Outcome, launch
+from jaxpoly._traced.posing import posed
 from jaxpoly._traced.rows import Form, Rows
 from jaxpoly._traced.status import Code, Status
 from jaxpoly._traced.true_cells import max_rows
@@ -31,8 +32,8 @@ _ACCURACY = 1e-3
 class Found(NamedTuple):
     rows: Rows  # none is in use unless `ok`
     points: Bits  # (rows, d)
+    errors: Bits  # (rows,)
     is_vertex: Bool[Array, " rows"]  # one row for each of the user's vertices
-    known: Known
     ok: Bool[Array, ""]
     status: Status
 
@@ -50,33 +51,27 @@ def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Fo
     layers = network.packing.layers(widened(network.numbers))
     d = layers[0].kernel.shape[0]
     is_exact = network.is_exact & all_held(domain.walls)
-    domain = widened(domain)
-    if not domain.walls.size:
-        layers = _quotient(layers)
-        domain = Domain.space(len(layers[0].kernel))
-    problem = pose(layers, domain, False, jnp)
+    problem = posed(layers, widened(domain))
     form = Form(problem.columns, lineality=d - problem.columns.dimension)
     unusable = [
         (~network.is_finite, Code.NOT_FINITE),
         (~is_exact, Code.DENORMAL),
-        (~choose_seeds(problem.layers[0], domain.lines, jnp)[1], Code.LOW_RANK),
+        (~choose_seeds(problem.layers[0], problem.domain.lines, jnp)[1], Code.LOW_RANK),
     ]
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
     rows = _rows_of(form, outcome)
     # A section's vertices are not the user's.
     is_vertex = jnp.zeros_like(rows.mask) if form.lineality else sequential_vmap(_true_vertices)(rows)
-    count = is_vertex.sum(dtype=np.int32)
-    known = _known(problem, outcome, rows)
-    has_room = len(rows.mask) <= max_rows(rows.dimension) or outcome.located <= max_rows(rows.dimension)
+    is_vague = is_vertex & ~_is_accurate(outcome.vertices, widened(largest))
+    count, vague = totals(is_vertex, is_vague)
     code = _first(
         [
             *unusable,
             (outcome.doubted, Code.UNCERTAIN),
             (outcome.collided, Code.COLLISION),
-            (has_room is not True and ~has_room & rows.is_irregular().any(), Code.DEGENERATE),
+            *_past_the_limit(problem, outcome, rows),
             (outcome.overflowed | (count > size), Code.OVERFLOW),
-            (has_room is not True and ~has_room & ~known.has_f_vector, Code.UNCERTAIN),
-            ((is_vertex & ~_is_accurate(outcome.vertices, widened(largest))).any(), Code.UNCERTAIN),
+            (vague > 0, Code.UNCERTAIN),
         ]
     )
 
@@ -85,7 +80,8 @@ def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Fo
     guess = jnp.where(code == Code.OVERFLOW, 4 * jnp.maximum(size, count), 0)
     status = Status(code, jnp.where(counted, count, guess), counted)
     rows = replace(rows, mask=rows.mask & ok)
-    return Found(rows, Bits.of(outcome.vertices.point), is_vertex & ok, known, ok, status)
+    points, errors = Bits.of(outcome.vertices.point), Bits.of(outcome.vertices.error)
+    return Found(rows, points, errors, is_vertex & ok, ok, status)
 
 
 def listed(rows: Rows, points: Bits, is_vertex: Bool[Array, " rows"], *, size: int) -> Listed:
@@ -105,23 +101,13 @@ def _first(causes: Sequence[tuple[Any, Code]]) -> Int[Array, ""]:
     return code
 
 
-def _quotient(layers: Sequence[Layer]) -> list[Layer]:
-    """With n < d first units, each cell of R^d is R^(d - n) times its section by n well-chosen axes."""
-    first, *rest = layers
-    d, units = first.kernel.shape
-    if units >= d:
-        return [first, *rest]
-    axes = choose_seeds(Layer(first.kernel.T, np.zeros(d), np.zeros(d)), np.eye(units), jnp)[0]
-    return [first._replace(kernel=first.kernel[axes]), *rest]
-
-
 def _rows_of(form: Form, outcome: Outcome) -> Rows:
     """Without the kernel's own notes, and with no sign on the bits of a basis."""
     vertices = outcome.vertices
     signed = form.columns.mask(form.columns.signed_bits)
     in_use = indices(len(vertices.basis)) < outcome.located
     rows = Rows(form, vertices.positive & signed, vertices.zero & signed, vertices.basis, in_use)
-    return replace(rows, positive=rows.positive & ~rows.basis_words().sum(1, dtype=np.uint32))
+    return replace(rows, positive=rows.positive & ~rows.perturbed_zero())
 
 
 def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
@@ -140,23 +126,29 @@ def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
         table, holders = span.look_up(table, names, entries)
         return table, put(is_vertex, entries, (holders == entries).astype(np.int32))
 
-    return span.fold(keep_first, (span.empty_table(), is_vertex.astype(np.int32)))[1] == 1
+    return span.fold(keep_first, (span.empty_table(), is_vertex.astype(np.int32)))[1] > 0
 
 
 def _decides_top(rows: Rows) -> Bool[Array, " rows"]:
     """Whether each match in the basis ties two top logits. One between losers makes no vertex."""
     if rows.form.columns.outputs == 1:
         return jnp.ones_like(rows.mask)
-    top = rows.form.top_logits(rows.positive, rows.basis_words().sum(1, dtype=np.uint32))
+    top = rows.form.top_logits(rows.positive, rows.perturbed_zero())
     return top.sum(1) == 1 + rows.form.is_match(rows.basis).sum(1)
 
 
-def _known(problem: Problem, outcome: Outcome, rows: Rows) -> Known:
-    f_vector, has_f_vector = generic_counts(problem, outcome, hidden=False)
-    hidden_cells, has_regions = generic_counts(problem, outcome, hidden=True)
-    is_generic = ~rows.is_irregular().any()
-    has_regions &= problem.columns.hidden > 0  # or else R^d has no vertex
-    return Known(f_vector, has_f_vector & is_generic, hidden_cells[-1], has_regions & is_generic)
+def _past_the_limit(problem: Problem, outcome: Outcome, rows: Rows) -> list[tuple[Any, Code]]:
+    """With too many rows to build the cells, the vertices alone must give the counts."""
+    limit = max_rows(rows.dimension)
+    if len(rows.mask) <= limit:
+        return []
+    is_past = outcome.located > limit
+    counted = partial(from_vertices, problem, rows, outcome.vertices.point, outcome.vertices.error)
+    is_counted = counted(hidden=False).is_certain & counted(hidden=True).is_certain
+    return [
+        (is_past & rows.is_irregular().any(), Code.DEGENERATE),
+        (is_past & ~outcome.overflowed & ~is_counted, Code.UNCERTAIN),
+    ]
 
 
 def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, " rows"]:

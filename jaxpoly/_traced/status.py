@@ -24,8 +24,8 @@ class Code(IntEnum):
 _EAGER = "Call complex_of without size, outside jit"
 _MESSAGES = {
     Code.OK: "Every sign is certified.",
-    Code.UNCERTAIN: "A sign or a vertex could not be certified in float64, as neurons nearly meet, or "
-    f"meet by a coincidence of their weights. {_EAGER}, for exact arithmetic.",
+    Code.UNCERTAIN: "A sign or a vertex could not be certified in float64, as neurons very nearly "
+    f"meet. {_EAGER}, for exact arithmetic.",
     Code.DEGENERATE: "More than d neurons or walls meet at a vertex, as they do when biases are zero, and "
     f"the complex is too large to merge its cells on the device. Start the biases at random. {_EAGER}, for "
     "the exact complex.",

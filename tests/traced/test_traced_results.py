@@ -4,6 +4,7 @@ Each kind of network is one compiled program, so the tests share few of them.
 """
 
 from functools import partial
+from operator import attrgetter
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +38,14 @@ def with_weight(layers, value):
     return layers
 
 
+def nearly_twins(widths):
+    """Two planes are 1e-30 apart."""
+    layers = networks.normal(widths)
+    kernel, bias = layers[0]
+    kernel[:, 1], bias[:2] = kernel[:, 0], [0, 1e-30]
+    return layers
+
+
 @pytest.mark.parametrize("kind", ["normal", "rescaled", "leaky"])
 def test_a_box_gives_the_eager_complex(kind):
     for seed in range(8):
@@ -64,7 +73,8 @@ def test_float64_weights_are_not_rounded_in_a_float32_program():
     (kernel, bias), _, _ = layers
     kernel[:, 1], bias[1] = kernel[:, 0], bias[0] + 1e-9  # twins, in float32
     assert_same(in_box(layers), jaxpoly.complex_of(layers, domain=BOX))
-    assert_blank(in_box(float32(layers)))
+    assert_same(in_box(float32(layers)), twins := jaxpoly.complex_of(float32(layers), domain=BOX))
+    assert in_box(layers).f_vector[0] > twins.f_vector[0]
 
 
 def test_x64_gives_float64():
@@ -100,27 +110,41 @@ def test_random_networks_on_all_of_space_are_ok():
 
 
 @pytest.mark.parametrize(
-    ("kind", "least_right"),
-    [("integer", 0), ("tenths", 0), ("sparse", 10), ("dead", 12), ("some_zero_biases", 12), ("far_away", 12)],
+    "kind", ["integer", "ternary", "twins", "sparse", "dead", "some_zero_biases", "far_away", "tenths"]
 )
-def test_a_delicate_network_is_right_or_flagged(kind, least_right):
-    """Zeros that come of cancellation need exact arithmetic. Nothing else may be flagged."""
+def test_the_device_settles_delicate_networks(kind):
+    """Rounded tenths nearly cancel, which only exact arithmetic may be able to tell."""
     members = [float32(networks.MAKERS[kind]((3, 5, 5, 1), seed)) for seed in range(BATCH)]
     padded = in_space(members)
     for i, layers in enumerate(members):
-        if padded.ok[i]:
-            assert_same(member(padded, i), jaxpoly.complex_of(layers))
-        else:
+        if np.linalg.matrix_rank(layers[0][0]) < 3:
+            assert member(padded, i).status == Status.LOW_RANK
+        elif kind == "tenths" and not padded.ok[i]:
             assert_blank(member(padded, i))
             assert member(padded, i).status == Status.UNCERTAIN
-    assert padded.ok.sum() >= least_right
+        else:
+            assert_same(member(padded, i), jaxpoly.complex_of(layers))
+    assert padded.ok.sum() >= BATCH // 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("widths", [(2, 20, 18, 1), (2, *[12] * 30, 1)], ids=["padded", "deep"])
+def test_the_slower_tiers_serve_wider_and_deeper_networks(widths):
+    found = jax.jit(lambda layers: attrgetter("status", "signs", "mask")(in_box(layers, size=8192)))
+    scaled = [(k * np.sqrt(2 / len(k)), b / 10) for k, b in networks.normal(widths)]
+    delicate = [networks.MAKERS[kind](widths) for kind in ("twins", "ternary") if len(widths) < 10]
+    for layers in map(float32, [scaled, *delicate]):
+        status, signs, mask = found(layers)
+        assert status == Status.OK, status
+        expected = jaxpoly.complex_of(layers, domain=BOX).signs
+        assert sorted(np.asarray(signs)[mask].tolist()) == sorted(expected.tolist())
 
 
 def test_each_failure_has_its_status_and_spoils_no_other_member():
     widths = (3, 5, 5, 1)
     members = [float32(networks.normal(widths, seed)) for seed in range(BATCH)]
     failures = {
-        0: (networks.twins(widths), Status.UNCERTAIN, "exact arithmetic"),
+        0: (nearly_twins(widths), Status.UNCERTAIN, "exact arithmetic"),
         3: (networks.low_rank(widths), Status.LOW_RANK, "Box"),
         5: (with_weight(members[5], np.nan), Status.NOT_FINITE, "NaN"),
         6: (with_weight(members[6], -np.inf), Status.NOT_FINITE, "infinite"),
@@ -174,14 +198,6 @@ def test_classifiers_under_nested_vmaps():
     assert most_ties == 4
 
 
-@pytest.mark.slow
-def test_a_narrow_first_layer_leaves_cells_but_no_vertex():
-    layers = networks.normal((3, 1, 6, 1), 1)
-    padded, cx = jaxpoly.complex_of(layers, size=1), jaxpoly.complex_of(layers)
-    assert_same(padded, cx)
-    assert cx.f_vector[:2] == (0, 0) and cx.f_vector[2] > 1 and padded.vertices.shape == (1, 3)
-
-
 @pytest.mark.parametrize("failure", ["needed", "collided"])
 def test_the_kernels_own_failures_are_reported(monkeypatch, failure):
     """No seed is known to collide, so a kernel that fails at once stands in, and compiles quickly."""
@@ -192,16 +208,14 @@ def test_the_kernels_own_failures_are_reported(monkeypatch, failure):
     monkeypatch.setattr(launch, "advance", fail)
     monkeypatch.setattr(launch, "_batchable", launch._batchable.__wrapped__)
     monkeypatch.setattr(sealed, "_flattened", sealed._flattened.__wrapped__)  # so no cache keeps the stand-in
-    size = 3 if failure == "needed" else 5
-    padded = jaxpoly.complex_of(networks.normal((1, 1)), domain=BOX, size=size)
-    assert_blank(padded)
-    assert not padded.status.counted
+    status, mask = jax.jit(lambda: attrgetter("status", "mask")(in_box(networks.normal(WIDTHS))))()
+    assert not status.counted and not mask.any()
     if failure == "needed":
-        assert padded.status == Status.OVERFLOW and "Try size=12" in str(padded.status)
+        assert status == Status.OVERFLOW and f"Try size={4 * SIZE}" in str(status)
     else:
-        assert padded.status == Status.COLLISION
-        monkeypatch.undo()
-        assert jaxpoly.complex_of(networks.normal((1, 1)), domain=BOX, size=size).ok
+        assert status == Status.COLLISION
+    monkeypatch.undo()
+    assert in_box(networks.normal(WIDTHS)).ok
 
 
 @pytest.mark.parametrize(

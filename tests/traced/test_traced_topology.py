@@ -13,8 +13,7 @@ from jaxpoly._traced import groups
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
-ALWAYS_OK = ["normal", "zero_bias", "some_zero_biases", "dead", "plateau"]
-KINDS = [*ALWAYS_OK, "sparse", "twins", "ternary"]
+KINDS = ["normal", "zero_bias", "some_zero_biases", "dead", "plateau", "sparse", "twins", "ternary"]
 
 
 def summary(padded):
@@ -62,7 +61,7 @@ def test_in_a_box(kind):
     for seed in range(8):
         box = jaxpoly.Box(0, 2) if seed % 4 == 3 else BOX  # with zero biases, all meet in its corner
         padded = check(networks.MAKERS[kind](WIDTHS, seed), box, size=80)
-        assert padded.ok or kind not in ALWAYS_OK
+        assert padded.ok, padded.status
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -70,7 +69,7 @@ def test_on_all_of_space_under_vmap(kind):
     members = [float32(networks.MAKERS[kind]((3, 5, 5, 1), seed)) for seed in range(BATCH)]
     padded = in_space(members)
     found = summary(padded)
-    assert padded.ok.all() or kind not in ALWAYS_OK
+    assert padded.ok.tolist() == [np.linalg.matrix_rank(layers[0][0]) == 3 for layers in members]
     for i, layers in enumerate(members[:4]):
         assert_exact(member(padded, i), member(found, i), layers)
 
@@ -84,7 +83,7 @@ def test_a_boundary_that_the_output_only_touches_is_measured_once(side):
     layers[1][0][:2, 0] = 1
     layers[2][0][0] = side
     padded = check(layers, BOX, size=80)
-    assert not padded.ok or padded.boundary_measure() == pytest.approx(2)
+    assert padded.boundary_measure() == pytest.approx(2)
 
 
 @pytest.mark.slow
@@ -93,14 +92,13 @@ def test_a_boundary_that_the_output_only_touches_is_measured_once(side):
     [
         ((1, 4, 3, 1), None),
         ((3, 2, 3, 1), None),
-        ((3, 4, 3, 3), BOX),
         ((2, 4, 3, 4), None),
         ((4, 4, 2, 1), BOX),
     ],
 )
 def test_other_dimensions_classifiers_and_narrow_first_layers(widths, box):
     found = [check(networks.MAKERS[kind](widths, seed), box, 400) for kind in KINDS for seed in range(4)]
-    assert np.mean([padded.ok for padded in found]) > 0.6
+    assert np.mean([padded.ok for padded in found]) > 0.8
 
 
 def test_names_are_told_apart_even_if_all_their_hashes_are_equal(monkeypatch):

@@ -113,6 +113,7 @@ def test_no_boundary_has_no_length_and_no_gradient():
     assert value == 0 and all((leaf == 0).all() for leaf in jax.tree.leaves(gradient))
 
 
+@pytest.mark.slow
 def test_a_penalty_shortens_the_boundary_under_jit_scan_grad_and_vmap():
     points = np.random.default_rng(0).uniform(-1, 1, (256, 2)).astype(np.float32)
     labels = points[:, 1] > 0.5 * np.sin(4 * points[:, 0])

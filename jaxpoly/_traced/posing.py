@@ -1,0 +1,23 @@
+"""The kernel's problem, from weights that may be traced."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxpoly._domain import Domain
+from jaxpoly._kernel import choose_seeds
+from jaxpoly._network import Layer
+from jaxpoly._problem.problem import Problem, pose
+
+
+def posed(layers: Sequence[Layer], domain: Domain) -> Problem:
+    """With n < d first units, each cell of R^d is R^(d - n) times its section by n well-chosen axes."""
+    first, *rest = layers
+    d, units = first.kernel.shape
+    if not domain.walls.size:
+        domain = Domain.space(min(d, units))
+        if units < d:
+            axes = choose_seeds(Layer(first.kernel.T, np.zeros(d), np.zeros(d)), np.eye(units), jnp)[0]
+            first = first._replace(kernel=first.kernel[axes])
+    return pose([first, *rest], domain, False, jnp)
