@@ -1,7 +1,7 @@
 """Guessing how many vertices there are, from a few forward passes. No result rests on it."""
 
 from collections.abc import Iterator, Sequence
-from math import comb, prod
+from math import comb, gamma, pi, prod
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,35 @@ def crossings(problem: Problem, boxes: Boxes, steps: int = _STEPS) -> Float[np.n
         points = points_in(problem, some, shares.reshape(1, -1, d)).reshape(len(some), *shares.shape)
         signs = (z > 0 for z in neuron_values(problem.layers, points))
         counts.append(sum((own[:, 1:] != own[:, :-1]).sum((1, 3), dtype=float) for own in signs))
-    return np.concatenate(counts)
+    return np.concatenate(counts) * _independence(problem.columns)
+
+
+def _independence(columns: Columns) -> float:
+    """Behind a narrow layer the neurons' normals are alike, so they meet as fewer random planes would."""
+    hidden = columns.units[:-1]
+    d = columns.dimension
+    if len(hidden) < 2:
+        return 1
+    share = prod(max(1 - k / min(hidden), 0.3) for k in range(d))
+    return share ** (min(len(hidden) - 1, 2) / d)
 
 
 def typical_vertices(crossed: Float[np.ndarray, "*boxes d"]) -> Any:
     """For random planes that cross each box so often, with the vertices on its walls."""
-    return np.prod(0.8 * crossed + 2, -1)
+    # Entry k is the sum, over the box's k-faces, of the product of the crossings along their axes.
+    sums = [np.ones(crossed.shape[:-1])]
+    for along in np.moveaxis(crossed, -1, 0):
+        sums = [2 * same + along * fewer for same, fewer in zip([*sums, 0], [0, *sums], strict=True)]
+    return sum(_density(k) * own for k, own in enumerate(sums))
+
+
+def inner_vertices(crossed: Float[np.ndarray, "*boxes d"]) -> Any:
+    return _density(crossed.shape[-1]) * np.prod(crossed, -1)
+
+
+def _density(d: int) -> float:
+    """Of the vertices of random planes that cross a unit length once. It is the volume of a unit-wide ball."""
+    return (pi / 4) ** (d / 2) / gamma(d / 2 + 1)
 
 
 def likely_rows(problem: Problem) -> float:

@@ -105,23 +105,29 @@ class _Claims(NamedTuple):
     entries: UInt64[Array, " tile"]  # 0 in an idle lane
 
 
+class _Search(NamedTuple):
+    claims: _Claims
+    attempt: _Attempt
+    pairs: Pairs
+    balances: Int[Array, " tile"]  # each lane's share of the balance, which is added up only at the end
+
+
 def pair(
     plan: Plan, sources: Sources, pairs: Pairs, places_for: Callable[[Halves, Halves], Int[Array, " tile"]]
 ) -> tuple[Pairs, Bool[Array, ""]]:
     """Lists each segment with as many places as `places_for` gives it, and says whether keys collided."""
 
-    def unfinished(state: tuple[_Claims, _Attempt, Pairs]) -> Bool[Array, ""]:
-        _, attempt, _ = state
-        return plan.anywhere((attempt.halves > 0) & (attempt.number < _ATTEMPTS))
+    def unfinished(search: _Search) -> Bool[Array, ""]:
+        return plan.anywhere((search.attempt.halves > 0) & (search.attempt.number < _ATTEMPTS))
 
-    def step(state: tuple[_Claims, _Attempt, Pairs]) -> tuple[_Claims, _Attempt, Pairs]:
-        claims, attempt, pairs = state
+    def step(search: _Search) -> _Search:
+        claims, attempt, pairs, balances = search
         pairs = pairs._replace(table=_claim(plan, pairs.table, claims), steps=pairs.steps + 1)
-        pairs, retries = _record(plan, claims, attempt.retries, pairs, places_for)
+        pairs, retries, changes = _record(plan, claims, attempt.retries, pairs, places_for)
         attempt = _moved_on(plan, attempt._replace(retries=retries))
         # The next step's halves are read only now. XLA can then see that no write to `retries` comes between
         # a read and its use, and need not copy the whole buffer.
-        return _next_claims(plan, sources, attempt, pairs.retries), attempt, pairs
+        return _Search(_next_claims(plan, sources, attempt, pairs.retries), attempt, pairs, balances + changes)
 
     halves = 2 * sources.positions * (sources.stop - sources.start)
     none = jnp.zeros_like(halves)
@@ -131,7 +137,9 @@ def pair(
     if plan.for_gpu:
         attempt = attempt._replace(done=none)
         claims = _next_claims(plan, sources, attempt, pairs.retries)
-    _, attempt, pairs = lax.while_loop(unfinished, step, (claims, attempt, pairs))
+    search = _Search(claims, attempt, pairs, jnp.zeros(plan.pair_tile, np.int32))
+    _, attempt, pairs, balances = lax.while_loop(unfinished, step, search)
+    pairs = pairs._replace(balance=pairs.balance + balances.sum(dtype=np.int32))
     return pairs, (pairs.balance != 0) | (attempt.halves > 0)
 
 
@@ -185,8 +193,8 @@ def _record(
     retries: Scalar,
     pairs: Pairs,
     places_for: Callable[[Halves, Halves], Int[Array, " tile"]],
-) -> tuple[Pairs, Scalar]:
-    """Files each half by what is in its slot, and returns the new number of retries."""
+) -> tuple[Pairs, Scalar, Int[Array, " tile"]]:
+    """Files each half by what is in its slot. Returns the number of retries and the changes of balance too."""
     held = take(pairs.table, claims.slots)
     is_real = claims.entries != 0
     is_lost = is_real & ((held ^ claims.entries) & _CHECK_MASK != 0)
@@ -207,6 +215,5 @@ def _record(
         retries=plan.put(pairs.retries, retries_so_far - 1, halves, is_lost),
         segments=plan.put(pairs.segments, places_so_far - places, segments, fits),
         taken=places_so_far[-1],
-        balance=pairs.balance + (holds.astype(np.int32) - finds).sum(dtype=np.int32),
     )
-    return pairs, retries_so_far[-1]
+    return pairs, retries_so_far[-1], holds.astype(np.int32) - finds

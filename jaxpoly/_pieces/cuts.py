@@ -18,7 +18,7 @@ from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import Problem
 
 _WORTH_CUTTING = 2**15  # rows
-_WORTH_BOXES = 2**18
+_WORTH_BOXES = 2**19
 _LARGEST = 2**19
 _USUAL_EXTRA = 0.12  # of the vertices, for a cut. In many dimensions it is more, and pieces stay larger.
 _GPU_FACTOR = 32  # a GPU's pieces are so much larger
@@ -53,7 +53,7 @@ def pieces_of(problem: Problem, rows: float) -> list[Piece]:
         crossed = crossings(problem, domain.bounds[None])
         rows = min(rows, typical_vertices(crossed)[0])
         fences = fences and _fences_for(problem, rows)
-        is_cheap = _extra_share(crossed)[0] < _USUAL_EXTRA
+        is_cheap = _extra_share(crossed)[0] < _USUAL_EXTRA / 2
         if not fences or (rows > _WORTH_BOXES * scale() and is_cheap):
             boxes, counts = boxes_of(problem)
             if len(boxes) > 1:
@@ -73,7 +73,7 @@ def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, 
         rows = typical_vertices(crossed) / scale()
         extra = _extra_share(crossed)
         # The larger a piece, the more of its work is worth spending on vertices at a cut.
-        is_worthwhile = (rows > _WORTH_CUTTING) & (extra < np.maximum(rows / 2**21, len(boxes) == 1))
+        is_worthwhile = (rows > _WORTH_CUTTING) & (extra < np.maximum(rows / 2**22, len(boxes) == 1))
         is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, 32)
         wanted = is_too_large | (is_worthwhile & (len(boxes) < _ENOUGH_PIECES))
         wanted &= stalls <= problem.columns.dimension
@@ -108,7 +108,7 @@ def halved(
 
 def _extra_share(crossed: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray, " boxes"]:
     """By how much a cut across the most crossed axis adds to the vertices."""
-    return 2 / typical_vertices(crossed.max(1, keepdims=True))
+    return 2 * typical_vertices(np.sort(crossed, 1)[:, :-1]) / typical_vertices(crossed)
 
 
 def _median(problem: Problem, box: Float[np.ndarray, "2 d"], axis: int, random: np.random.Generator) -> float:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int, Int8
+from jaxtyping import Float, Int, Int8
 
 from jaxpoly._domain import Domain
-from jaxpoly._extraction.estimates import Boxes, crossings, typical_vertices
+from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._pieces import cuts
 from jaxpoly._pieces.folding import Folder
@@ -92,15 +92,20 @@ def _best_width(problem: Problem) -> tuple[int, float]:
     for width in _WIDTHS:
         # A layer in the middle has its own neurons, and carries those of the layers on one side.
         bending = (width - problem.columns.dimension) * hidden / ((hidden + 1) // 2)
-        inner = (0.8 * bending / _BENDING / problem.columns.dimension) ** problem.columns.dimension
+        inner = inner_vertices(_crossed(problem, bending))
         cost = _rows(problem, bending) * _cost(problem, width) + _run_cost(problem, width)
         best = min(best, (float(cost / inner), width, bending))
     return best[1:]
 
 
 def _rows(problem: Problem, bending: float) -> float:
+    return float(typical_vertices(_crossed(problem, bending)))
+
+
+def _crossed(problem: Problem, bending: float) -> Float[np.ndarray, " d"]:
+    """For a cube in which so many neurons may bend."""
     d = problem.columns.dimension
-    return float(typical_vertices(np.full(d, bending / _BENDING / d)))
+    return np.full(d, bending / _BENDING / d)
 
 
 def _cost(problem: Problem, widths: Any) -> Any:

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from jaxpoly import _memory
 from jaxpoly._errors import TooLargeError
 from jaxpoly._exact import Encloser, Zonotope
-from jaxpoly._extraction.estimates import Boxes, crossings, typical_vertices
+from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._network import Layer
@@ -56,7 +56,7 @@ class Leaves(NamedTuple):
     def work(self) -> Float[np.ndarray, " boxes"]:
         """About how many vertices lie in each slab."""
         rise = total(np.abs(self.slope) * (self.boxes[:, 1] - self.boxes[:, 0]))
-        return np.prod(0.8 * self.crossed, 1) * np.fmin(3 * self.spread / rise, 1)
+        return inner_vertices(self.crossed) * np.fmin(3 * self.spread / rise, 1)
 
 
 def total(rows: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:

@@ -14,7 +14,6 @@ from jaxtyping import Bool, Int, Int8, UInt32
 
 from jaxpoly import _memory
 from jaxpoly._bits import Words, pack, unpack, unpack_in_order, words_for
-from jaxpoly._blocks import for_blocks
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
 from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
@@ -102,17 +101,13 @@ class Columns:
         """Takes relabelled rows."""
         _memory.require(len(zero) * len(self.public_bits), f"The signs of {len(zero):,} cells")
         count = WORD * zero.shape[1]
-        signs = np.empty((len(zero), len(self.public_bits)), np.int8)
-
-        def write(rows: slice) -> None:
-            above = unpack_in_order(positive[rows] & ~zero[rows], count).view(np.int8)
-            above -= unpack_in_order(~(positive[rows] | zero[rows]), count).view(np.int8)
-            # Copying runs of columns is several times quicker than picking each one.
-            runs = [above[:, span.start : span.stop] for span in self.spans]
-            np.concatenate([above[:, :0], *runs], 1, out=signs[rows])
-
-        for_blocks(write, len(zero), count // 8)
-        return signs
+        above = unpack_in_order(positive & ~zero, count).view(np.int8)
+        below = unpack_in_order(~positive & ~zero, count).view(np.int8)
+        of_all_bits = above - below
+        # Copying runs of columns is several times quicker than picking each one.
+        return np.hstack(
+            [of_all_bits[:, :0], *(of_all_bits[:, span.start : span.stop] for span in self.spans)]
+        )
 
     def mask(self, bits: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, " words"]:
         return pack(np.ones((1, len(bits)), bool), bits, self.layout.words)[0]
