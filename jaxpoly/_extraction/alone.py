@@ -91,6 +91,7 @@ class Runner:
     def _attempt(self, tasks: list[Task], plan: Plan, salt: int) -> list[Found | Cursor]:
         """For each task, what it found or where it failed."""
         layout = tasks[0].problem.columns.layout
+        plan = plans.fitted(plan, tasks[0].problem)
         start = self._start([task.problem for task in tasks], plan)
         attempt = run(
             plan, layout, start, lambda i: tasks[i].exact(), self.tally, salt=salt, goes_on=self.goes_on

@@ -87,7 +87,7 @@ def inner_vertices(crossed: Float[np.ndarray, "*boxes d"]) -> Any:
 
 
 def _density(d: int) -> float:
-    """Of the vertices of random planes that cross a unit length once. It is the volume of a unit-wide ball."""
+    """Of the vertices of random planes that cross a unit length once: the volume of a ball of width 1."""
     return (pi / 4) ** (d / 2) / gamma(d / 2 + 1)
 
 

@@ -128,7 +128,7 @@ def runs_at_once(columns: Columns, rows: float, wanted: int) -> int:
     shape = columns.layout.shared_shape
     room = plans.room_for(shape, rows)
     size = plans.store_bytes(plans.plan_for(shape, room)) + 3 * room * _row_bytes(columns)
-    if wanted * size <= _SURELY_FITS_BYTES:
+    if wanted * size <= 4 * _SURELY_FITS_BYTES:
         return wanted
     sharers = len(devices.local()) if devices.on_cpu() else 1
     return min(wanted, max(devices.free_bytes() // (2 * size * sharers), 1))

@@ -7,15 +7,19 @@ from dataclasses import replace
 from math import prod
 
 import jax
+import numpy as np
 
 from jaxpoly._caches import remembered
 from jaxpoly._extraction import devices
 from jaxpoly._kernel import MAX_ROWS, Plan, Shape, store_shapes
+from jaxpoly._problem import Problem
 
 SMALL = 2**13  # rows
 _ROOMS = (SMALL, 2**16, 2**18, *(k * 2**20 for k in (1, 2, 4, 6, 8, 12, 16, 24, 32, 48)), MAX_ROWS)
 _LARGE_BATCHED = 2**17  # on a GPU
 _CPU_BATCH = 32  # networks
+_PLAIN_LAYERS = 5
+_PLAIN_REACH = 2**10
 _GPU_BATCH = 1024
 _FILLS_STEPS = 1500  # rows
 _GPU_WINDOW = 2**12
@@ -62,9 +66,19 @@ def _gpu_steps(shape: Shape, room: int, batched: bool) -> tuple[int, int, int]:
     return tile, min(2 * shape.dimension * room, 2**21), _GPU_WINDOW
 
 
+def fitted(plan: Plan, problem: Problem) -> Plan:
+    """Plain, for a large and shallow network with no use for the filter's sharper stretches."""
+    if plan.settles or _is_small(plan.shape) or (plan.room <= SMALL and problem.errors is None):
+        return plan
+    is_shallow = len(problem.layers) <= _PLAIN_LAYERS
+    has_biases = all(layer.bias[: layer.neurons].all() for layer in problem.layers)
+    is_near = np.abs(problem.domain.bounds).max() <= _PLAIN_REACH
+    return replace(plan, is_plain=bool(is_shallow and has_biases and is_near))
+
+
 def without_buffers(plan: Plan) -> Plan:
     """For a program that takes one window at a time, and so serves buffers of any size."""
-    return replace(plan, room=0, tile=0, pair_tile=0)
+    return replace(plan, room=0, tile=0, pair_tile=0, is_plain=False)
 
 
 def batch_room(rows: float) -> int | None:

@@ -1,6 +1,7 @@
 """A store on the device, and the launches that work in it. Use it inside `eagerly`."""
 
 import time
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -45,7 +46,7 @@ class Workspace:
 
     @property
     def _key(self) -> tuple[Any, ...]:
-        return self.plan, self._batch, self._where
+        return replace(self.plan, is_plain=False), self._batch, self._where
 
     def advance(
         self, cursor: Int[np.ndarray, "*batch fields"], given: Selection, budget: int

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int, UInt32
 
 from jaxpoly._kernel import lanes
 from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
-from jaxpoly._kernel.layout import WORD, RunShape
+from jaxpoly._kernel.layout import RunShape
 from jaxpoly._kernel.plan import Plan, Scalar
 from jaxpoly._kernel.state import entry, take, write
 from jaxpoly._kernel.tables import Tables
@@ -67,16 +67,19 @@ def _equation(
     bit: Int[Array, " tile"],
 ) -> _Equation:
     """Each lane's neuron as a map of X. A lane that holds a wall gets zeros."""
-    top = tables.layers - 1 if plan.for_gpu else last_layer(plan, tables, bit)
-    tile = len(bit)
+    runs = plan.shape.runs
+    places = [
+        _Place(weights.runs[index], shape, tables.run_starts[index], tables.first_bits, positive, bit)
+        for index, shape in enumerate(runs)
+    ]
+    nothing = jnp.zeros(len(bit))
     equation = _Equation(
-        jnp.zeros((plan.shape.runs[-1].width + 1, tile)), jnp.zeros(tile), jnp.zeros((plan.shape.slots, tile))
+        jnp.zeros((runs[-1].width + 1, len(bit))), nothing, jnp.zeros((plan.shape.slots, len(bit)))
     )
-    for index, shape in reversed(list(enumerate(plan.shape.runs))):
-        start = tables.run_starts[index]
-        count = jnp.clip(top + 1, start, tables.run_starts[index + 1]) - start
-        place = _Place(weights.runs[index], shape, start, tables.first_bits, positive, bit)
-        equation = _through_run(plan, place, count, start + count > top, equation)
+    if not plan.for_gpu:
+        return _from_top(plan, places, jnp.maximum(last_layer(plan, tables, bit), 0), equation)
+    for index, place in reversed(list(enumerate(places))):
+        equation = _through_run(plan, place, tables.run_starts[index + 1] - place.start, equation)
     return equation
 
 
@@ -91,28 +94,32 @@ class _Place(NamedTuple):
     bit: Int[Array, " tile"]
 
 
-def _through_run(plan: Plan, place: _Place, count: Scalar, has_top: Array, equation: _Equation) -> _Equation:
-    """Pulls the equations back through the run's first `count` layers. `has_top` says that none is later."""
-    shape = place.shape
+def _from_top(plan: Plan, places: list[_Place], top: Scalar, blank: _Equation) -> _Equation:
+    """Pulls the equations back through these runs, from the latest layer that any of them is in.
 
-    def skipped() -> _Equation:
-        return equation._replace(coefficients=jnp.zeros((shape.inputs + 1, len(place.bit))))
+    In that layer each is zero or a column of the kernel, and looking that up is quicker than a product.
+    """
+    place, *later = places
+    looked_up = partial(_columns, place, top - place.start, blank)
+    if not later:
+        equation = looked_up()
+        return _through_run(plan, place, top - place.start, equation) if place.shape.slots > 1 else equation
 
-    # At the top layer every equation is zero or a column of the kernel. In a wide one, looking that up is
-    # quicker than a product.
-    looks_up = shape.width > WORD and not plan.for_gpu
-    looked_up = partial(_columns, place, count - 1, equation)
-    if not shape.is_square:
-        work = partial(_through_layer, place, jnp.int32(0), equation)
-        return plan.either(
-            count > 0, (lambda: lax.cond(has_top, looked_up, work)) if looks_up else work, skipped
-        )
+    end = later[0].start
+    from_later = partial(_from_top, plan, later, top, blank)
+    if place.shape.slots == 1:
+        return lax.cond(top >= end, lambda: _through_layer(place, jnp.int32(0), from_later()), looked_up)
+    equation = lax.cond(top >= end, from_later, looked_up)
+    return _through_run(plan, place, jnp.minimum(top, end) - place.start, equation)
 
-    if looks_up:
-        has_top &= count > 0
-        equation = lax.cond(has_top, looked_up, lambda: equation)
-        count -= has_top
-    return plan.over_slots(count, shape.slots, lambda i, e: _through_layer(place, count - 1 - i, e), equation)
+
+def _through_run(plan: Plan, place: _Place, count: Scalar, equation: _Equation) -> _Equation:
+    """Pulls the equations back through the run's first `count` layers."""
+    if place.shape.slots == 1:
+        return _through_layer(place, jnp.int32(0), equation)
+    return plan.over_slots(
+        count, place.shape.slots, lambda i, e: _through_layer(place, count - 1 - i, e), equation
+    )
 
 
 def _through_layer(place: _Place, slot: Scalar, equation: _Equation) -> _Equation:
@@ -136,7 +143,9 @@ def _columns(place: _Place, slot: Scalar, equation: _Equation) -> _Equation:
     """What `_through_layer` gives if all the equations so far are zero."""
     unit = place.bit - entry(place.first_bits, place.start + slot)
     starts = (unit >= 0) & (unit < place.shape.width)
-    columns = take(entry(place.run.kernel, slot).T, unit).T
+    # Gathering whole columns would leave them transposed in memory, which costs a slow copy.
+    rows = np.arange(place.shape.inputs + 1, dtype=np.int32)[:, None]
+    columns = take(entry(place.run.kernel, slot).reshape(-1), rows * place.shape.width + unit)
     exposure = jnp.where(starts, take(entry(place.run.size, slot), unit), 0)
     return _Equation(
         jnp.where(starts, columns, 0),

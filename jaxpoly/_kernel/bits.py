@@ -33,12 +33,14 @@ def pack(low: Bool[Array, "width tile"], high: Bool[Array, "width tile"]) -> UIn
     width, tile = low.shape
     values = ONE << np.arange(width, dtype=np.uint32)[:, None] % FIELD
     spread = jnp.where(low, values, NONE) | jnp.where(high, values << FIELD, NONE)
+    if width > FIELD and width % FIELD:
+        spread = jnp.pad(spread, ((0, -width % FIELD), (0, 0)))
     return reduced(lax.bitwise_or, spread.reshape(fields_for(width), -1, tile).swapaxes(0, 1))
 
 
 def unpack(fields: UInt32[Array, "fields tile"], width: int) -> Bool[Array, "width tile"]:
     values = ONE << np.arange(min(width, FIELD), dtype=np.uint32)[:, None]
-    return (fields[:, None] & values != 0).reshape(width, -1)
+    return (fields[:, None] & values != 0).reshape(-1, fields.shape[1])[:width]
 
 
 def below(bit: Int[Array, "*tile"], words: int) -> UInt32[Array, "*tile words"]:

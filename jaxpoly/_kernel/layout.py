@@ -159,9 +159,9 @@ def _first_bits(wall_words: int, widths: Sequence[int]) -> tuple[int, ...]:
 
 
 def _padded(width: int) -> int:
-    """The next of 16, 32, 48, 64, 96, 128, 192 and so on."""
+    """The next of 16, 24, 32, 48, 64, 96, 128, 192 and so on."""
     power = _ceiling_power(max(width, FIELD))
-    return power * 3 // 4 if WORD < width <= power * 3 // 4 else power
+    return power * 3 // 4 if FIELD < width <= power * 3 // 4 else power
 
 
 def _ceiling_power(value: int) -> int:

@@ -127,7 +127,9 @@ def pair(
         attempt = _moved_on(plan, attempt._replace(retries=retries))
         # The next step's halves are read only now. XLA can then see that no write to `retries` comes between
         # a read and its use, and need not copy the whole buffer.
-        return _Search(_next_claims(plan, sources, attempt, pairs.retries), attempt, pairs, balances + changes)
+        return _Search(
+            _next_claims(plan, sources, attempt, pairs.retries), attempt, pairs, balances + changes
+        )
 
     halves = 2 * sources.positions * (sources.stop - sources.start)
     none = jnp.zeros_like(halves)
@@ -194,7 +196,7 @@ def _record(
     pairs: Pairs,
     places_for: Callable[[Halves, Halves], Int[Array, " tile"]],
 ) -> tuple[Pairs, Scalar, Int[Array, " tile"]]:
-    """Files each half by what is in its slot. Returns the number of retries and the changes of balance too."""
+    """Files each half by what is in its slot. Also returns the count of retries, and each balance."""
     held = take(pairs.table, claims.slots)
     is_real = claims.entries != 0
     is_lost = is_real & ((held ^ claims.entries) & _CHECK_MASK != 0)

@@ -36,6 +36,7 @@ class Plan:
     batched: bool = False  # the code runs under a vmap over BATCH_AXIS, with all networks in step
     careful: bool = False  # there is no host, so a doubt that the device cannot settle ends the run
     in_turn: bool = False  # `advance` takes a batch's networks one after another, not in step
+    is_plain: bool = False  # see `signs`
 
     @property
     def rows(self) -> int:

@@ -6,6 +6,9 @@ value moves when the point does. A sign is certain if the value clears its stret
 
 A unit whose stretch is 0 has no live input, so it is zero by structure. A unit that neither test settles is a
 *suspect*. It is marked as zero, and its candidate is in doubt until that is proved or refuted.
+
+A *plain* plan takes every unit to be active for the stretches, so the whole tile shares them. That is quicker
+and just as sound, but it is looser and finds no zeros by structure.
 """
 
 from functools import partial
@@ -116,6 +119,9 @@ def forward_pass(
         float if sharply else np.float32
     )
 
+    if plan.is_plain:
+        stretch = jnp.ones((d + 1, 1), np.float32)
+
     def as_inputs(rows: Array) -> Array:
         return jnp.pad(rows[:d], ((0, plan.shape.runs[0].inputs - d), (0, 0)))
 
@@ -185,9 +191,13 @@ def _through_layer(setting: _Setting, run: Run, start: Scalar, slot: Scalar, sta
     is_zero = bits.unpack(signs.zero, width)
     factors = jnp.where(is_zero, 0, gates(signs.positive, own.slopes))
     steepness = jnp.maximum(jnp.abs(own.slopes), (own.slopes != 0) * _LEAST_SLOPE).astype(stretch.dtype)
+    if setting.plan.is_plain:
+        stretch *= jnp.maximum(steepness, 1)[:, None]
+    else:
+        stretch *= jnp.where(is_zero, 0, gates(signs.positive, steepness))
     return _Pass(
         values=z * factors,
-        stretch=_kept_live(stretch * jnp.where(is_zero, 0, gates(signs.positive, steepness))),
+        stretch=_kept_live(stretch),
         ellipsoid=None if ellipsoid is None else ellipsoids.through_gates(ellipsoid, factors),
         rounding=rounding,
         positive=write(state.positive, first_bit >> 4, signs.positive),

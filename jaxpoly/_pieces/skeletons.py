@@ -9,7 +9,7 @@ from jaxpoly._extraction import estimates, plans
 from jaxpoly._extraction.alone import Found, Runner, Task
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.limits import Limit
-from jaxpoly._extraction.threads import serial_blas
+from jaxpoly._extraction.threads import in_threads, serial_blas
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
 from jaxpoly._pieces import cuts
@@ -27,6 +27,7 @@ from jaxpoly._topology.keys import distinct
 
 Show = Callable[[int], None]  # hears how many vertices there are so far
 
+_LARGE = 2**17  # rows
 _BATCHED = plans.SMALL  # A network with no more rows must have them in the order that a batch gives it.
 
 
@@ -127,7 +128,10 @@ class _Joiner:
 
 
 def _joined(parts: list[Vertices]) -> Vertices:
-    return Vertices(*map(np.concatenate, zip(*parts, strict=True)))
+    """On several cores if they are large, since fresh memory is slow to touch."""
+    fields = zip(*parts, strict=True)
+    is_large = sum(len(part.error) for part in parts) > _LARGE
+    return Vertices(*(in_threads if is_large else map)(np.concatenate, fields))
 
 
 def _once_each(vertices: Vertices) -> Vertices:
