@@ -41,13 +41,13 @@ def ill_conditioned(widths):
     return [(np.array([[1, 1], [1, 1 + 3e-3]]) @ kernel, bias), *rest]
 
 
-def folded(seed=0, mix=1.0):
-    """Most of its neurons keep one sign in the square. They come in pairs that nearly cancel."""
-    rng = np.random.default_rng(seed)
-    (k0, b0), (k1, b1), *rest = lively((2, 24, 24, 1), seed)
-    extra = rng.uniform(-1, 1, (2, 400))
-    mixed = mix * rng.normal(size=(400, 24)) / 400
-    first = np.hstack([k0, extra, extra + 1e-3 / mix]), np.r_[b0, np.full(800, 3.0)]
+def with_stable_pairs(widths, pairs, mix=1.0):
+    """The first layer gains neurons that keep one sign in the square, in pairs that nearly cancel."""
+    rng = np.random.default_rng(0)
+    (k0, b0), (k1, b1), *rest = lively(widths)
+    extra = rng.uniform(-1, 1, (2, pairs))
+    mixed = mix * rng.normal(size=(pairs, widths[2])) / pairs
+    first = np.hstack([k0, extra, extra + 1e-3 / mix]), np.r_[b0, np.full(2 * pairs, 3.0)]
     return [first, (np.vstack([k1, mixed, -mixed]), b1), *rest]
 
 
@@ -57,7 +57,7 @@ HARD = {
     "wide": (lambda: lively((2, 40, 40, 40, 1)), Box(-0.5, 0.5)),
     "vast box": (lambda: lively(NARROW), Box(-1e15, 1e15)),
     "small distant box": (lambda: lively(NARROW, centre=1e3, reach=1e-2), Box(1e3 - 1e-2, 1e3 + 1e-2)),
-    "folded": (folded, SQUARE),
+    "folded": (lambda: with_stable_pairs((2, 24, 24, 1), 400), SQUARE),
     "leaky": (lambda: networks.leaky(NARROW), None),
 }
 
@@ -109,8 +109,25 @@ def test_an_error_that_would_underflow():
     assert_certified(jaxpoly.complex_of(layers, domain=Box(-1e-305, 1e-305)))
 
 
+def test_a_value_that_fades_past_the_least_float_is_no_zero():
+    """Each layer multiplies a carried unit by 2^-200, and adds a neuron that is switched off."""
+    fading = np.array([[0, 1], [0, 2.0**-200]]), np.array([-1.0, 0]), np.zeros(1)
+    first = np.zeros((2, 2)), np.array([-1.0, 1]), np.zeros(1)
+    last = np.ones((2, 1)), np.zeros(1), np.zeros(0)
+    cx = jaxpoly.complex_of(jaxpoly.Network([first, *[fading] * 29, last]), domain=SQUARE)
+    assert cx.signs[:, -1].tolist() == [1] * 4
+
+
 def test_cancellation_in_the_folded_neurons():
-    assert_certified(jaxpoly.complex_of(folded(mix=1e6), domain=SQUARE), sample=20)
+    layers = with_stable_pairs((2, 24, 24, 1), 400, mix=1e6)
+    assert_certified(jaxpoly.complex_of(layers, domain=SQUARE), sample=20)
+
+
+def test_cancellation_in_the_assembly_is_measured_by_the_refinement():
+    """The filter's bound on these vertices is far above 1e-9, and their true error is not."""
+    cx = jaxpoly.complex_of(with_stable_pairs((2, 8, 16, 1), 4, mix=1e4), domain=SQUARE)
+    assert_certified(cx)
+    assert cx.stats.host_vertices < 0.05 * len(cx.vertices)
 
 
 @pytest.mark.parametrize("declared", ["as roundoff", "as errors"])

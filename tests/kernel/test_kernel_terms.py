@@ -39,7 +39,8 @@ SOLVED = (np.nan,) * 3
 
 
 @pytest.fixture(autouse=True)
-def kernel_settings():
+def kernel_settings(monkeypatch):
+    monkeypatch.setattr("jaxpoly._kernel.weights._WORTH_NORMS", 0)
     with eagerly():
         yield
 
@@ -131,7 +132,12 @@ def faint():
 def cases(tier):
     yield from map(random_case, range(48))
     yield from map(cancelling, range(8))
-    yield from (chain(0.7), chain(0.9, slope=8.0), chain(1.0, slope=2.0**-200), chain(0.9, slack=2.0**-30))
+    yield from (
+        chain(0.7),
+        chain(0.9, slope=8.0),
+        chain(1.0, slope=2.0**-200),
+        chain(0.9, 2.0**10, slack=2.0**-30),
+    )
     yield chain(1.0, slope=2.0**-600, basis=(None, (3, 0)))
     yield from (faint(), flushed(), aligned(TIERS[tier][0].widths[0]))
 
@@ -189,7 +195,7 @@ class Cell:
         found = program(weights, ~words(case.negative), zero, bits(case.basis)[None], point)
         found = jax.tree.map(lambda part: np.asarray(part)[..., 0] if part.ndim else np.asarray(part), found)
         self.systems, point, zero, rounding, self.seen, self.doubled = found
-        self.is_finite = np.isfinite(point).all() and np.isfinite(self.systems.rows).all()
+        self.is_finite = np.isfinite(point).all()
         self.point = to_fractions(np.nan_to_num(point))
         self.rounding = bounds.Rounding(*map(as_fraction, rounding))
         self.live = [axis for axis, bit in enumerate((1, 2, 0)) if not zero >> bit & 1]
@@ -239,7 +245,7 @@ def cells(tier):
 
 
 def assembled(tier):
-    found = [cell for cell in cells(tier) if np.isfinite(cell.systems.exposure).all()]
+    found = [cell for cell in cells(tier) if all(np.isfinite(part).all() for part in cell.systems)]
     assert len(found) > 40
     return found
 
