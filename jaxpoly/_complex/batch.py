@@ -18,6 +18,7 @@ from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, Tables, blank_table
 from jaxpoly._errors import InputError
 from jaxpoly._extraction import devices
+from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads
 from jaxpoly._lazy import once
@@ -146,8 +147,10 @@ class Batch(Sequence[Complex]):
         network = self._network(member)
         if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
             return self._request.complex(network, self._domains[member])
-        own = skeleton.member(place) if skeleton.problem.batch else skeleton
-        return Complex(network, self._domains[member], own, self._request.choice)
+        if skeleton.problem.batch:
+            skeleton = skeleton.member(place)
+            tighten(skeleton)
+        return Complex(network, self._domains[member], skeleton, self._request.choice)
 
     def __iter__(self) -> Iterator[Complex]:
         return (self[member] for member in range(len(self)))

@@ -91,3 +91,25 @@ def test_a_batch_settles_its_doubts_on_the_device(on_device):
     for cx, layers in zip(batch, members, strict=True):
         assert_same_cells(cx, Reference(layers, BOX))
         assert cx.stats.host_vertices == 0
+
+
+def test_rough_coordinates_are_refined_on_the_device_alone_and_in_a_batch():
+    """Most of the vertices lie far out, where nearly parallel lines meet."""
+    (kernel, bias), *later = networks.normal((2, 12, 6, 1), seed=0)
+    layers = [(kernel[:, :1] + 1e-3 * kernel, bias), *later]
+    exact = Reference(layers)
+    for cx in (complex_of(layers), jaxpoly.complexes_of([layers, layers])[1]):
+        assert_same_vertices(cx, exact)
+        assert cx.stats.host_vertices <= len(cx.vertices) / 100
+
+
+@pytest.mark.slow
+def test_networks_that_go_in_turn_keep_their_places_between_launches():
+    """The ternary ones stop for their doubts after most rounds, and the others finish at once."""
+    members = [(networks.ternary if seed % 2 else networks.normal)((4, 8, 7, 1), seed) for seed in range(5)]
+    batch = jaxpoly.complexes_of(members)
+    for layers, cx, f_vector in zip(members, batch, batch.f_vectors, strict=True):
+        alone = complex_of(layers)
+        np.testing.assert_array_equal(cx.signs, alone.signs)
+        np.testing.assert_allclose(cx.vertices, alone.vertices, 1e-9, 1e-9)
+        assert tuple(f_vector) == tuple(len(alone.cells(k)) for k in range(5))
