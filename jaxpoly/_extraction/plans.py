@@ -17,7 +17,7 @@ from jaxpoly._problem import Problem
 SMALL = 2**13  # rows
 _ROOMS = (SMALL, 2**16, 2**18, *(k * 2**20 for k in (1, 2, 4, 6, 8, 12, 16, 24, 32, 48)), MAX_ROWS)
 _LARGE_BATCHED = 2**17  # on a GPU
-_CPU_BATCH = 32  # networks
+_CPU_BATCH = 64  # networks
 _PLAIN_LAYERS = 5
 _PLAIN_REACH = 2**10
 _GPU_BATCH = 1024

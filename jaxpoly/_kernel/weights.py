@@ -135,7 +135,7 @@ def _rescaled(
     """
 
     def stacked(kernels: Sequence[Array], biases: Sequence[Array]) -> Array:
-        columns = (_padded(_padded(kernel, shape.width, xp).mT, shape.inputs, xp).mT for kernel in kernels)
+        columns = (_padded(_padded(kernel, shape.width, xp), shape.inputs, xp, axis=-2) for kernel in kernels)
         rows = (_padded(bias, shape.width, xp)[..., None, :] for bias in biases)
         return xp.stack([xp.concatenate(parts, -2) for parts in zip(columns, rows, strict=True)], -3)
 
@@ -211,6 +211,9 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
     if width > _TWINS_SOUGHT or xp is not np or not np.any(is_exact):
         return run._replace(twins=xp.broadcast_to(units, run.size.shape))
     marks = xp.abs((run.kernel * np.cos(np.arange(rows))[:, None]).sum(-2))
+    ordered = np.sort(marks)
+    if not ((ordered[..., 1:] == ordered[..., :-1]) & (ordered[..., 1:] > 0)).any():
+        return run._replace(twins=np.broadcast_to(units, run.size.shape))
     first = xp.where(marks[..., None] == marks[..., None, :], units[:, None], units).min(-2)
     like = xp.take_along_axis(run.kernel, first[..., None, :], -1)
     is_twin = (run.kernel == like).all(-2) | (run.kernel == -like).all(-2)
@@ -218,7 +221,7 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
 
 
 def _with_slots(run: Run, slots: int, axis: int, xp: ModuleType) -> Run:
-    return Run(*(_padded(part.swapaxes(axis, -1), slots, xp).swapaxes(axis, -1) for part in run))
+    return Run(*(_padded(part, slots, xp, axis=axis) for part in run))
 
 
 def _frame(domain: Domain, axes: Int[Array, "*batch d"], shape: Shape, xp: ModuleType) -> Frame:
@@ -277,10 +280,15 @@ def _is_unclamped(values: Float[Array, "..."], axes: int) -> Bool[Array, "*batch
     return ((abs(values) >= SMALLEST) | (values == 0)).all(tuple(range(-axes, 0)))
 
 
-def _padded(array: Array, size: int, xp: ModuleType, value: int = 0) -> Array:
-    """On the last axis. This is many times quicker than `numpy.pad` on small arrays."""
-    if array.shape[-1] == size:
+def _padded(array: Array, size: int, xp: ModuleType, value: int = 0, axis: int = -1) -> Array:
+    """This is many times quicker than `pad` on small arrays, and a device takes the result as it lies."""
+    shape = list(array.shape)
+    if shape[axis] == size:
         return array
-    return xp.concatenate(
-        [array, xp.full((*array.shape[:-1], size - array.shape[-1]), value, array.dtype)], -1
-    )
+    if xp is np:
+        shape[axis] = size
+        padded = np.full(shape, value, array.dtype)
+        padded[tuple(map(slice, array.shape))] = array
+        return padded
+    shape[axis] = size - shape[axis]
+    return xp.concatenate([array, xp.full(shape, value, array.dtype)], axis)
