@@ -25,9 +25,8 @@ from jax.experimental import topologies
 import jaxpoly
 from jaxpoly import _kernel
 from jaxpoly._domain import Domain
-from jaxpoly._extraction import devices, plans
+from jaxpoly._extraction import counts, devices, plans, resident
 from jaxpoly._extraction.settings import settings
-from jaxpoly._problem.counting import question_for
 from jaxpoly._problem.problem import Problem, pose
 
 DESCRIPTION = """
@@ -99,24 +98,29 @@ def lengths(plan: _kernel.Plan) -> frozenset[int]:
 
 
 def slower_tiers() -> Subject:
-    plan, tables, weights, window = kernel_arguments(posed((2, *[8] * 12, 1)), plans.SMALL)
+    plan, tables, weights, window = kernel_arguments(posed((3, 8, 8, 1)), plans.SMALL)
 
     def both(tables: Any, weights: Any, window: Any) -> Any:
         verdicts = _kernel.settle(plan, tables, weights, window)
         return verdicts, _kernel.refine(plan, tables, weights, window.vertices)
 
-    return Subject(jax.jit(both), (tables, weights, window), Promise(waits=1))
+    return Subject(jax.jit(both), (tables, weights, window), Promise(waits=2))
 
 
 def counting() -> Subject:
+    """A batch's vertices, from the store to their counts."""
     problem = posed((3, 13, 13, 1), (32,))
     shape = problem.columns.layout.shared_shape
-    plan = plans.plan_for(shape, 2**20)
-    terms = _kernel.hash_terms(shape.words, shape.wall_words, 0)
-    question = question_for(problem, shape.words, hidden=False)
-    arguments = terms, question, _kernel.store_shapes(plan).vertices, np.zeros(plan.rows, np.int32)
-    function = jax.jit(lambda *own: _kernel.count(plan, *own))
-    return Subject(function, (*arguments, np.int32(1)), Promise(lengths(plan), waits=2))
+    plan = plans.plan_for(shape, 2**18)
+    store = jax.eval_shape(lambda: _kernel.empty_store(plans.plan_for(shape, plans.SMALL), problem.batch))
+
+    def counted(asked: Any, vertices: Any, used: Any, mask: Any) -> Any:
+        rows = resident._listed(plan, vertices, used, mask)
+        return rows, resident._counted(plan, *asked, rows, used.sum(dtype=np.int32), mask)
+
+    used, mask = np.zeros(problem.batch, np.int32), np.zeros(shape.words, np.uint32)
+    arguments = counts.asked(problem, len(used), hidden=False), store.vertices, used, mask
+    return Subject(jax.jit(counted), arguments, Promise(waits=2))
 
 
 def traced() -> Subject:
@@ -157,6 +161,7 @@ CONTROL = {
 PROGRAMS: dict[str, Callable[[], Subject]] = {
     "single": lambda: advancing(posed((4, 24, 24, 24, 1)), 2**20, waits=5),
     "small": lambda: advancing(posed((2, 15, 15, 1)), plans.SMALL, waits=2),
+    "deep": lambda: advancing(posed((2, *[8] * 12, 1)), plans.SMALL, waits=5),
     "batched": lambda: advancing(posed((3, 13, 13, 1), (256,)), plans.SMALL, waits=5),
     "traced": traced,
     "tiers": slower_tiers,
