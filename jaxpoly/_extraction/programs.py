@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 from jaxpoly import _caches, _memory
 from jaxpoly._errors import TooLargeError
@@ -57,22 +57,31 @@ class Program:
             specs = (PartitionSpec(),) * shared + (PartitionSpec(_AXIS),) * own
             bound = jax.shard_map(
                 bound,
-                mesh=sharding(where).mesh,
+                mesh=_mesh(where),
                 in_specs=specs,
                 out_specs=PartitionSpec(_AXIS),
                 check_vma=False,
             )
         bound.__name__ = function.__name__
+        # An argument may be on the host in one launch and on the device in the next. Left to itself, JAX
+        # would compile again for each mixture.
+        placed: dict[str, Any] = {"in_shardings": sharding(where)} if len(where) == 1 else {}
+        self._where = where
+        self._shared = shared
         self._function = jax.jit(
             bound,
             donate_argnums=() if donated is None else shared + donated,
             out_shardings=sharding(where),
             compiler_options=_options(plan, where[0]),
+            **placed,
         )
         self._lock = Lock()  # so that threads do not each compile it
         self._is_compiled = False
 
     def __call__(self, *arguments: Any) -> Any:
+        if len(self._where) > 1:
+            own = jax.device_put(arguments[self._shared :], sharding(self._where))
+            arguments = *arguments[: self._shared], *own
         with nullcontext() if self._is_compiled else self._lock:
             results = self._function(*arguments)
         self._is_compiled = True
@@ -106,10 +115,15 @@ def program(
 
 
 @_caches.remembered
-def sharding(where: Devices) -> NamedSharding:
+def sharding(where: Devices) -> Sharding:
     """Of an array whose first axis is split over the devices."""
-    mesh = Mesh(np.array(where), (_AXIS,))
-    return NamedSharding(mesh, PartitionSpec(_AXIS) if len(where) > 1 else PartitionSpec())
+    if len(where) == 1:
+        return SingleDeviceSharding(where[0])
+    return NamedSharding(_mesh(where), PartitionSpec(_AXIS))
+
+
+def _mesh(where: Devices) -> Mesh:
+    return Mesh(np.array(where), (_AXIS,))
 
 
 def _options(plan: Plan, device: Any) -> dict[str, Any]:

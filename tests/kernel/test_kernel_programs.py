@@ -84,6 +84,17 @@ def test_new_weights_compile_nothing(compilations):
     assert names == []
 
 
+def test_later_launches_of_a_run_compile_nothing(compilations, monkeypatch):
+    """They find the weights and the doubts on the device, where the first launch had them on the host."""
+    layers = networks.normal((2, 16, 16, 1))
+    expected = jaxpoly.complex_of(layers)
+    monkeypatch.setattr(plans, "budget", lambda plan: 1)
+    with compilations() as names:
+        cx = jaxpoly.complex_of(layers)
+    assert names == [] and cx.stats.launches > 3
+    assert_identical(cx, expected)
+
+
 def test_launches_do_not_grow_with_the_neurons():
     stats = [jaxpoly.complex_of(networks.normal((2, n, n, 1)), domain=BOX).stats for n in (2, 2, 8)]
     assert stats[1] == stats[2] == (1, 2)
