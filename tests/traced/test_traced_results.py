@@ -131,7 +131,7 @@ def test_the_device_settles_delicate_networks(kind):
 @pytest.mark.parametrize("widths", [(2, 20, 18, 1), (2, *[12] * 30, 1)], ids=["padded", "deep"])
 def test_the_slower_tiers_serve_wider_and_deeper_networks(widths):
     found = jax.jit(lambda layers: attrgetter("status", "signs", "mask")(in_box(layers, size=8192)))
-    scaled = [(k * np.sqrt(2 / len(k)), b / 10) for k, b in networks.normal(widths)]
+    scaled = [(k * np.sqrt(2 / len(k)), 0.3 * b) for k, b in networks.normal(widths)]
     delicate = [networks.MAKERS[kind](widths) for kind in ("twins", "ternary") if len(widths) < 10]
     for layers in map(float32, [scaled, *delicate]):
         status, signs, mask = found(layers)

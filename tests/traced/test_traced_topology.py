@@ -1,5 +1,7 @@
 """Counts and topology on the device, against the exact reference, on degenerate networks too."""
 
+from itertools import product
+
 import jax
 import networks
 import numpy as np
@@ -97,8 +99,11 @@ def test_a_boundary_that_the_output_only_touches_is_measured_once(side):
     ],
 )
 def test_other_dimensions_classifiers_and_narrow_first_layers(widths, box):
-    found = [check(networks.MAKERS[kind](widths, seed), box, 400) for kind in KINDS for seed in range(4)]
-    assert np.mean([padded.ok for padded in found]) > 0.8
+    for kind, seed in product(KINDS, range(4)):
+        layers = networks.MAKERS[kind](widths, seed)
+        padded = check(layers, box, 400)
+        is_low_rank = box is None and np.linalg.matrix_rank(layers[0][0]) < min(widths[:2])
+        assert padded.status == (padded.status.LOW_RANK if is_low_rank else padded.status.OK), padded.status
 
 
 def test_names_are_told_apart_even_if_all_their_hashes_are_equal(monkeypatch):
