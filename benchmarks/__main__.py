@@ -5,7 +5,18 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks import boundary, host, paper, persistence, questions, slices, training, tropical, vertices
+from benchmarks import (
+    architectures,
+    boundary,
+    host,
+    paper,
+    persistence,
+    questions,
+    slices,
+    training,
+    tropical,
+    vertices,
+)
 from benchmarks.common import Options, isolated
 from benchmarks.machine import describe_machine
 
@@ -23,6 +34,7 @@ SUITES = {
     "persistence": persistence.persistence,
     "paper": paper.paper,
     "first-call": paper.first_call,
+    "architectures": architectures.architectures,
     "training": training.training,
     "initializations": training.initializations,
     "slices": slices.slices,
