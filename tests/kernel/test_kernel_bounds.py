@@ -112,10 +112,10 @@ def test_an_error_that_would_underflow():
 def test_a_value_that_fades_past_the_least_float_is_no_zero():
     """Each layer multiplies a carried unit by 2^-200, and adds a neuron that is switched off."""
     fading = np.array([[0, 1], [0, 2.0**-200]]), np.array([-1.0, 0]), np.zeros(1)
-    first = np.zeros((2, 2)), np.array([-1.0, 1]), np.zeros(1)
+    first = np.zeros((1, 2)), np.array([-1.0, 1]), np.zeros(1)
     last = np.ones((2, 1)), np.zeros(1), np.zeros(0)
     cx = jaxpoly.complex_of(jaxpoly.Network([first, *[fading] * 29, last]), domain=SQUARE)
-    assert cx.signs[:, -1].tolist() == [1] * 4
+    assert cx.signs[:, -1].tolist() == [1, 1]
 
 
 def test_cancellation_in_the_folded_neurons():

@@ -123,10 +123,12 @@ def flushed():
 
 
 def faint():
-    """A weight that is tiny beside that of a unit which is switched off."""
-    first = np.eye(2), np.zeros(2), np.zeros(2)
-    second = np.array([[2.0**-200], [1]]), np.zeros(1), np.ones(1)
-    return Case([first, second, *chain(1.0).layers[2:]], (1, 0, 0), [(0, 1)])
+    """Tiny slopes, and weights that are tiny beside those of a unit which is switched off."""
+    slopes = np.array([2.0**-100, 0])
+    kernel = np.array([[2.0**-200, 0], [1, 1]])
+    layers = [(own, np.zeros(2), slopes) for own in (np.eye(2), kernel, kernel, kernel)]
+    layers[-1] = kernel[:, :1], np.zeros(1), np.ones(1)
+    return Case(layers, (1, 0, 0), list(product(range(3), range(2))))
 
 
 def cases(tier):
