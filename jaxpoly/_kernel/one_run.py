@@ -36,6 +36,7 @@ def as_one_run(
         kernel=jnp.concatenate([square(run.kernel) for run in weights.runs]),
         slopes=jnp.concatenate([padded(run.slopes, width) for run in weights.runs]),
     )
+    positive, zero = (jnp.pad(signs, (spare_fields, (0, 0))) for signs in (tile.positive, tile.zero))
     return (
         replace(plan, shape=replace(plan.shape, runs=(RunShape(plan.shape.slots, width, width),))),
         tables._replace(
@@ -43,5 +44,5 @@ def as_one_run(
             layer_of_field=jnp.pad(tables.layer_of_field, spare_fields),
         ),
         weights._replace(runs=(run,), cutting=jnp.pad(weights.cutting, (0, spare_words))),
-        Candidates(*(jnp.pad(signs, (spare_fields, (0, 0))) for signs in tile[:2]), tile.basis),
+        Candidates(positive, zero, tile.basis),
     )

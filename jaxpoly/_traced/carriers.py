@@ -60,7 +60,7 @@ class Packing:
     def layers(self, numbers: Float[Array, " numbers"]) -> list[Layer]:
         parts: list[Any] = _split(numbers, self.shapes)
         count = len(parts) // 3
-        return [Layer(*parts[2 * i : 2 * i + 2], parts[2 * count + i]) for i in range(count)]
+        return [Layer(parts[2 * i], parts[2 * i + 1], parts[2 * count + i]) for i in range(count)]
 
 
 class Screened(NamedTuple):
@@ -104,10 +104,10 @@ def carried(tree: Any) -> Any:
 def widened(tree: Any) -> Any:
     """A tree of `Bits` and other arrays, in float64."""
     leaves, structure = jax.tree.flatten(tree, _is_bits)
-    wide = {}
+    wide: dict[int, Array] = {}
     for places, numbers in _by_type(leaves):
         wide |= dict(zip(places, _split(_widen(numbers), [_shape(leaves[i]) for i in places]), strict=True))
-    return structure.unflatten(wide[i] for i in range(len(leaves)))
+    return jax.tree.unflatten(structure, [wide[i] for i in range(len(leaves))])
 
 
 def screened(given: Given, *, output: Output) -> Screened:
