@@ -8,6 +8,10 @@ from jaxtyping import Bool, Int, Int8, UInt32
 WORD = 32
 Words = UInt32[np.ndarray, "cells words"]
 
+_FLAGS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little").view(np.int8)
+# For each byte of zero bits and each byte of + bits.
+_EIGHT_SIGNS = ((1 - _FLAGS[:, None]) * (2 * _FLAGS - 1)).view(np.uint64).ravel()
+
 
 def words_for(bits: int) -> int:
     return -(-bits // WORD)
@@ -36,6 +40,14 @@ def unpack_in_order(words: Words, count: int) -> Bool[np.ndarray, "cells count"]
     """The inverse of `pack_in_order`."""
     as_bytes = np.ascontiguousarray(words).view(np.uint8)
     return np.unpackbits(as_bytes, axis=1, count=count, bitorder="little").view(bool)
+
+
+def unpack_signs(positive: Words, zero: Words) -> Int8[np.ndarray, "cells bits"]:
+    """The sign of every bit, looked up eight at a time."""
+    pairs = np.ascontiguousarray(zero).view(np.uint8).astype(np.uint16)
+    pairs <<= 8
+    pairs |= np.ascontiguousarray(positive).view(np.uint8)
+    return _EIGHT_SIGNS.take(pairs, mode="clip").view(np.int8)
 
 
 def pack_signs(signs: Int8[np.ndarray, "cells N"]) -> Words:

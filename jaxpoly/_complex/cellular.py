@@ -188,9 +188,9 @@ class Cellular:
         signs = np.empty(shape, np.int8)
 
         def write(block: slice) -> None:
-            signs[block] = columns.signs(level.positive[block], level.zero[block])
+            columns.write_signs(level.positive[block], level.zero[block], signs[block])
 
-        for_blocks(write, len(level), shape[1] // 4)
+        for_blocks(write, len(level), shape[1] // 8)
         return frozen(signs)
 
     @once

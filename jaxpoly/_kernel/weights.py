@@ -163,8 +163,8 @@ def _rescaled(
     largest_bias = xp.maximum(biases.max(-1), _LEAST_BIAS)
     run = Run(
         kernel=kernel,
-        transposed=kernel[..., :-1, :].mT,
-        magnitudes=raised.astype(np.float32).mT,
+        transposed=kernel[..., :-1, :].mT.copy(),
+        magnitudes=raised.astype(np.float32).mT.copy(),
         size=xp.sqrt((magnitudes[..., :-1, :] ** 2).sum(-2) + (biases / largest_bias[..., None]) ** 2),
         largest_bias=largest_bias,
         slopes=xp.where(xp.abs(slopes) < SMALLEST, xp.sign(slopes) * (SMALLEST / 2), slopes),

@@ -12,8 +12,7 @@ from math import comb
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
-from jaxpoly import _memory
-from jaxpoly._bits import Words, pack, unpack, unpack_in_order, words_for
+from jaxpoly._bits import Words, pack, unpack, unpack_signs, words_for
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
 from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
@@ -97,17 +96,12 @@ class Columns:
         logits = (pack(flags, extra, words_for(self.outputs)) for flags in (top & alone, top & ~alone))
         return np.hstack([positive & kept, next(logits)]), np.hstack([zero & kept, next(logits)])
 
-    def signs(self, positive: Words, zero: Words) -> Int8[np.ndarray, "cells N"]:
+    def write_signs(self, positive: Words, zero: Words, out: Int8[np.ndarray, "cells N"]) -> None:
         """Takes relabelled rows."""
-        _memory.require(len(zero) * len(self.public_bits), f"The signs of {len(zero):,} cells")
-        count = WORD * zero.shape[1]
-        above = unpack_in_order(positive & ~zero, count).view(np.int8)
-        below = unpack_in_order(~positive & ~zero, count).view(np.int8)
-        of_all_bits = above - below
+        of_all_bits = unpack_signs(positive, zero)
         # Copying runs of columns is several times quicker than picking each one.
-        return np.hstack(
-            [of_all_bits[:, :0], *(of_all_bits[:, span.start : span.stop] for span in self.spans)]
-        )
+        runs = (of_all_bits[:, span.start : span.stop] for span in self.spans)
+        np.concatenate([of_all_bits[:, :0], *runs], 1, out=out)
 
     def mask(self, bits: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, " words"]:
         return pack(np.ones((1, len(bits)), bool), bits, self.layout.words)[0]
