@@ -2,6 +2,5 @@
 
 from jaxpoly._exact.integers import as_integers, as_point, null_vectors, signs_of
 from jaxpoly._exact.network import ExactNetwork
-from jaxpoly._exact.ranges import Encloser, Zonotope
 
-__all__ = ["Encloser", "ExactNetwork", "Zonotope", "as_integers", "as_point", "null_vectors", "signs_of"]
+__all__ = ["ExactNetwork", "as_integers", "as_point", "null_vectors", "signs_of"]

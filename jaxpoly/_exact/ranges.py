@@ -1,16 +1,22 @@
 """Ranges that surely hold each unit's values over a box, by affine arithmetic with outward rounding.
 
-The boxes are the last axis of every array, so that NumPy's loops are long. Ignore its warnings around these
-calls: after an overflow a radius is infinite or NaN, and no sign follows from it.
+This works on NumPy arrays and on tracers. The boxes are the last axis of every array, so that loops are long.
+Ignore NumPy's warnings around it: after an overflow a radius is infinite or NaN, and no sign follows from it.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly._network import Layer
+
+Array = Any  # of NumPy or of JAX
 
 # Generators are most of the work, and their rounding is small beside the radius, so they are float32. That
 # rounding grows by a factor in each layer, which deeper networks cannot afford.
@@ -24,113 +30,139 @@ class Zonotope(NamedTuple):
     The first d entries of t are the point's place in its box, and each of the others belongs to a neuron.
     """
 
-    centre: Float[np.ndarray, "units boxes"]
-    generators: Float[np.ndarray, "units symbols boxes"]
-    slack: Float[np.ndarray, "units boxes"]
-    symbols: Int[np.ndarray, " boxes"]  # how many each box uses. Its other generators are zero.
+    centre: Float[Array, "units boxes"]
+    generators: Float[Array, "units symbols boxes"]
+    slack: Float[Array, "units boxes"]
+    symbols: Int[Array, " boxes"]  # how many each box has asked for. Its other generators are zero.
 
-    def radius(self) -> Float[np.ndarray, "units boxes"]:
+    def radius(self) -> Float[Array, "units boxes"]:
         """The values are within this of the centre. It is infinite if the centre is."""
-        radius = self.slack + np.abs(self.generators).sum(1)
-        radius *= 1 + _roundoff(self.generators.shape[1], self.generators.dtype)
-        radius += 2.0**-50 * np.abs(self.centre)
-        return radius
+        margin = 1 + _roundoff(self.generators.shape[1], self.generators.dtype)
+        return (self.slack + abs(self.generators).sum(1)) * margin + 2.0**-50 * abs(self.centre)
 
 
 class Ranges(NamedTuple):
     """One layer's values before their activation."""
 
     values: Zonotope
-    radius: Float[np.ndarray, "units boxes"]
-    may_vanish: Bool[np.ndarray, "units boxes"]  # the others have the sign of their centre throughout
+    radius: Float[Array, "units boxes"]
+    may_vanish: Bool[Array, "units boxes"]  # the others have the sign of their centre throughout
 
 
-class Encloser:
-    """For one network."""
+class Step(NamedTuple):
+    """A layer, in the form that `ranges` reads."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self._layers = layers
-        self._type = np.dtype(np.float32 if len(layers) <= _SHALLOW else np.float64)
-        with np.errstate(over="ignore"):
-            self._matrices = [np.ascontiguousarray(layer.kernel.T, self._type) for layer in layers]
-        self._magnitudes = [1.01 * np.abs(layer.kernel.T) + _UNDERFLOW for layer in layers]
+    matrix: Float[Array, "units inputs"]
+    rounded: Float[Array, "units inputs"]  # to the generators' type
+    magnitudes: Float[Array, "units inputs"]
+    bias: Float[Array, "units 1"]
+    slack: Float[Array, "units 1"]  # for the rounding of the bias, and for underflow
+    slopes: Float[Array, "units 1"]
 
-    def around(self, boxes: Float[np.ndarray, "boxes 2 d"]) -> Zonotope:
-        """One that holds each box, with no slack."""
-        low, high = np.ascontiguousarray(boxes.transpose(1, 2, 0))
-        centre = low / 2 + high / 2
-        half = np.maximum(high - centre, centre - low) * (1 + 2.0**-20) + _UNDERFLOW
-        generators = np.where(np.eye(len(half), dtype=bool)[..., None], half, 0).astype(self._type)
-        return Zonotope(centre, generators, np.zeros_like(centre), np.full(len(boxes), len(half)))
 
-    def ranges(self, inputs: Zonotope) -> Iterator[Ranges]:
-        """Of each layer in turn. `inputs` comes from `around`."""
-        inputs = inputs._replace(slack=self._with_rounding(inputs, inputs.radius()))
-        for depth, layer in enumerate(self._layers):
-            values = self._mapped(inputs, depth)
-            radius = values.radius()
-            ranges = Ranges(values, radius, ~(np.abs(values.centre) > radius))
-            yield ranges
-            if depth + 1 < len(self._layers):
-                values = values._replace(slack=self._with_rounding(values, radius))
-                inputs = _activated(ranges._replace(values=values), layer)
+@np.errstate(over="ignore")
+def steps_of(layers: Sequence[Layer]) -> list[Step]:
+    kind = np.float32 if len(layers) <= _SHALLOW else np.float64
+    steps = []
+    for layer in layers:
+        matrix = layer.kernel.T.copy()
+        magnitudes = 1.01 * np.abs(matrix) + _UNDERFLOW
+        slack = _roundoff(len(layer.kernel), float) * np.abs(layer.bias) + _UNDERFLOW * (
+            1 + magnitudes.sum(1)
+        )
+        slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
+        steps.append(
+            Step(matrix, matrix.astype(kind), magnitudes, *np.stack([layer.bias, slack, slopes])[..., None])
+        )
+    return steps
 
-    def _with_rounding(
-        self, values: Zonotope, radius: Float[np.ndarray, "units boxes"]
-    ) -> Float[np.ndarray, "units boxes"]:
-        """A slack that already covers the rounding of the activation and of the next layer's sums."""
-        units = len(radius)
-        slack = _roundoff(units, np.dtype(float)) * np.abs(values.centre)
-        slack += (_roundoff(units, self._type) + _UNDERFLOW) * radius
-        slack += values.slack
-        return slack
 
-    def _mapped(self, inputs: Zonotope, depth: int) -> Zonotope:
-        layer = self._layers[depth]
+def around(boxes: Float[Array, "boxes 2 d"], steps: Sequence[Step], xp: ModuleType = np) -> Zonotope:
+    """A zonotope that holds each box, with no slack."""
+    low, high = boxes[:, 0].T, boxes[:, 1].T
+    centre = low / 2 + high / 2
+    half = xp.maximum(high - centre, centre - low) * (1 + 2.0**-20) + _UNDERFLOW
+    kind = steps[0].rounded.dtype if steps else np.float64
+    generators = xp.where(np.eye(len(half), dtype=bool)[..., None], half, 0).astype(kind)
+    return Zonotope(centre, generators, xp.zeros_like(centre), xp.full(len(boxes), np.int32(len(half))))
+
+
+def ranges(
+    steps: Sequence[Step], inputs: Zonotope, rooms: Sequence[int] | None = None, xp: ModuleType = np
+) -> Iterator[Ranges]:
+    """Of each layer in turn. `inputs` comes from `around`.
+
+    Tracers need `rooms`: the most symbols after each layer. What finds no room goes to the slack.
+    """
+    inputs = inputs._replace(slack=_with_rounding(inputs, inputs.radius()))
+    for depth, step in enumerate(steps):
         units, symbols, boxes = inputs.generators.shape
-        slack = self._magnitudes[depth] @ inputs.slack
-        underflow = _UNDERFLOW * (1 + self._magnitudes[depth].sum(1))
-        slack += (_roundoff(units, np.dtype(float)) * np.abs(layer.bias) + underflow)[:, None]
-        centre = layer.kernel.T @ inputs.centre
-        centre += layer.bias[:, None]
-        generators = self._matrices[depth] @ inputs.generators.reshape(units, -1)
-        return Zonotope(centre, generators.reshape(-1, symbols, boxes), slack, inputs.symbols)
+        values = Zonotope(
+            centre=step.matrix @ inputs.centre + step.bias,
+            generators=(step.rounded @ inputs.generators.reshape(units, -1)).reshape(-1, symbols, boxes),
+            slack=step.magnitudes @ inputs.slack + step.slack,
+            symbols=inputs.symbols,
+        )
+        radius = values.radius()
+        own = Ranges(values, radius, ~(abs(values.centre) > radius))
+        yield own
+        if depth + 1 < len(steps):
+            inputs = _activated(own, step.slopes, None if rooms is None else rooms[depth], xp)
 
 
-def _activated(ranges: Ranges, layer: Layer) -> Zonotope:
+def _with_rounding(values: Zonotope, radius: Float[Array, "units boxes"]) -> Float[Array, "units boxes"]:
+    """A slack that already covers the rounding of a gain and of the next layer's sums."""
+    of_generators = _roundoff(len(radius), values.generators.dtype)
+    return values.slack + _roundoff(len(radius), float) * abs(values.centre) + of_generators * radius
+
+
+def _activated(own: Ranges, slopes: Float[Array, "units 1"], room: int | None, xp: ModuleType) -> Zonotope:
     """A neuron that may change sign is its chord, minus a gap that gets a symbol of its own."""
-    values = ranges.values
-    slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
-    gains = (values.centre > 0).astype(float)
-    if slopes.any():
-        gains += slopes[:, None] * (1 - gains)
-    # Slopes too small for float32 are covered by the slack.
-    slack = values.slack * (np.abs(gains) + _UNDERFLOW * (gains != 0) if slopes.any() else gains)
-
-    boxes, units = np.divmod(np.flatnonzero(ranges.may_vanish.T), layer.units)
-    bent = units * len(values.symbols) + boxes  # places in the flattened arrays
-    middle = values.centre.take(bent)
-    radius = ranges.radius.take(bent)
-    slope = slopes.take(units)
-    share = np.clip((middle + radius) / (2 * radius), 0, 1)
+    values, radius, may_vanish = own
+    kind = values.generators.dtype
+    bends = may_vanish & (slopes != 1)
+    high = values.centre + radius
+    share = xp.where(bends, xp.clip(high / (2 * radius), 0, 1), values.centre > 0)
+    gains = share + slopes * (1 - share)
     # relu(z) - share * z lies between 0 and the larger of its values at the ends, whatever the share.
-    gaps = np.maximum(share * (radius - middle), (1 - share) * (radius + middle)) * ((1 - slope) / 2)
-    gains.put(bent, share + slope * (1 - share))
-    rounding = 4 * (1 + np.abs(slope)) * _roundoff(layer.units, values.generators.dtype) * radius
-    slack.put(bent, np.abs(gains.take(bent)) * values.slack.take(bent) + rounding)
-    centre = gains * values.centre
-    centre.put(bent, centre.take(bent) + gaps)
+    gaps = xp.maximum(share * (radius - values.centre), (1 - share) * high) * ((1 - slopes) / 2)
+    gaps = xp.where(bends, gaps, 0)
+    rounding = xp.where(bends, 4 * (1 + abs(slopes)) * _roundoff(len(radius), kind), _UNDERFLOW) * radius
+    slack = abs(gains) * _with_rounding(values, radius) + rounding
 
-    added = np.bincount(boxes, minlength=len(values.symbols))
-    symbols = values.symbols + added
     old = values.generators.shape[1]
-    generators = np.empty((layer.units, symbols.max(), len(symbols)), values.generators.dtype)
-    np.multiply(values.generators, gains.astype(generators.dtype)[:, None], out=generators[:, :old])
-    generators[:, old:] = 0
-    generators[units, (symbols - added.cumsum()).take(boxes) + np.arange(len(boxes)), boxes] = gaps
-    return Zonotope(centre, generators, slack, symbols)
+    if room is None:
+        places = values.symbols - 1 + np.cumsum(bends, 0, dtype=np.int32)
+        generators = np.zeros((len(gains), max(places[-1].max() + 1, old), gains.shape[1]), kind)
+        np.multiply(values.generators, gains.astype(kind)[:, None], out=generators[:, :old])
+        units, boxes = np.nonzero(bends)
+        generators[units, places[units, boxes], boxes] = gaps[units, boxes]
+    else:
+        # A product with a triangle is the quickest running sum. The slack has the gaps that find no room.
+        earlier = (np.tri(len(bends), dtype=np.float32) @ bends.astype(np.float32)).astype(np.int32)
+        places = xp.minimum(values.symbols, old) - 1 + earlier
+        factors = gains.astype(kind), gaps.astype(kind), xp.where(bends, places, -1)
+        # The branch is always taken. It keeps XLA from working the factors out again for each symbol.
+        scaled = partial(_with_new_symbols, values.generators, room, *factors)
+        generators = lax.cond(
+            places[0, 0] >= 0, scaled, lambda: xp.zeros((len(gains), room, gains.shape[1]), kind)
+        )
+        slack += xp.where(places < room, 0, abs(gaps))
+    return Zonotope(gains * values.centre + gaps, generators, slack, places[-1] + 1)
 
 
-def _roundoff(terms: int, kind: np.dtype) -> float:
+def _with_new_symbols(
+    generators: Float[Array, "units symbols boxes"],
+    room: int,
+    gains: Float[Array, "units boxes"],
+    gaps: Float[Array, "units boxes"],
+    places: Int[Array, "units boxes"],
+) -> Float[Array, "units room boxes"]:
+    padded = jnp.pad(generators, ((0, 0), (0, room - generators.shape[1]), (0, 0)))
+    is_new = places[:, None] == np.arange(room, dtype=np.int32)[:, None]
+    return jnp.where(is_new, gaps[:, None], padded * gains[:, None])
+
+
+def _roundoff(terms: int, kind: Any) -> float:
     """Of a sum of so many products, with room for 8 roundings more."""
     return (terms + 8) * float(np.finfo(kind).eps)

@@ -130,7 +130,10 @@ def _options(plan: Plan, device: Any) -> dict[str, Any]:
     """For XLA's CPU compiler. Steps are too small to share among cores, and small runs mostly compile."""
     if device.platform != "cpu":
         return {}
-    options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    options: dict[str, Any] = {
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        "xla_cpu_prefer_vector_width": 512,  # where the processor has it
+    }
     # Its older emitters compile twice as fast, and their code is a fifth slower.
     if jax.__version_info__ < (0, 11) and plan.room <= SMALL and not plan.shape.is_wide:
         options["xla_cpu_use_fusion_emitters"] = False

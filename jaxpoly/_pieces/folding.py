@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int, Int8, UInt32
 
 from jaxpoly._bits import WORD, Words, unpack_in_order
-from jaxpoly._exact import Encloser
+from jaxpoly._exact import ranges
 from jaxpoly._extraction.estimates import Boxes
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
@@ -44,13 +44,13 @@ class Folder:
         """The last layer counts as bending. A neuron with no live input and no bias has the sign 0."""
         signs = []
         is_live: np.ndarray = np.ones((boxes.shape[2], len(boxes)), bool)
-        every = self._encloser.ranges(self._encloser.around(boxes))
-        for layer, kernel, ranges in zip(self._layers, self._kernels, every, strict=False):
+        every = ranges.ranges(self._steps, ranges.around(boxes, self._steps))
+        for layer, kernel, own in zip(self._layers, self._kernels, every, strict=False):
             if layer.bias.all():
-                is_live = np.ones(ranges.radius.shape, bool)
+                is_live = np.ones(own.radius.shape, bool)
             else:
                 is_live = (kernel.sizes.T @ is_live > 0) | (layer.bias != 0)[:, None]
-            sides = np.where(ranges.may_vanish, BENDS, np.sign(ranges.values.centre))
+            sides = np.where(own.may_vanish, BENDS, np.sign(own.values.centre))
             signs.append(np.where(is_live, sides, 0)[: layer.neurons].astype(np.int8))
             is_live[: layer.neurons] &= (signs[-1] >= 0) | (layer.slopes != 0)[:, None]
         last = np.full((self._layers[-1].neurons, len(boxes)), BENDS, np.int8)
@@ -113,8 +113,8 @@ class Folder:
         return result
 
     @cached_property
-    def _encloser(self) -> Encloser:
-        return Encloser(self._layers[:-1])
+    def _steps(self) -> list[ranges.Step]:
+        return ranges.steps_of(self._layers[:-1])
 
     @cached_property
     def _kernels(self) -> list["_Kernel"]:

@@ -12,11 +12,10 @@ from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
 from jaxpoly._errors import TooLargeError
-from jaxpoly._exact import Encloser, Zonotope
 from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.limits import Limit
-from jaxpoly._extraction.threads import in_threads
 from jaxpoly._network import Layer
+from jaxpoly._pieces.bounding import Bounder
 from jaxpoly._problem import Problem
 
 AXES_AT_ONCE = 3
@@ -28,7 +27,6 @@ _BOUNDING = 4  # one box
 _MOST_WORK = 2**31
 _MOST_LEVELS = 20
 _MOST_HALVINGS = 11  # of one axis. Where many neurons meet in a point, halving never ends.
-_GENERATORS_AT_ONCE = 2**18
 
 
 class Leaves(NamedTuple):
@@ -66,11 +64,11 @@ def total(rows: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
 @np.errstate(all="ignore")
 def leaves_of(layers: Sequence[Layer], problem: Problem, limit: Limit) -> Leaves | None:
     """None if that would take longer than the whole complex."""
-    encloser = Encloser(layers)
+    bounder = Bounder(layers, problem)
     root = problem.domain.bounds[None]
     crossed = crossings(problem, root)[0] + 1
     budget = max(float(typical_vertices(crossed)), min(problem.columns.guess, 2**22)) / 2
-    leaves = _bounded(encloser, layers, root, crossed)
+    leaves = _bounded(bounder, root, np.array([len(problem.columns.bits)]), np.zeros(1, np.int64), crossed)
     is_open = np.ones(len(leaves.path), bool)  # the boxes that have just been made
     for level in range(min(_MOST_HALVINGS * -(-len(crossed) // AXES_AT_ONCE), _MOST_LEVELS)):
         work = leaves.work()
@@ -90,7 +88,10 @@ def leaves_of(layers: Sequence[Layer], problem: Problem, limit: Limit) -> Leaves
         if budget < 0:
             return leaves if level > 2 else None
         crossed[axes] /= 2
-        children = _bounded_in_blocks(encloser, layers, children, crossed)
+        if len(children.path):
+            children = _bounded(
+                bounder, children.boxes, children.bending * 5 // 8 + 4, children.path, crossed
+            )
         kept = leaves.take(np.flatnonzero(~is_open))
         kept = kept._replace(path=kept.path << AXES_AT_ONCE)
         leaves = Leaves(*map(np.concatenate, zip(kept, children, strict=True)))
@@ -121,83 +122,25 @@ def _halves(
     return children.take(np.flatnonzero(children.may_meet()))
 
 
-def _bounded_in_blocks(
-    encloser: Encloser, layers: Sequence[Layer], children: Leaves, crossed: Float[np.ndarray, " d"]
-) -> Leaves:
-    """A block costs by its box with the most bending neurons, so like go with like."""
-    if not len(children.path):
-        return children
-    order = np.argsort(children.bending, kind="stable")
-    sizes = (children.bending[order] // 2 + 8) * max(layer.units for layer in layers)
-    starts = np.flatnonzero(np.diff(sizes.cumsum() // _GENERATORS_AT_ONCE)) + 1
-
-    def bounded(rows: Int[np.ndarray, " n"]) -> Leaves:
-        return _bounded(encloser, layers, children.boxes.take(rows, 0), crossed, children.path.take(rows))
-
-    return Leaves(*map(np.concatenate, zip(*in_threads(bounded, np.split(order, starts)), strict=True)))
-
-
-@np.errstate(all="ignore")
 def _bounded(
-    encloser: Encloser,
-    layers: Sequence[Layer],
+    bounder: Bounder,
     boxes: Boxes,
+    bending: Int[np.ndarray, " boxes"],
+    path: Int[np.ndarray, " boxes"],
     crossed: Float[np.ndarray, " d"],
-    path: Int[np.ndarray, " boxes"] | None = None,
 ) -> Leaves:
     """Those of the boxes that may meet the boundary. `crossed` gives only the proportions of the axes."""
-    d = boxes.shape[2]
-    inputs = encloser.around(boxes)
-    crossing = np.zeros(len(boxes))
-    for ranges in encloser.ranges(inputs):
-        # A line along an axis covers this share of a neuron's range, and is as likely to meet its zero.
-        units, owners = np.divmod(np.flatnonzero(ranges.may_vanish), len(boxes))
-        shares = total(np.abs(ranges.values.generators[units, :d, owners])) / ranges.radius[units, owners]
-        crossing += np.bincount(owners, np.nan_to_num(shares), len(boxes))
-
-    values = ranges.values
-    if layers[-1].units == 1:
-        contenders = 1 + ranges.may_vanish[0]
-    else:
-        values, contenders = _closest_match(values, ranges.radius)
-    halves = np.diagonal(inputs.generators).astype(float)
-    rest = values._replace(generators=values.generators[:, d:]).radius()[0]
-    slope = values.generators[0, :d].T / halves
-    is_sound = (contenders == 2) & np.isfinite(rest + total(slope))
+    bounds = bounder(boxes, bending)
+    rise = total(np.abs(bounds.slope) * (boxes[:, 1] - boxes[:, 0]))
+    is_sound = (bounds.contenders == 2) & np.isfinite(bounds.value + bounds.spread + rise)
     leaves = Leaves(
         boxes=boxes,
-        centre=inputs.centre.T,
-        slope=np.where(is_sound[:, None], slope, 0),
-        value=np.where(is_sound, values.centre[0], 0),
-        spread=np.where(is_sound, rest + MARGIN * total(np.abs(slope) * halves), np.inf),
-        crossed=crossing[:, None] * (crossed / crossed.sum()),
-        bending=values.symbols - d,
-        path=np.zeros(len(boxes), np.int64) if path is None else path,
+        centre=bounds.centre,
+        slope=np.where(is_sound[:, None], bounds.slope, 0),
+        value=np.where(is_sound, bounds.value, 0),
+        spread=np.where(is_sound, bounds.spread + MARGIN * rise, np.inf),
+        crossed=bounds.crossing[:, None] * (crossed / crossed.sum()),
+        bending=bounds.bending,
+        path=path,
     )
-    return leaves.take(np.flatnonzero(contenders > 1))
-
-
-def _closest_match(
-    logits: Zonotope, radius: Float[np.ndarray, "classes boxes"]
-) -> tuple[Zonotope, Int[np.ndarray, " boxes"]]:
-    """The leading logit less a rival that may match it, and how many logits may be top."""
-    leader = logits.centre.argmax(0)[None]
-
-    def of_leader(part: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(part, leader if part.ndim == 2 else leader[None], 0)
-
-    rounding = 2.0**-50 * np.abs(logits.centre) + np.finfo(logits.generators.dtype).eps * radius
-    slack = logits.slack + rounding
-    leads = logits._replace(
-        centre=of_leader(logits.centre) - logits.centre,
-        generators=of_leader(logits.generators) - logits.generators,
-        slack=of_leader(slack) + slack,
-    )
-    may_match = ~(leads.centre > leads.radius())
-    rival = (may_match & (np.arange(len(radius))[:, None] != leader)).argmax(0)[None]
-    closest = leads._replace(
-        centre=np.take_along_axis(leads.centre, rival, 0),
-        generators=np.take_along_axis(leads.generators, rival[None], 0),
-        slack=np.take_along_axis(leads.slack, rival, 0),
-    )
-    return closest, may_match.sum(0)
+    return leaves.take(np.flatnonzero(bounds.contenders > 1))

@@ -22,7 +22,7 @@ from jaxpoly._problem import Problem
 
 _WALL_WORDS = 8  # Each slab of a piece has wall bits of its own, and they lengthen every row.
 _LARGEST = 2**15  # vertices in a slab that need not be so large, and in a piece of several
-_SLAB = 16  # what a slab costs besides its vertices
+_SLAB = 100  # what a slab costs besides its vertices
 
 
 class _Slabs(NamedTuple):
@@ -62,18 +62,18 @@ def pieces_around(leaves: Leaves, problem: Problem) -> list[Piece] | None:
 
 
 def _chosen(leaves: Leaves, domain: Domain) -> _Slabs:
-    """From the bottom up, until no ancestor is less work than its parts."""
+    """From the bottom up, until few ancestors are less work than their parts."""
     slabs = _around(leaves, np.arange(len(leaves.path)), domain)
     path = leaves.path
-    idle = 0
-    while len(slabs.work) > 1 and path.any() and idle < 3:
+    is_over = False
+    while path.any() and not is_over:
         path = path >> AXES_AT_ONCE
         firsts = np.flatnonzero(np.diff(path, prepend=-1))
         joint = _around(leaves, firsts, domain)
         owner = np.searchsorted(firsts, slabs.first, "right") - 1
         is_joined = joint.work + _SLAB <= np.bincount(owner, slabs.work + _SLAB)
         is_joined &= joint.work <= _LARGEST * cuts.scale()
-        idle = 0 if is_joined.any() else idle + 1
+        is_over = 16 * (is_joined[owner].sum() - is_joined.sum()) < len(owner) - len(firsts)
         parts = zip(slabs.take(~is_joined[owner]), joint.take(is_joined), strict=True)
         slabs = _Slabs(*map(np.concatenate, parts))
         slabs = slabs.take(np.argsort(slabs.first))

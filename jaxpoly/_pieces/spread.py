@@ -20,6 +20,7 @@ from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import ExactSigns, Problem
 from jaxpoly._problem.tally import Tally
 
+_BRIEF = 2**16  # rows
 _SPARE = 1.75  # room, over the estimate
 
 
@@ -45,7 +46,8 @@ def spread(
     width = len(devices.local())
     sizes = np.array([piece.rows for piece in pieces])
     rows = _SPARE * float(np.quantile(sizes, 0.9))
-    wanted = max(cores() // width, 2) if devices.on_cpu() else 3
+    # A spare thread keeps the cores busy while another is in Python, which matters if the pieces are small.
+    wanted = max(cores() // width, 2) + (rows < _BRIEF) if devices.on_cpu() else 3
     threads = limits.runs_at_once(whole.columns, rows, min(wanted, -(-len(pieces) // width)))
     called_off = Event()
     runner = Runner(limit, rows, threads, width > 1, lambda _: not called_off.is_set(), tally)

@@ -2,6 +2,8 @@
 
 from fractions import Fraction
 
+import jax
+import jax.numpy as jnp
 import networks
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ from pieces import forced
 from same import assert_same_in_any_order
 
 import jaxpoly
-from jaxpoly._exact import Encloser
+from jaxpoly._exact import ranges
+from jaxpoly._extraction.settings import eagerly
 from jaxpoly._pieces import cuts, folding, narrowing
 
 BOX = jaxpoly.Box(-1, 1)
@@ -108,20 +111,26 @@ def test_folded_weights_are_within_their_errors(kind):
     assert (error <= 1e-13 * np.abs(matrix).max()).all() or kind == "rescaled"
 
 
-@pytest.mark.parametrize("depth", [3, 11])
+TRACED = jax.jit(lambda *given: list(ranges.ranges(*given, jnp)), static_argnums=2)
+
+
+@pytest.mark.parametrize(("depth", "room"), [(3, None), (11, None), (3, 4)])
 @pytest.mark.parametrize("kind", ["normal", "integer_leaky", "skip", "rescaled", "far_away", "tiny_biases"])
-def test_zonotopes_hold_every_exact_value(kind, depth):
+def test_zonotopes_hold_every_exact_value(kind, depth, room):
     rng = np.random.default_rng(0)
     layers = jaxpoly.Network.from_params(as_params(networks.MAKERS[kind]((2, *[5] * depth, 1), 1))).layers
     corners = rng.normal(size=(12, 1, 2))
-    boxes = np.hstack([corners, corners + 2.0 ** rng.integers(-50, 2, (12, 1, 1))])
-    encloser = Encloser(layers)
-    inputs = encloser.around(boxes)
+    boxes = np.hstack([corners, corners + 2.0 ** np.r_[-50, -30, -9, -4:2, 0:3][:, None, None]])
+    steps = ranges.steps_of(layers)
+    inputs = ranges.around(boxes, steps)
     x = exactly(np.stack([boxes[:, [i, j], [0, 1]].T for i in (0, 1) for j in (0, 1)]))
     places = (x - exactly(inputs.centre)) / exactly(np.diagonal(inputs.generators).T.astype(float))
     assert (abs(places) <= 1).all()
     with np.errstate(all="ignore"):
-        every = list(encloser.ranges(inputs))
+        every = list(ranges.ranges(steps, inputs))
+    if room:  # which is too little for most of these boxes
+        with eagerly():
+            every = jax.device_get(TRACED(steps, inputs, (room,) * depth))
     for layer, (values, radius, _) in zip(layers, every, strict=True):
         z = exactly(layer.kernel.T) @ x + exactly(layer.bias)[:, None]
         assert (abs(z - exactly(values.centre)) <= exactly(radius)).all()

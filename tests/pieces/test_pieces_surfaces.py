@@ -8,7 +8,7 @@ from pieces import forced
 from same import assert_same_in_any_order
 
 import jaxpoly
-from jaxpoly._pieces import pruning, skeletons
+from jaxpoly._pieces import bounding, pruning, skeletons
 
 BOX = jaxpoly.Box(-1, 1)
 
@@ -72,7 +72,10 @@ def test_specks_beside_a_large_component_and_far_from_it(leaves, monkeypatch):
     assert jaxpoly.boundary_of(layers, domain=BOX, level=-5).f_vector == (0, 0, 0)
 
 
-def test_a_classifier_sheds_most_of_the_domain_too(leaves, monkeypatch):
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_classifier_sheds_most_of_the_domain_too(on_device, leaves, monkeypatch):
+    monkeypatch.setattr(bounding, "_WORTH_COMPILING", 0 if on_device else np.inf)
+    monkeypatch.setattr(bounding, "_ROOMS", (32,))
     monkeypatch.setattr(pruning, "_MOST_HALVINGS", 6)
     assert assert_whole_boundary(networks.normal((2, 12, 12, 5), 1), jaxpoly.Box(-4, 4)).f_vector[0] > 10
     assert np.prod(np.diff(leaves[0].boxes, axis=1), 2).sum() < 0.2 * 64
