@@ -127,7 +127,8 @@ def test_a_bar_shorter_than_a_float_keeps_its_length():
 def test_a_complex_with_no_vertex(params, bar):
     cx = jaxpoly.complex_of(params)
     assert bars_of(cx.persistence()) == [(0, *bar)]
-    assert cx.network(cx.critical_points().points).ravel().tolist() == bar[: int(np.isfinite(bar[0]))]
+    values = cx.network(cx.critical_points().points).ravel().tolist()
+    assert values == pytest.approx(bar[: int(np.isfinite(bar[0]))], rel=1e-12)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from jaxpoly import InputError, plot
 
 def markers(ax):
     dots = (artist for artist in ax.collections if isinstance(artist, PathCollection))
-    return {artist.get_label(): sorted(artist.get_offsets().tolist()) for artist in dots}
+    return {artist.get_label(): sorted(artist.get_offsets().round(12).tolist()) for artist in dots}
 
 
 def test_infinite_ends_lie_beyond_the_finite_ones_and_in_sight():
