@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import (
     architectures,
     boundary,
+    hard,
     host,
     paper,
     persistence,
@@ -23,7 +24,8 @@ from benchmarks.machine import describe_machine
 SUITES = {
     "box": vertices.box,
     "unbounded": vertices.unbounded,
-    "degenerate": vertices.degenerate,
+    "hard": hard.hard,
+    "counts": hard.counts,
     "small": vertices.small,
     "launches": vertices.launches,
     "host-share": host.host_share,

@@ -22,7 +22,6 @@ from benchmarks.common import (
     reshuffled,
     widths_of,
 )
-from benchmarks.models import flax_network
 
 BOX = jaxpoly.Box(-1, 1)
 # Vertices and edges, as edge subdivision counts them in float64.
@@ -35,7 +34,6 @@ BOX_COUNTS = {
     "6-10-10-10-1": (110_990, 551_616),
 }
 UNBOUNDED = ("2-128-128-128-128-1", "3-32-32-32-1", "4-16-16-16-1")
-DEGENERATE = {"3-32-32-32-1": ("Flax init", "25% zero biases", "70% pruned"), "4-16-16-16-1": ("Flax init",)}
 REPEATS = 7
 SMALL, SMALL_REPEATS = "2-15-15-1", 50
 SCALE = ("4-28-28-28-1", "4-50-50-50-1")
@@ -46,21 +44,12 @@ class Run(NamedTuple):
     timing: Timing
     vertices: int
     edges: int | None
-    exact_signs: int
     launches: int
     synchronisations: int
 
 
-def network(name: str, kind: str = "generic") -> Layers:
-    layers = he_network(widths_of(name))
-    rng = np.random.default_rng(1)
-    if kind == "Flax init":
-        return flax_network(widths_of(name))
-    if kind == "25% zero biases":
-        return [(k, b * (rng.permutation(len(b)) >= len(b) // 4)) for k, b in layers]
-    if kind == "70% pruned":
-        return [(k * (np.abs(k) > np.quantile(np.abs(k), 0.7)), b) for k, b in layers]
-    return layers
+def network(name: str) -> Layers:
+    return he_network(widths_of(name))
 
 
 def extract(params: Any, domain: jaxpoly.Box | None) -> Any:
@@ -70,16 +59,16 @@ def extract(params: Any, domain: jaxpoly.Box | None) -> Any:
     return cx
 
 
-def _measure(name: str, domain: jaxpoly.Box | None, kind: str, repeats: int) -> Run:
-    timing, cx = first_and_warm(lambda p: extract(p, domain), reshuffled(network(name, kind), repeats))
-    edges = cx.f_vector[1] if name in BOX_COUNTS and domain and kind == "generic" else None
-    return Run(timing, len(cx.vertices), edges, cx.exact_signs, cx.stats.launches, cx.stats.synchronisations)
+def _measure(name: str, domain: jaxpoly.Box | None, repeats: int) -> Run:
+    timing, cx = first_and_warm(lambda p: extract(p, domain), reshuffled(network(name), repeats))
+    edges = cx.f_vector[1] if name in BOX_COUNTS and domain else None
+    return Run(timing, len(cx.vertices), edges, cx.stats.launches, cx.stats.synchronisations)
 
 
 @cache
-def measure(name: str, domain: jaxpoly.Box | None, kind: str = "generic") -> Run:
+def measure(name: str, domain: jaxpoly.Box | None) -> Run:
     repeats = SMALL_REPEATS if name == SMALL else 1 if name in SCALE else REPEATS
-    return isolated(_measure, name, domain, kind, repeats)
+    return isolated(_measure, name, domain, repeats)
 
 
 def _floors(names: list[str]) -> dict[str, float]:
@@ -140,27 +129,6 @@ def unbounded(options: Options) -> None:
         whole, boxed = (1e9 * r.timing.warm / r.vertices for r in (run, measure(name, BOX)))
         _, warm, peak = run.timing
         table.row(name, run.vertices, warm, run.timing.compiling, peak, whole, boxed, whole / boxed)
-
-
-def degenerate(options: Options) -> None:
-    table = Table(
-        "Degenerate networks against a generic one of the same widths.",
-        *("network", "domain", "vertices", "exact signs", "warm s", "generic s", "ratio"),
-        name_width=30,
-    )
-    for name in options.rows(DEGENERATE):
-        for domain in (BOX, None):
-            generic = measure(name, domain).timing.warm
-            runs = isolated(_measure_kinds, name, domain)
-            for kind, run in zip(DEGENERATE[name], runs, strict=True):
-                warm, where = run.timing.warm, "box" if domain else "R^d"
-                table.row(
-                    f"{name}, {kind}", where, run.vertices, run.exact_signs, warm, generic, warm / generic
-                )
-
-
-def _measure_kinds(name: str, domain: jaxpoly.Box | None) -> list[Run]:
-    return [_measure(name, domain, kind, REPEATS) for kind in DEGENERATE[name]]
 
 
 def small(options: Options) -> None:
