@@ -173,10 +173,12 @@ def _as_layers(maps: list[Maps], d: int) -> list[Maps]:
 
     layers = [np.concatenate([maps[k], identity(inputs[k] + 1, inputs[k])], 2) for k in range(turn)]
     layers.append(np.concatenate([own[:, -inputs[turn] - 1 :] for own in maps[turn:]], 2))
+    layers[turn][:, -1, counts[turn] :] = 0  # each neuron gets its bias in its own layer
     for k in range(turn + 1, len(maps)):
         # The rows of the layer before come just ahead of those that it read.
         read = [own[:, -inputs[k] - 1 : -inputs[k - 1] - 1] for own in maps[k:]]
         layers.append(np.concatenate([np.concatenate(read, 2), identity(sums[k - 1] + 1, sums[k - 1])], 1))
+        layers[k][:, -1, : counts[k]] = maps[k][:, -1]
     return layers
 
 

@@ -15,9 +15,10 @@ from jaxpoly._problem import Problem
 
 # Costs are in multiply-adds. They steer the speed, and never the complex.
 _UNIT = 128  # what a vertex spends on a unit, besides its weights
-_RUN = 2**24  # starting a run
+_NEURON = 24  # what it spends on each neuron of the whole network, to move its sign there
+_RUN = 2**26  # starting a run
 _LEAST_GAIN = 1.5
-_BENDING = 1.6  # how many neurons may bend in a box for each that crosses one of its middle lines
+_BENDING = 2.0  # the room for bending neurons that a box needs, for each that crosses one of its middle lines
 _MOST_PIECES = 2**14
 _WIDTHS = tuple(2**power for power in range(5, 14))
 
@@ -38,7 +39,7 @@ def narrow_pieces(problem: Problem, folder: Folder) -> list[Piece] | None:
     while len(boxes):
         # The ranges cost far more than the crossings, so they are not asked where the answer is plain.
         signs = np.zeros((len(boxes), len(problem.columns.bits)), np.int8)
-        is_asked = crossed.sum(1) < 1.5 * bending / _BENDING
+        is_asked = crossed.sum(1) < 1.8 * bending / _BENDING
         signs[is_asked] = _stable_signs(problem, folder, boxes[is_asked])
         is_small = crossed.sum(1) < bending / _BENDING / 3  # its ranges must be loose, and cutting is no cure
         wanted = ~is_asked | ((folder.widths(signs) > width) & ~is_small)
@@ -111,7 +112,7 @@ def _crossed(problem: Problem, bending: float) -> Float[np.ndarray, " d"]:
 def _cost(problem: Problem, widths: Any) -> Any:
     """Of a vertex in a folded network. This takes one width, or an array."""
     hidden = len(problem.layers) - 1
-    return widths * (_UNIT * hidden + widths * (hidden - 1.0))
+    return widths * (_UNIT * hidden + widths * (hidden - 1.0)) + _NEURON * len(problem.columns.bits)
 
 
 def _whole_cost(problem: Problem) -> float:
@@ -120,5 +121,5 @@ def _whole_cost(problem: Problem) -> float:
 
 
 def _run_cost(problem: Problem, widths: Any) -> Any:
-    """Folding costs about as much as a vertex of the whole network for each unit of the width."""
-    return _RUN * cuts.scale() ** 2 + widths * _whole_cost(problem)
+    """Folding costs about as much as two vertices of the whole network for each unit of the width."""
+    return _RUN * cuts.scale() ** 2 + 2 * widths * _whole_cost(problem)
