@@ -12,6 +12,7 @@ from benchmarks import (
     host,
     paper,
     persistence,
+    pieces,
     questions,
     slices,
     training,
@@ -31,6 +32,9 @@ SUITES = {
     "host-share": host.host_share,
     "homology": boundary.homology,
     "level-set": boundary.level_set,
+    "surface": pieces.surface,
+    "wide": pieces.wide,
+    "cores": pieces.cores,
     "distance": questions.distance,
     "neighbourhoods": questions.neighbourhoods,
     "persistence": persistence.persistence,
@@ -42,6 +46,7 @@ SUITES = {
     "slices": slices.slices,
     "tropical": tropical.tropical,
     "scale": vertices.scale,
+    "count": pieces.count,
     "many": paper.many,
 }
 

@@ -46,7 +46,7 @@ def count(options: Options) -> None:
 
 
 def trained_torus(name: str) -> Layers:
-    """A network fitted to the signed distance to a torus, with most of its samples near the surface."""
+    """A network fitted to the signed distance to a torus, whose errors near the surface weigh most."""
 
     def distance(x: jax.Array) -> jax.Array:
         return jnp.hypot(jnp.hypot(x[:, 0], x[:, 1]) - 0.55, x[:, 2]) - 0.25
@@ -67,7 +67,9 @@ def trained_torus(name: str) -> Layers:
     steps = 4000
     optimizer = optax.adam(optax.cosine_decay_schedule(2e-3, steps))
     first = he_network(widths_of(name))
-    (layers, _), _ = jax.lax.scan(step, (first, optimizer.init(first)), jax.random.split(jax.random.key(0), steps))
+    (layers, _), _ = jax.lax.scan(
+        step, (first, optimizer.init(first)), jax.random.split(jax.random.key(0), steps)
+    )
     return jax.tree.map(np.asarray, layers)
 
 
@@ -92,7 +94,9 @@ def surface(options: Options) -> None:
 
 
 def _vertices(name: str) -> tuple[Any, ...]:
-    timing, cx = first_and_warm(lambda layers: extract(layers, BOX), reshuffled(he_network(widths_of(name)), 2))
+    timing, cx = first_and_warm(
+        lambda layers: extract(layers, BOX), reshuffled(he_network(widths_of(name)), 2)
+    )
     return len(cx.vertices), timing.warm, timing.compiling, timing.peak_gb
 
 
