@@ -1,4 +1,9 @@
-"""The exact polyhedral complex of a ReLU network."""
+"""The exact polyhedral complex of a ReLU network.
+
+Start at `complex_of`. `complexes_of` takes many networks, `boundary_of` finds the decision boundary alone,
+and `count_cells` counts without keeping. `jaxpoly.plot` draws the results, and `jaxpoly.tropical` writes a
+network as a tropical rational function.
+"""
 
 from importlib import import_module
 from types import ModuleType

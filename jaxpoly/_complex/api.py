@@ -57,7 +57,8 @@ def complex_of(
 
     Args:
         params: Flax variables or params, a `TrainState`, an NNX module or state, a list of
-            `(kernel[in, out], bias)`, a Haiku, Equinox or PyTorch MLP, or a `Network`.
+            `(kernel[in, out], bias)`, a Haiku, Equinox, PyTorch, Keras or scikit-learn model, or a `Network`.
+            It has at most 10 inputs, not counting those that the domain pins.
         domain: a `Box`, a `Polyhedron`, or None for all of R^d. Where a box pins inputs, the complex lives
             in the other coordinates.
         level: use F - level in place of the output F.
@@ -68,6 +69,11 @@ def complex_of(
         progress: whether to show a progress bar. By default, on long work in a terminal or a notebook.
         size: static room for vertices. The call then works under `jit`, `vmap`, `scan` and `grad`, shows no
             progress, and returns a `PaddedComplex`. The weights and the level may be traced.
+
+    Raises:
+        InputError: for a model that cannot be read, a keyword that does not fit it, or traced weights
+            without `size`.
+        TooLargeError: past `max_vertices`, or if the complex would not fit in memory.
     """
     if size is not None:
         return padded_complex(params, size, domain, level, negative_slope, output, max_vertices)
@@ -92,6 +98,10 @@ def complexes_of(
 
     The work spreads over all local devices. Under `jax.distributed`, every host must make the same call
     with the same networks, and each gets the summaries of all of them.
+
+    Raises:
+        InputError: if there is no network, or the numbers of networks and domains differ.
+        JaxpolyError: the error that `complex_of` would raise for a network, with that network's index.
     """
     return Batch(params, negative_slope, domain, Request.read(level, output, max_vertices), progress)
 
@@ -108,8 +118,9 @@ def boundary_of(
 ) -> Subcomplex:
     """What `complex_of(...).decision_boundary()` gives, without the rest of the complex.
 
-    In a box, the parts that provably miss the boundary are never extracted, and the others go through the
-    kernel a piece at a time. `max_vertices` counts the boundary's vertices. Cells may come in another order.
+    It takes the arguments of `complex_of`, except `size`, and raises the same errors. `max_vertices` counts
+    only the boundary's vertices, and cells may come in another order. In a bounded box, the parts that
+    provably miss the boundary are skipped.
     """
     request = Request.read(level, output, max_vertices)
     return request.boundary(*request.network(params, negative_slope, domain), progress)

@@ -36,7 +36,7 @@ Result = TypeVar("Result")
 class Batch(Sequence[Complex]):
     """What `complexes_of` returns. `batch[i]` equals what `complex_of` gives for network i alone.
 
-    Rows have d + 1 entries, for the largest d in the batch.
+    In shapes, B counts the networks and d is the largest input dimension. Shorter rows end in zeros.
     """
 
     def __init__(
@@ -57,24 +57,24 @@ class Batch(Sequence[Complex]):
 
     @property
     def f_vectors(self) -> Int[np.ndarray, "B d+1"]:
-        """The number of cells of each dimension in each complex."""
+        """(B, d + 1): the number of cells of each dimension in each complex."""
         return self._summary("f_vectors")
 
     @property
     def num_regions(self) -> Int[np.ndarray, " B"]:
-        """The number of linear regions of each network. The output does not cut them, as it does d-cells."""
+        """(B,): the number of linear regions of each network. The output does not cut them."""
         return self._summary("num_regions")[:, 0]
 
     def boundary_betti(self, *, compactified: bool = False) -> Int[np.ndarray, "B d+1"]:
-        """The Betti numbers of each decision boundary."""
+        """(B, d + 1): each decision boundary's Betti numbers. `compactified` adds one point at infinity."""
         return self._summary("compactified" if compactified else "betti")
 
     def boundary_components(self) -> Int[np.ndarray, "B 2"]:
-        """How many components of each decision boundary are bounded, and how many are not."""
+        """(B, 2): how many components of each decision boundary are bounded, and how many are not."""
         return self._summary("components")
 
     def boundary_measures(self) -> Float[np.ndarray, " B"]:
-        """The length, area or (d - 1)-volume of each decision boundary. For d = 1, its points.
+        """(B,): the length, area or (d - 1)-volume of each decision boundary. For d = 1, its points.
 
         It is infinite for a boundary that is unbounded in that dimension, or fills whole regions.
         """
@@ -140,6 +140,7 @@ class Batch(Sequence[Complex]):
     @overload
     def __getitem__(self, index: slice) -> list[Complex]: ...
     def __getitem__(self, index: int | slice) -> Complex | list[Complex]:
+        """The `Complex` of one network, or a list for a slice. Raises `IndexError` as a list does."""
         member = range(len(self))[index]
         if isinstance(member, range):
             return [self[i] for i in member]

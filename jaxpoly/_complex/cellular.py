@@ -61,7 +61,7 @@ class Cellular:
 
     @lazy
     def vertices(self) -> Float[np.ndarray, "V d"]:
-        """(V, d) float64. Each is within 1e-9 of the true vertex (relative, beyond norm 1)."""
+        """(V, d) float64. Each vertex x is within 1e-9 * max(1, |x|) of the true one."""
         return frozen(self._skeleton.points(self._cells.vertex_rows))
 
     @property

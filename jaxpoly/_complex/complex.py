@@ -32,7 +32,12 @@ class VertexChanges(NamedTuple):
 
 
 class Complex(Cellular):
-    """The convex cells into which a network's neurons cut its domain. `complex_of` makes one."""
+    """The convex cells into which a network's neurons cut its domain. `complex_of` makes one.
+
+    In shapes, d counts the inputs, V the vertices, f_k the k-cells, and N the hidden neurons and then the
+    outputs. A method raises `InputError` if its `k` is not a dimension from 0 to d, and `TooLargeError` if
+    memory is too short.
+    """
 
     def __init__(self, network: Network, domain: GivenDomain, skeleton: Skeleton, choice: Choice) -> None:
         super().__init__(network, domain, skeleton)

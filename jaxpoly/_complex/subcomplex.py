@@ -28,7 +28,10 @@ class Components(NamedTuple):
 
 
 class Subcomplex(Cellular):
-    """A decision boundary, a level set or a class region. It numbers its own cells."""
+    """A decision boundary, a level set or a class region. It numbers its own cells.
+
+    `Complex` and `boundary_of` make these. Shapes, and the errors for a bad `k`, are as in `Complex`.
+    """
 
     def __init__(self, network: Network, domain: GivenDomain, skeleton: Skeleton, name: str) -> None:
         super().__init__(network, domain, skeleton)
@@ -63,8 +66,9 @@ class Subcomplex(Cellular):
     def distance(self, points: ArrayLike, ord: float = 2) -> _questions.Distances:
         """The `distances` from points to this set, and the `nearest` point of it to each.
 
-        A point of the set is at distance exactly 0. Other distances are good to 1e-9, relative to the
-        point and its distance beyond norm 1. An empty set is at distance inf, and its nearest points are NaN.
+        A point of the set is at distance exactly 0. Any other distance is good to about 1e-9 times the
+        largest of 1, the point's norm and the distance. An empty set is at distance inf, and its nearest
+        points are NaN.
 
         Args:
             points: shape (..., d). They may lie outside the domain.

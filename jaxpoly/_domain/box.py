@@ -49,7 +49,11 @@ class Box:
             object.__setattr__(self, name, tuple(bound.tolist()) if bound.ndim else float(bound))
 
     def bounds(self, dimension: int) -> Float[np.ndarray, "2 d"]:
-        """The lower and the upper corner in a space of this dimension."""
+        """The lower and the upper corner in a space of this dimension.
+
+        Raises:
+            InputError: if the box has bounds for another number of axes.
+        """
         for bound in (self.lower, self.upper):
             if isinstance(bound, tuple) and len(bound) != dimension:
                 raise InputError(

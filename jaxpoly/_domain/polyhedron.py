@@ -73,12 +73,12 @@ class Polyhedron:
 
     @property
     def normals(self) -> Float[np.ndarray, "m d"]:
-        """The outward normals, as given. The array is read-only."""
+        """(m, d): the outward normals, as given. The array is read-only."""
         return np.frombuffer(self._rows).reshape(-1, self._dimension + 1)[:, :-1]
 
     @property
     def offsets(self) -> Float[np.ndarray, " m"]:
-        """The right-hand sides, as given. The array is read-only."""
+        """(m,): the right-hand sides, as given. The array is read-only."""
         return np.frombuffer(self._rows)[self._dimension :: self._dimension + 1]
 
     def __repr__(self) -> str:

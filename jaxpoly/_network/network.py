@@ -24,6 +24,13 @@ class Network:
 
     Make one with `from_params`, `from_function`, `from_file` or `jaxpoly.slice_through`. Its arrays are
     read-only.
+
+    Args:
+        layers: `Layer` tuples, as another network's `layers` gives them.
+        frame: a slice's `frame`, or None.
+
+    Raises:
+        InputError: if the layers' shapes do not chain, or a weight is traced or not finite.
     """
 
     def __init__(self, layers: Iterable[Layer], frame: Frame | None = None) -> None:
@@ -67,8 +74,9 @@ class Network:
     ) -> "Network":
         """Read a continuous piecewise linear JAX function of one input, from the operations it performs.
 
-        The network takes that input flattened, and gives the output flattened. Each kink is a neuron, and
-        the result is checked against `f` itself. `logits` and the errors are as in `from_params`.
+        `input_shape` is the shape of that input, with no batch axis. The network takes it flattened, and
+        gives the output flattened. Each kink is a neuron, and the result is checked against `f` itself.
+        `logits` and the errors are as in `from_params`.
         """
         if not callable(f):
             raise InputError(
@@ -123,27 +131,39 @@ class Network:
 
     @property
     def anchors(self) -> Float[np.ndarray, "points d"]:
-        """The coordinates of the inputs that define a slice."""
+        """(points, d): the coordinates of the inputs that define a slice. Others raise `InputError`."""
         return self._slice_frame().anchors
 
     def lift(self, coordinates: ArrayLike) -> Float[np.ndarray, "..."]:
-        """The inputs of the original model at these coordinates of a slice."""
+        """The original model's inputs (..., *input_shape) at a slice's `coordinates` (..., d).
+
+        Raises:
+            InputError: for another shape, or if this network is not a slice.
+        """
         origin, axes, _ = self._slice_frame()
         return origin + np.tensordot(_read_points(coordinates, axes.shape[:1]), axes, 1)
 
     def project(self, inputs: ArrayLike) -> Float[np.ndarray, "*points d"]:
-        """The coordinates of the points of a slice that are nearest to these inputs of the original model."""
+        """The coordinates (..., d) of a slice's nearest points to the model's `inputs` (..., *input_shape).
+
+        Raises:
+            InputError: for another shape, or if this network is not a slice.
+        """
         origin, axes, _ = self._slice_frame()
         return np.tensordot(
             _read_points(inputs, origin.shape) - origin, np.moveaxis(axes, 0, -1), origin.ndim
         )
 
     def with_layers(self, layers: Iterable[Layer]) -> "Network":
-        """Other layers on the same inputs. A slice keeps its frame."""
+        """Other layers on the same inputs. A slice keeps its frame. The errors are the constructor's."""
         return Network(layers, self.frame)
 
     def __call__(self, points: ArrayLike) -> Float[Any, "*points outputs"]:
-        """The outputs in float64. Traced points, as inside `from_function`, go through JAX instead."""
+        """The outputs (..., outputs) at `points` (..., d), in float64. Traced points go through JAX instead.
+
+        Raises:
+            InputError: for points of another shape.
+        """
         if any(map(is_traced, jax.tree.leaves(points, is_leaf=is_array))):
             return self._call_in_jax(jnp.asarray(points))
         x = _read_points(points, self.widths[:1])

@@ -50,6 +50,16 @@ class PaddedComplex:
     """What `complex_of(params, size=...)` returns: a pytree. The vertices come first, then rows of zeros.
 
     Where `ok` is False, the mask is empty and every count is -1, and `status` says why.
+
+    Attributes:
+        vertices: (size, d), differentiable in the weights and the level.
+        signs: (size, N) int8, the sign of each hidden neuron and then each output at each vertex.
+        mask: (size,), True for the rows that are vertices.
+        f_vector: (d + 1,), the number of cells of each dimension.
+        ok: (), whether the complex was found and certified.
+        status: a `Status`, which prints as the cause and the remedy.
+
+    Under `vmap` or `scan`, these and the methods' results gain leading axes.
     """
 
     vertices: Float[Array, "*batch size d"]  # differentiable in the weights and the level
@@ -74,11 +84,11 @@ class PaddedComplex:
         return regions
 
     def boundary_components(self) -> Int[Array, "*batch 2"]:
-        """How many components of the decision boundary are bounded, and how many are not."""
+        """(2,): how many components of the decision boundary are bounded, and how many are not."""
         return self._each(partial(_counted, topology.boundary_components, (2,)), self._rows, self.ok)
 
     def boundary_betti(self, *, compactified: bool = False) -> Int[Array, "*batch d+1"]:
-        """The Betti numbers of the decision boundary. `compactified` adds one point at infinity, always.
+        """(d + 1,): the decision boundary's Betti numbers. `compactified` adds one point at infinity.
 
         Raises:
             InputError: for more than 3 inputs, or if `compactified` is traced.

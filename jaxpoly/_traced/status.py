@@ -41,7 +41,16 @@ _MESSAGES = {
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
 class Status:
-    """A pytree. Compare it with the constants, as in `status == Status.OVERFLOW`, or print it."""
+    """Whether a traced call found the complex, and if not, why. It is a pytree.
+
+    Compare it with the constants, as in `status == Status.OVERFLOW`, or print it for the cause and the
+    remedy. `status[i]` is one member of a batch.
+
+    Attributes:
+        code: one of the constants.
+        needed: the number of vertices if `counted`. Otherwise it is a `size` to try next, or 0.
+        counted: whether the call got far enough to count the vertices.
+    """
 
     code: Int[Array, "*batch"]
     needed: Int[Array, "*batch"]  # the number of vertices if `counted`; else a size to try next, or 0

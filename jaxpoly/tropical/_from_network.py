@@ -101,7 +101,7 @@ class _OfNetwork:
         )
 
     def region_counts(self) -> RegionCounts:
-        """Convex regions, maximal affine pieces and distinct affine maps, and the bound on all three."""
+        """The numbers of convex `regions`, maximal affine `pieces` and distinct `maps`, and their `bound`."""
         maps: dict[tuple[int, ...], int] = {}
         rows = np.hstack([part._affine_maps() for part in self._parts]).tolist()
         labels = np.array([maps.setdefault(tuple(row), len(maps)) for row in rows])
