@@ -54,7 +54,7 @@ SUITES = {
 def parse() -> tuple[list[str], Options]:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; by default, all but many")
+    add("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; by default, all except many")
     add(
         "--edge-subdivision",
         type=Path,
