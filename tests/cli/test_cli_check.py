@@ -29,6 +29,7 @@ def test_this_device_passes(run):
     assert len(re.findall(r"^(vertices|networks) / s +[1-9][\d,]+ ", out, re.MULTILINE)) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [{"f_vector": (1, 2, 3)}, {"betti": (9, 0, 0)}, {"reach": 138.7}])
 def test_a_disagreement_is_named_and_fails(run, monkeypatch, wrong):
     first = known.cases()[0]

@@ -218,6 +218,7 @@ def test_the_complex_is_saved_before_its_topology_can_fail(run, monkeypatch, err
     assert jaxpoly.load("complex.npz").f_vector == (5, 12, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--seed 11"])
 def test_the_demo_finds_a_torus(run, flags):
     out, err = run(f"demo {flags}")

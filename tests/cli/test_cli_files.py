@@ -241,6 +241,7 @@ def test_torch_save_is_never_unpickled(refusal):
     assert "is a pickle" in refusal("analyze model")
 
 
+@pytest.mark.slow
 def test_a_damaged_orbax_checkpoint_gets_one_line_from_a_real_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     orbax(train_state(MLP()))

@@ -57,6 +57,7 @@ def test_a_list_of_mixed_architectures():
         batch[5]
 
 
+@pytest.mark.slow
 def test_a_member_that_overflows_goes_again_alone(monkeypatch):
     monkeypatch.setattr(plans, "batch_room", lambda rows: 112)
     members = [networks.normal(WIDTHS, seed) for seed in range(8)]

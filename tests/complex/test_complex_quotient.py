@@ -83,6 +83,7 @@ def test_persistence_and_an_empty_boundary(monkeypatch):
     assert empty.betti(compactified=True) == (1, 0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_stack_of_several_ranks():
     members = [networks.low_rank((3, 5, 5, 1), seed) for seed in range(4)] + [networks.normal((3, 5, 5, 1))]
     batch = jaxpoly.complexes_of(members)

@@ -49,6 +49,7 @@ def test_a_denormal_slope_is_not_zero():
         complex_of(layers, negative_slope=1e-310)
 
 
+@pytest.mark.slow
 def test_seventy_layers():
     check([(np.abs(kernel), bias) for kernel, bias in networks.normal((1, *[2] * 70, 1))])
 

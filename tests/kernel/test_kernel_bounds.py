@@ -62,6 +62,7 @@ HARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HARD)
 def test_hard_networks_are_certified_on_the_device(name):
     make, domain = HARD[name]
@@ -109,6 +110,7 @@ def test_an_error_that_would_underflow():
     assert_certified(jaxpoly.complex_of(layers, domain=Box(-1e-305, 1e-305)))
 
 
+@pytest.mark.slow
 def test_a_value_that_fades_past_the_least_float_is_no_zero():
     """Each layer multiplies a carried unit by 2^-200, and adds a neuron that is switched off."""
     fading = np.array([[0, 1], [0, 2.0**-200]]), np.array([-1.0, 0]), np.zeros(1)

@@ -51,6 +51,7 @@ def test_every_kind_of_network_is_counted_exactly(kind):
         assert cx.num_regions == len(cx.linear_regions().signs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("domain", DOMAINS.values(), ids=DOMAINS)
 def test_a_batch_is_counted_in_groups_and_its_degenerate_members_apart(monkeypatch, domain):
     monkeypatch.setattr(counts, "_CACHED_ROOM", 1000)

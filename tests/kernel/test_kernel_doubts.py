@@ -85,6 +85,7 @@ def test_a_deep_network_proves_its_zeros_inside_the_loop():
     assert cx.stats.host_vertices == 0
 
 
+@pytest.mark.slow
 def test_a_batch_settles_its_doubts_on_the_device(on_device):
     members = [networks.ternary((2, 6, 5, 4, 1), seed) for seed in range(5)]
     batch = jaxpoly.complexes_of(members, domain=jaxpoly.Box(*BOX))

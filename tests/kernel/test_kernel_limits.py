@@ -17,6 +17,7 @@ from jaxpoly._extraction import estimates, plans
 HUGE = "[(r.normal(size=(m, n)), r.normal(size=n)) for m, n in [(5, 96), (96, 96), (96, 1)]]"
 
 
+@pytest.mark.slow
 def test_a_buffer_that_grows_gives_the_same_complex(monkeypatch):
     layers = networks.normal((3, 16, 16, 16, 1))
     expected = jaxpoly.complex_of(layers)

@@ -100,6 +100,7 @@ def test_size_is_room_for_exactly_that_many_vertices():
     assert np.isnan(padded.boundary_measure())
 
 
+@pytest.mark.slow
 def test_random_networks_on_all_of_space_are_ok():
     """Most of these have collapsed regions, whose parallel planes meet at infinity."""
     for start in range(0, 3 * BATCH, BATCH):

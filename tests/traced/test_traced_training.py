@@ -146,6 +146,7 @@ def test_a_penalty_shortens_the_boundary_under_jit_scan_grad_and_vmap():
     assert penalised < 0.9 * plain and fits[-1, 1] < 0.5
 
 
+@pytest.mark.slow
 def test_vmap_of_grad_lowers_for_cuda_and_never_calls_the_host():
     def loss(layers):
         padded = in_box(layers)

@@ -152,6 +152,7 @@ def test_bad_input(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_limits():
     wide = Polynomial(np.zeros(2000), np.arange(2000))
     with pytest.raises(TooLargeError, match="essential"):

@@ -127,6 +127,7 @@ def test_weights_whose_products_underflow():
     assert (len(nu.numerator), nu.numerator.terms(), nu.denominator.terms()) == (len(f), f, g)
 
 
+@pytest.mark.slow
 def test_wide_layers_give_distinct_terms_that_are_all_essential():
     layers = networks.normal((1, 40, 36, 17, 1))
     nu = rational_of(layers)
