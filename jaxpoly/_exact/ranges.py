@@ -6,6 +6,7 @@ Ignore NumPy's warnings around it: after an overflow a radius is infinite or NaN
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from math import prod
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Bool, Float, Int
 
+from jaxpoly import _memory
 from jaxpoly._network import Layer
 
 Array = Any  # of NumPy or of JAX
@@ -133,7 +135,9 @@ def _activated(own: Ranges, slopes: Float[Array, "units 1"], room: int | None, x
     old = values.generators.shape[1]
     if room is None:
         places = values.symbols - 1 + np.cumsum(bends, 0, dtype=np.int32)
-        generators = np.zeros((len(gains), max(places[-1].max() + 1, old), gains.shape[1]), kind)
+        shape = len(gains), max(int(places[-1].max()) + 1, old), gains.shape[1]
+        _memory.require(3 * prod(shape) * kind.itemsize, "The ranges of the neurons")
+        generators = np.zeros(shape, kind)
         np.multiply(values.generators, gains.astype(kind)[:, None], out=generators[:, :old])
         units, boxes = np.nonzero(bends)
         generators[units, places[units, boxes], boxes] = gaps[units, boxes]

@@ -76,7 +76,7 @@ def _independence(columns: Columns) -> float:
 def typical_vertices(crossed: Float[np.ndarray, "*boxes d"]) -> Any:
     """For random planes that cross each box so often, with the vertices on its walls."""
     # Entry k is the sum, over the box's k-faces, of the product of the crossings along their axes.
-    sums = [np.ones(crossed.shape[:-1])]
+    sums: list[Any] = [np.ones(crossed.shape[:-1])]
     for along in np.moveaxis(crossed, -1, 0):
         sums = [2 * same + along * fewer for same, fewer in zip([*sums, 0], [0, *sums], strict=True)]
     return sum(_density(k) * own for k, own in enumerate(sums))
@@ -124,4 +124,6 @@ def few_vertices(problem: Problem) -> int:
     first = problem.layers[0]
     normals = first.kernel[:, problem.columns.axes : first.neurons]
     rank = np.linalg.matrix_rank(np.nan_to_num(normals / np.abs(normals).max(0))) if normals.size else 0
-    return comb(int(crossings(problem, problem.domain.bounds[None], steps=1).min()), rank)
+    falling = np.sort(crossings(problem, problem.domain.bounds[None], steps=1)[0])[::-1]
+    # Thin axes, and those that the network ignores, are left out.
+    return max(comb(int(least), min(axes, rank)) for axes, least in enumerate(falling, 1))

@@ -17,7 +17,7 @@ _LARGEST_GUESS_BYTES = 3 * 2**27  # for each run
 _SURELY_FITS_BYTES = 2**27
 _SURELY_FITS_VERTICES = 2**22
 _MOST_KEPT_ROWS = 2**31 - 1  # the host numbers them in int32
-_REMEDY = f"{_memory.SMALLER} For its counts alone, use count_cells."
+_REMEDY = f"{_memory.SMALLER} Counting with count_cells takes the least memory."
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class Limit:
 
     def grow(self, plan: Plan, columns: Columns, at_once: int, cursor: Cursor) -> Plan:
         """The plan to start again with, after a run overflowed at this cursor."""
+        at_once = min(at_once, 2)  # few of the runs overflow, however many cores there are
         needed = int(cursor.needed)
         expected = estimates.extrapolate(columns, cursor)
         if at_once > 1 and cursor.layer == 0:  # a run within fences still finds the whole first layer

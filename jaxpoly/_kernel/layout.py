@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from jaxpoly._bits import WORD, words_for
 from jaxpoly._domain import MAX_DIMENSION
 
-WORD = 32
 FIELD = 16
 COORDINATES = 1  # the bit that notes a zero first coordinate
 FIRST_WALL = COORDINATES + MAX_DIMENSION
@@ -27,10 +27,6 @@ _NARROW = FIELD
 # Its slots. Ten hold four hidden layers, 16 logits and their four rounds of matches.
 _NARROW_SLOTS = (4, 10, 32)
 _SHALLOW = 10  # slots
-
-
-def words_for(bits: int) -> int:
-    return -(-bits // WORD)
 
 
 def fields_for(bits: int) -> int:

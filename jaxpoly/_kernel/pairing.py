@@ -13,7 +13,11 @@ halves come in pairs, and a hash table brings each pair together:
 An entry is, from the highest bits down: the attempt, so that a retry overwrites old entries and needs no
 clean table; the half's number, inverted, so that a holder keeps its slot against the halves of later
 steps; and 30 bits of the key, which tell a partner from a stranger. A stranger can match those by chance. It
-never goes unseen, since then more halves have found a segment than have held a slot.
+never goes unseen. A slot has one holder, so each such match adds finders and no holder, and nothing can make
+up for that: at the end, more halves have found a segment than have held a slot.
+
+Halves go through the steps in rising order, retries included. So the first half to claim a slot holds it for
+the whole attempt, and two partners see the same entry even if their steps differ.
 """
 
 from collections.abc import Callable
@@ -159,7 +163,7 @@ def _moved_on(plan: Plan, attempt: _Attempt) -> _Attempt:
 def _next_claims(plan: Plan, sources: Sources, attempt: _Attempt, retries: Int[Array, " halves"]) -> _Claims:
     count = sources.stop - sources.start
     index = attempt.done + lax.iota(np.int32, plan.pair_tile)
-    # Halves go in rising order. Floats divide whole vectors at once, and exactly enough.
+    # The choice is 2 * position + side. Floats divide whole vectors at once, and exactly enough.
     choice = ((index + 0.5) * (1 / count.astype(float))).astype(np.int32)
     listed = choice << ROW_BITS | sources.start + index - choice * count
     halves = jnp.where(attempt.number == 0, listed, read(retries, attempt.done, plan.pair_tile))
@@ -207,6 +211,7 @@ def _record(
     places = jnp.where(finds, places_for(halves, partners), 0)
 
     # Running sums are the slowest part. One serves for both lists, with the retries in its low bits.
+    # It is in floats, which are exact here, since `running` is a matrix product.
     sums = running(places * 2.0**_RETRY_BITS + is_lost).astype(np.int64)
     retries_so_far = retries + (sums & 2**_RETRY_BITS - 1).astype(np.int32)
     places_so_far = jnp.minimum(pairs.taken + (sums >> _RETRY_BITS), _MOST_PLACES).astype(np.int32)

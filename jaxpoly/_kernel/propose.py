@@ -33,7 +33,7 @@ class _Round(NamedTuple):
     start: Scalar  # the rows of the vertices that it starts from
     stop: Scalar
     number: Scalar  # within its layer. So many zeros of each of those vertices belong to the layer.
-    old: UInt32[Array, " words"]  # the walls and neurons that made the complex so far
+    old: UInt32[Array, " words"]  # the walls and neurons of the complex so far, and all bits that never cut
     new: UInt32[Array, " words"]  # this layer's neurons
     word: Scalar  # they lie within `layer_words` words from this one
     fences: UInt32[Array, "2 words"]  # see `Weights`
@@ -101,6 +101,8 @@ def _describe_sources(plan: Plan, tables: Tables, store: Store, this: _Round) ->
         keys, ahead, table = buffers
         positive = read(store.vertices.positive, at, plan.tile)
         basis = read(store.vertices.basis, at, plan.tile)
+        # The key leaves out this layer's signs, but has its zeros. So it names a straight line in one cell of
+        # the complex so far, and the cell is convex, so that line has just two ends.
         key = pairing.vertex_keys(tables.terms, positive & this.old, basis)
         # Only neurons after the last of the basis may cut, so that each combination is offered once.
         first = jnp.where(this.number > 0, basis[:, -1] + 1 - WORD * this.word, 0)
@@ -136,7 +138,7 @@ def _find_segments(
     is_barred = this.fences[::-1].T[:, None] >> np.arange(WORD, dtype=np.uint32)[:, None] & 1 == 1
     releases = jnp.where(is_barred.ravel(), LEFT_OUT, tables.terms.releases)
 
-    old_zeros = plan.shape.dimension - this.number
+    old_zeros = plan.shape.dimension - this.number  # a basis rises, so they come first
     sources = Sources(this.start, this.stop, old_zeros, store.keys, store.vertices.basis, releases)
     none = jnp.zeros_like(this.stop)
     pairs = Pairs(store.table, store.retries, store.segments, taken=this.stop, balance=none, steps=none)
@@ -186,7 +188,8 @@ def _candidates(
     """Where the neuron of this rank among those that cut each segment does so, and whether that is a copy.
 
     If the neuron is truly zero at the segment's + end, the candidate is truly at that very point. It is
-    then a *copy*: it takes that end's point and true signs, and needs no solve.
+    then a *copy*: it takes that end's point and true signs, and needs no solve. A true zero is always
+    perturbed to + here, so this cannot happen at the other end.
     """
     half, partner = pairing.halves_of(segments)
     one = pairing.row_of(half)
@@ -205,6 +208,8 @@ def _candidates(
     basis = jnp.where(is_before, kept, shifted)
 
     # Old neurons keep the segment's signs. The others get the sign that they take if they prove to be zero.
+    # Raising the cutting neuron moves its zero towards the - end, which is `low`, and that move dwarfs the
+    # earlier neurons' own. So those take their sign at `low`, and the later ones are raised to +.
     words = len(this.old)
     high_positive = take(vertices.positive, high)
     low_positive = take(vertices.positive, low)

@@ -8,6 +8,7 @@ from types import ModuleType
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
+from jaxpoly._bits import pack
 from jaxpoly._domain import Corners
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Shape
 from jaxpoly._kernel.scaling import exponents_of, shifted
@@ -73,9 +74,7 @@ def first_vertices(
     own_words = seed_words(seeds, shape)
 
     def packed(flags: Bool[np.ndarray, "window columns"]) -> UInt32[Array, "*batch window words"]:
-        spread = np.zeros((len(rows), WORD * shape.words), bool)
-        spread[:, wall_bits] = flags[:, : len(wall_bits)]
-        words = np.packbits(spread, axis=1, bitorder="little").view(np.uint32)
+        words = pack(flags[:, : len(wall_bits)], wall_bits, shape.words)
         for seed, flag in enumerate(flags.T[len(wall_bits) :]):
             words = words | flag[:, None].astype(np.uint32) * own_words[..., seed, None, :]
         return xp.broadcast_to(words, (*batch, len(rows), shape.words))

@@ -61,7 +61,7 @@ class Cursor(NamedTuple):
     doubts: AnyArray  # the entries in Store.doubts ...
     settled: AnyArray  # ... and how many of them have been settled
     needed: AnyArray  # 0, or the rows that were needed when the store overflowed
-    collided: AnyArray  # 1 if two hashes met, which another salt mends
+    collided: AnyArray  # 1 if two hashes met or the pairing ran out of attempts, which another salt mends
     abandoned: AnyArray  # 1 if a careful plan could not settle a doubt
     loop_tests: AnyArray  # how often a loop has tested a run-time condition
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, UInt32
 
+from jaxpoly._bits import pack_in_order
 from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout, RunShape, Shape
@@ -273,7 +274,7 @@ def _neuron_tables(
     for layer, count in enumerate(neurons):
         flags[layout.bits(layer)[:count]] = True
         rounds[layer] = min(layout.dimension, count)
-    return np.packbits(flags, bitorder="little").view(np.uint32), rounds
+    return pack_in_order(flags[None])[0], rounds
 
 
 def _is_unclamped(values: Float[Array, "..."], axes: int) -> Bool[Array, "*batch"]:

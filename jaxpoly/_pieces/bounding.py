@@ -113,11 +113,12 @@ def _bounds(
     if len(radius) > 1:
         values, contenders = _closest_match(values, radius, xp)
     halves = xp.stack([inputs.generators[axis, axis] for axis in range(d)]).astype(float)
+    underflow = 2.0**-1020 * halves.sum(0)  # of the slope, in a vast box
     return Bounds(
         centre=inputs.centre.T,
         slope=(values.generators[0, :d] / halves).T,
         value=values.centre[0],
-        spread=values._replace(generators=values.generators[:, d:]).radius()[0],
+        spread=values._replace(generators=values.generators[:, d:]).radius()[0] + underflow,
         contenders=contenders,
         crossing=xp.asarray(crossing, float),
         bending=xp.asarray(bending, np.int32),

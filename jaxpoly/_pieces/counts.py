@@ -9,6 +9,7 @@ cuts are random, so that is rare. It is also seen, and then other cuts are tried
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 import numpy as np
 from jaxtyping import Int, UInt32
@@ -89,13 +90,14 @@ def _total(
     totals = np.zeros(d + 2, np.int64)
     done = 0.0
     expected = sum(piece.rows for piece in pieces)
-    for place, (counts,) in spread(whole, pieces, work, limit.lifted(), Tally(), "counts"):
-        if not len(counts):
-            raise _CutThroughVertex
-        totals += counts
-        limit.check(int(totals[0]), is_final=False)
-        done += pieces[place].rows
-        show(done / expected)
+    with closing(spread(whole, pieces, work, limit.lifted(), Tally(), "counts")) as results:
+        for place, (counts,) in results:
+            if not len(counts):
+                raise _CutThroughVertex
+            totals += counts
+            limit.check(int(totals[0]), is_final=False)
+            done += pieces[place].rows
+            show(done / expected)
     return tuple(totals[:-1].tolist()), int(totals[-1])
 
 

@@ -48,8 +48,8 @@ def is_cut_into_boxes(problem: Problem) -> bool:
 def pieces_of(problem: Problem, rows: float) -> list[Piece]:
     """For a network that needs at most about so many rows."""
     domain = problem.domain
-    if not devices.on_cpu() and len(devices.local()) == 1 and rows <= _WORTH_BOXES * scale():
-        return [Piece(domain, rows)]  # it fills the GPU, and each piece would bring as many waits again
+    if not devices.on_cpu() and rows <= _WORTH_BOXES * scale():
+        return [Piece(domain, rows)]  # each piece would bring as many waits of the host again
     fences = 0 if may_fold(problem) else _fences_for(problem, rows)
     if is_cut_into_boxes(problem):
         crossed = crossings(problem, domain.bounds[None])

@@ -10,6 +10,7 @@ import io
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any
 
 import jax
@@ -32,20 +33,32 @@ class Hosts:
     def __init__(self, store: Any, folder: str) -> None:
         self._store = store
         self._folder = folder
-        self.unfinished: set[int] = set()  # the pieces that this host has claimed, and offered nothing for
+        self._unfinished: set[int] = set()  # the pieces that this host has claimed, and offered nothing for
+        self._is_closed = False
+        self._lock = Lock()
 
     def claim(self, place: int) -> bool:
         """Whether this host is the first to start on the piece."""
         if self._store is None:
             return True
-        try:
-            self._store.key_value_set(f"{self._folder}/claims/{place}", "")
-        except jax.errors.JaxRuntimeError as error:
-            if "ALREADY_EXISTS" not in str(error):
-                raise
-            return False
-        self.unfinished.add(place)
-        return True
+        with self._lock:
+            if self._is_closed:
+                return False
+            try:
+                self._store.key_value_set(f"{self._folder}/claims/{place}", "")
+            except jax.errors.JaxRuntimeError as error:
+                if "ALREADY_EXISTS" not in str(error):
+                    raise
+                return False
+            self._unfinished.add(place)
+            return True
+
+    def close(self) -> None:
+        """Claims no more, and gives up the pieces that are unfinished."""
+        with self._lock:
+            self._is_closed = True
+        for place in list(self._unfinished):
+            self.offer(place, None)
 
     def offer(self, place: int, arrays: Arrays | None) -> None:
         """With None, or with nobody to read it, this says only that there is nothing to wait for."""
@@ -61,7 +74,7 @@ class Hosts:
                 f"{self._folder}/data/{place}/{chunk}", data[start : start + _CHUNK], True
             )
         self._store.key_value_set(f"{self._folder}/done/{place}", str(len(starts)), True)
-        self.unfinished.discard(place)
+        self._unfinished.discard(place)
 
     def fetch(self, place: int) -> Arrays | None:
         """Waits for a piece that another host has claimed. None means that this one must do it after all."""
@@ -97,8 +110,7 @@ def sharing(problem: Problem, pieces: Sequence[Piece], purpose: str) -> Iterator
     try:
         yield hosts
     finally:
-        for place in list(hosts.unfinished):
-            hosts.offer(place, None)
+        hosts.close()
         store.key_value_delete(presence)
         if not store.key_value_dir_get(f"{folder}/hosts"):
             store.key_value_delete(folder)

@@ -25,6 +25,7 @@ MARGIN = 2.0**-40  # relative, and far above the rounding of the sums here
 _WORTH_HALVING = 24  # in a box's slab
 _BOUNDING = 4  # one box
 _MOST_WORK = 2**31
+_SURELY_FITS = 2**23  # the whole complex does
 _MOST_LEVELS = 20
 _MOST_HALVINGS = 11  # of one axis. Where many neurons meet in a point, halving never ends.
 
@@ -35,7 +36,7 @@ class Leaves(NamedTuple):
     boxes: Boxes
     centre: Float[np.ndarray, "boxes d"]
     slope: Float[np.ndarray, "boxes d"]
-    value: Float[np.ndarray, " boxes"]
+    value: Float[np.ndarray, " boxes"]  # NaN if the bounds overflowed
     spread: Float[np.ndarray, " boxes"]  # it may be infinite
     crossed: Float[np.ndarray, "boxes d"]  # about how many neurons cross a line along each axis
     bending: Int[np.ndarray, " boxes"]  # how many may change sign
@@ -71,8 +72,11 @@ def leaves_of(layers: Sequence[Layer], problem: Problem, limit: Limit) -> Leaves
     leaves = _bounded(bounder, root, np.array([len(problem.columns.bits)]), np.zeros(1, np.int64), crossed)
     is_open = np.ones(len(leaves.path), bool)  # the boxes that have just been made
     for level in range(min(_MOST_HALVINGS * -(-len(crossed) // AXES_AT_ONCE), _MOST_LEVELS)):
+        if level > 1 and len(leaves.path) and np.isnan(leaves.value).all():
+            return None
         work = leaves.work()
-        _check_course(work, limit)
+        if problem.columns.guess > _SURELY_FITS:
+            _check_course(work, limit)
         axes = np.argsort(-crossed, kind="stable")[:AXES_AT_ONCE]
         axes = axes[crossed[axes] >= crossed.max() / 2]
         low, high = leaves.boxes[:, :, axes].swapaxes(0, 1)
@@ -137,7 +141,7 @@ def _bounded(
         boxes=boxes,
         centre=bounds.centre,
         slope=np.where(is_sound[:, None], bounds.slope, 0),
-        value=np.where(is_sound, bounds.value, 0),
+        value=np.where(np.isfinite(bounds.spread), bounds.value * is_sound, np.nan),
         spread=np.where(is_sound, bounds.spread + MARGIN * rise, np.inf),
         crossed=bounds.crossing[:, None] * (crossed / crossed.sum()),
         bending=bounds.bending,

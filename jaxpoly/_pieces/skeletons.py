@@ -1,11 +1,12 @@
 """The skeleton of one network, or of its decision boundary alone, joined from those of its pieces."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
-from jaxpoly._extraction import estimates, plans
+from jaxpoly._extraction import estimates
 from jaxpoly._extraction.alone import Found, Runner, Task
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.limits import Limit
@@ -28,7 +29,6 @@ from jaxpoly._topology.keys import distinct
 Show = Callable[[int], None]  # hears how many vertices there are so far
 
 _LARGE = 2**17  # rows
-_BATCHED = plans.SMALL  # A network with no more rows must have them in the order that a batch gives it.
 
 
 def whole_skeleton(problem: Problem, limit: Limit, show: Show = lambda _: None) -> Skeleton:
@@ -71,9 +71,7 @@ class _Joiner:
             pieces = pieces or cuts.pieces_of(problem, rows)
             if len(pieces) == 1:
                 return self._in_one(pieces[0]._replace(domain=problem.domain, rows=rows))
-            skeleton = self.in_pieces(pieces)
-        is_small = skeleton.counts[0] <= _BATCHED and not (self._on_boundary or may_fold(problem))
-        return self._in_one(whole) if is_small else skeleton
+            return self.in_pieces(pieces)
 
     def in_pieces(self, pieces: Sequence[Piece], *, overlap: bool = False) -> Skeleton:
         def work(runner: Runner, some: list[Piece]) -> list[Arrays]:
@@ -85,13 +83,13 @@ class _Joiner:
         done = 0.0
         total = sum(piece.rows for piece in pieces)
         purpose = "boundary" if self._on_boundary else "complex"
-        results = spread(self._problem, pieces, work, self._run_limit, self._tally, purpose) if pieces else ()
-        for place, (*arrays, effort) in results:
-            found[place] = Found(Vertices(*arrays), *effort)
-            count += len(arrays[0])
-            done += pieces[place].rows
-            self._limit.check_progress(self._problem.columns, count, count * total / done)
-            self._show(count)
+        with closing(spread(self._problem, pieces, work, self._run_limit, self._tally, purpose)) as results:
+            for place, (*arrays, effort) in results:
+                found[place] = Found(Vertices(*arrays), *effort)
+                count += len(arrays[0])
+                done += pieces[place].rows
+                self._limit.check_progress(self._problem.columns, count, count * total / done)
+                self._show(count)
         in_order = [found.pop(place) for place in range(len(pieces))]
         effort = np.array([own[1:] for own in in_order], int).reshape(-1, 2).sum(0)
         vertices = _joined([own.vertices for own in in_order] or [self._no_vertices()])

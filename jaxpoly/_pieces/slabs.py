@@ -46,7 +46,8 @@ def pieces_around(leaves: Leaves, problem: Problem) -> list[Piece] | None:
         return []
     slabs = _chosen(leaves, problem.domain)
     whole = typical_vertices(crossings(problem, problem.domain.bounds[None]))[0]
-    if len(slabs.work) == 1 and not 2 * slabs.work[0] < whole:
+    # The guesses for the whole can be far too low for a trained network, whose neurons crowd the boundary.
+    if slabs.work.sum() > (whole / 2 if len(slabs.work) == 1 else 8 * max(whole, problem.columns.guess)):
         return None
     d = problem.columns.dimension
     most = (WORD * _WALL_WORDS - FIRST_WALL) // (2 * d) - 1

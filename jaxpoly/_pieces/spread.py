@@ -1,6 +1,6 @@
 """Runs pieces on every core, on all the local devices, and on other hosts that have the same problem."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from threading import Event, Lock
@@ -41,8 +41,13 @@ def spread(
     limit: Limit,
     tally: Tally,
     purpose: str,
-) -> Iterator[tuple[int, Arrays]]:
-    """Each piece's place and result, in any order. `work` takes a piece for each device."""
+) -> Generator[tuple[int, Arrays], None, None]:
+    """Each piece's place and result, in any order. `work` takes a piece for each device.
+
+    Close it, so that after an error no run goes on and no other host waits.
+    """
+    if not pieces:
+        return
     width = len(devices.local())
     sizes = np.array([piece.rows for piece in pieces])
     rows = _SPARE * float(np.quantile(sizes, 0.9))
@@ -56,7 +61,7 @@ def spread(
     def results(places: Iterator[int], most: int) -> Iterator[tuple[int, Arrays]]:
         def next_job(_: int) -> list[tuple[int, Arrays]]:
             with lock:
-                job = list(islice(places, width))
+                job = [] if called_off.is_set() else list(islice(places, width))
             return list(zip(job, work(runner, [pieces[place] for place in job]), strict=True))
 
         for done in in_threads(next_job, range(-(-most // width)), threads):

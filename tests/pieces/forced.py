@@ -5,7 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from jaxpoly._domain import Domain
-from jaxpoly._pieces import cuts, folding, narrowing, pruning, skeletons, slabs
+from jaxpoly._pieces import cuts, folding, narrowing, pruning, slabs
 from jaxpoly._pieces.piece import Piece
 
 
@@ -20,7 +20,6 @@ def grid(bounds, places, shift=0):
 
 def cutting(patch):
     patch(cuts, "_WORTH_CUTTING", 0)
-    patch(skeletons, "_BATCHED", 0)
 
 
 def fences(patch, depth=2):

@@ -64,7 +64,9 @@ def test_it_takes_the_keywords_of_complex_of(capsys):
 def test_limits(monkeypatch, compilations):
     with compilations() as names, pytest.raises(jaxpoly.TooLargeError, match=r"at most 1e\+11"):
         jaxpoly.count_cells(networks.normal((8, 300, 300, 1)))
-    assert not names
+    with compilations() as more, pytest.raises(jaxpoly.TooLargeError, match="on course"):
+        jaxpoly.count_cells(networks.normal((7, 512, 512, 1)), domain=jaxpoly.Box(0, [1e-3, *[9] * 6]))
+    assert not names + more
     layers = networks.normal((2, 8, 8, 1))
     vertices = expected(layers)[0][0]
     forced.counted_in_boxes(monkeypatch.setattr, [0], shift=0.1173)

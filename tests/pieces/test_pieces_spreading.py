@@ -13,7 +13,7 @@ import jaxpoly
 
 pytestmark = pytest.mark.slow
 
-IMPORTS = "import json, jaxpoly\nfrom pieces.test_pieces_spreading import digests\n"
+IMPORTS = "import json, jaxpoly\nfrom pieces.test_pieces_spreading import digests, retry_after_a_refusal\n"
 
 
 def digest(cx):
@@ -39,6 +39,16 @@ def digests(before_each=lambda: None):
                 before_each()
                 found.append(use(make((2, 7, 7, 1), 1)))
     return found
+
+
+def retry_after_a_refusal():
+    """The traceback is still alive, and must not keep the first call's claims."""
+    layers = networks.normal((2, 7, 7, 1), 1)
+    with pytest.MonkeyPatch.context() as patch:
+        forced.counted_in_boxes(patch.setattr, [-1, 0, 1], shift=0.1173)
+        with pytest.raises(jaxpoly.TooLargeError) as refusal:
+            jaxpoly.count_cells(layers, max_vertices=1)
+        assert jaxpoly.count_cells(layers).f_vector[0] > 1 and refusal.tb
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux to choose the cores")
@@ -72,6 +82,8 @@ together = digests(meet)
 shared = sum(arrays is not None for arrays in fetched)
 meet()
 alone = digests() if host else together
+if not host:
+    retry_after_a_refusal()
 meet()
 print(json.dumps([together, alone, shared, len(store.key_value_dir_get_bytes("jaxpoly"))]))
 """

@@ -8,6 +8,7 @@ from pieces import forced
 from same import assert_same_in_any_order
 
 import jaxpoly
+from jaxpoly._exact import ranges
 from jaxpoly._pieces import bounding, pruning, skeletons
 
 BOX = jaxpoly.Box(-1, 1)
@@ -87,3 +88,17 @@ def test_ranges_that_float32_cannot_hold_drop_nothing(scale, leaves):
     (k0, b0), (k1, b1), last = networks.normal((2, 8, 8, 1), 1)
     layers = [(scale * k0, scale * b0), (k1 / scale, b1), last]
     assert assert_whole_boundary(layers, jaxpoly.Box(-4, 4)).f_vector[0] > 0
+
+
+def test_bounds_that_overflow_give_way_to_the_whole_complex(leaves):
+    assert assert_whole_boundary(networks.normal((2, 8, 8, 1), 1), jaxpoly.Box(-1e50, 1e50)).f_vector[0] > 0
+    assert not leaves
+
+
+def test_a_slope_that_underflows_stays_in_the_spread():
+    layers = [(np.full((1, 1), 2.0**-72), np.zeros(1), np.ones(1))] * 15
+    network = jaxpoly.Network([*layers, (np.ones((1, 1)), np.zeros(1), np.zeros(0))])
+    steps = ranges.steps_of(network.layers)
+    with np.errstate(all="ignore"):
+        found = bounding._bounds(steps, np.array([[[-(2.0**1015)], [2.0**1015]]]))
+    assert found.slope[0, 0] == 0 and found.spread[0] >= 2.0 ** (1015 - 15 * 72)
