@@ -135,6 +135,6 @@ def _options(plan: Plan, device: Any) -> dict[str, Any]:
         "xla_cpu_prefer_vector_width": 512,  # where the processor has it
     }
     # Its older emitters compile twice as fast, and their code is a fifth slower.
-    if jax.__version_info__ < (0, 11) and plan.room <= SMALL and not plan.shape.is_wide:
+    if jax.__version_info__ < (0, 11) and plan.room <= SMALL and not (plan.batched or plan.shape.is_wide):
         options["xla_cpu_use_fusion_emitters"] = False
     return options
