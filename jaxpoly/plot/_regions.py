@@ -230,7 +230,9 @@ def _number_classes(ax: Axes, cx: Complex, classes: Int[np.ndarray, " cells"]) -
     points = cx.interior_points(2)
     rims = cx.boundary_matrix(2) @ sparse.eye_array(len(areas), format="csr")[patch_of_cell]
     borders = np.unique((rims == 1).nonzero()[0])
-    depths = KDTree(cx.interior_points(1)[borders]).query(points)[0]
+    ends = cx.vertices[cx.cell_vertices(1)[borders].indices].reshape(-1, 2, 2)
+    on_borders = np.linspace(ends[:, 0], ends[:, 1], 9).reshape(-1, 2)  # a long edge needs several points
+    depths = KDTree(on_borders).query(points)[0]
     deepest_first = np.argsort(-depths)
     places = points[deepest_first[np.unique(patch_of_cell[deepest_first], return_index=True)[1]]]
 

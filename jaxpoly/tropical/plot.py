@@ -29,6 +29,7 @@ _GREY = "#555555"
 _MOST_LABELS = 16
 _LEGIBLE = 0.9  # the least width of a sample line in a legend, in points
 _MOST_WEIGHTS = 24  # that are written on a network's curve
+_WEIGHT_SIZE = (0.14, 0.05)  # about the width and the height of a written weight, as shares of the view
 
 
 def curve(
@@ -201,7 +202,7 @@ def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
     ):
         if chosen.any():
             _lines(ax, segments[chosen], colors=colour, linewidths=width(weights[chosen]), label=label)
-    if len(cells) <= _MOST_WEIGHTS:
+    if len(cells) <= _MOST_WEIGHTS and _weights_fit(segments, corners):
         for weight, segment in zip(weights, segments, strict=True):
             _label_segment(ax, f"{weight:+.3g}".replace("-", "−"), segment, corners)
     elif width(largest / 10) < _LEGIBLE:
@@ -211,6 +212,14 @@ def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
             style = {"color": _GREY, "linewidth": width(weight), "gid": _style.TRUE_TO_SIZE}
             ax.plot([], [], label=f"|weight| = {weight:.3g}", **style)
     _style.show_legend(ax, columns=2)
+
+
+def _weights_fit(segments: Float[np.ndarray, "cells 2 2"], corners: Corners) -> bool:
+    """Whether each segment's weight can be written without covering another."""
+    middles = np.concatenate([_middle(segment, corners) for segment in segments])
+    gaps = np.abs(middles[:, None] - middles) / (corners[1] - corners[0])
+    overlaps = (gaps < _WEIGHT_SIZE).all(axis=-1)
+    return not np.triu(overlaps, 1).any()
 
 
 def _require_plane(function: Any, kind: type | tuple[type, ...]) -> None:
@@ -282,8 +291,13 @@ def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
 
 
 def _label_segment(ax: "Axes", text: str, segment: Float[np.ndarray, "2 2"], corners: Corners) -> None:
+    patch = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
+    for middle in _middle(segment, corners):
+        ax.annotate(text, middle, ha="center", va="center", color=_GREY, fontsize=9, bbox=patch)
+
+
+def _middle(segment: Float[np.ndarray, "2 2"], corners: Corners) -> Float[np.ndarray, "_ 2"]:
+    """The middle of the part that is in view, as one row. There is no row if no part is."""
     points = np.linspace(segment[0], segment[1], 400)
     shown = points[(np.clip(points, *corners) == points).all(axis=1)]
-    if len(shown):
-        patch = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
-        ax.annotate(text, shown.mean(axis=0), ha="center", va="center", color=_GREY, fontsize=9, bbox=patch)
+    return shown.mean(axis=0, keepdims=True) if len(shown) else shown

@@ -54,6 +54,12 @@ def test_a_network_s_curve_shows_signed_weights_and_a_legend():
     assert not plot.curve(flat).collections and plot.curve(flat).get_xlim() == (0, 3)
 
 
+def test_weights_that_would_cover_each_other_give_way_to_a_scale():
+    ax = plot.curve(rational_of(DIAMOND), view=Box(-0.05, 2))  # two rays barely show, side by side
+    assert not ax.texts
+    assert "|weight| = 2" in [text.get_text() for text in ax.get_legend().get_texts()]
+
+
 def test_a_decision_boundary_in_its_hypersurface():
     ax = pyplot.subplots()[1]
     assert plot.boundary(rational_of(DIAMOND), ax, level=0.5, view=Box(-2, 2)) is ax
