@@ -89,7 +89,7 @@ def _batched() -> Iterator[tuple[Case, Answer]]:
 
 def _traced() -> Iterator[tuple[Case, Answer]]:
     @jax.jit
-    def call(layers: known.Layers) -> tuple[Any, ...]:
+    def call(layers: list[tuple[jax.Array, jax.Array]]) -> tuple[Any, ...]:
         found = complex_of(layers, domain=_BOX, size=_SIZE)
         return found.status, found.f_vector, found.boundary_betti(), found.vertices
 
