@@ -1,5 +1,7 @@
 import os
 import tempfile
+import zlib
+from collections import Counter
 from contextlib import contextmanager
 
 import jax
@@ -10,6 +12,8 @@ import shape_checks
 os.environ["KERAS_BACKEND"] = "jax"  # Its default is TensorFlow.
 shape_checks.install()
 
+MANY_CASES = 10
+
 
 def pytest_configure(config):
     """Compiling is most of the suite's time, so its workers and child processes share one cache."""
@@ -19,6 +23,16 @@ def pytest_configure(config):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
         jax.config.update("jax_compilation_cache_dir", folder.name)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test with many cases, only a fixed third are quick. Every known answer is."""
+    cases = Counter((item.path, item.originalname) for item in items)
+    for item in items:
+        has_many = cases[item.path, item.originalname] > MANY_CASES
+        if has_many and item.path.stem != "test_known_answers" and zlib.crc32(item.name.encode()) % 3:
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_runtest_setup(item):

@@ -55,6 +55,7 @@ def test_volumes_add_up_to_the_hull_and_meshes_enclose_them(d):
     assert (cx.locate(points) >= 0).all()
 
 
+@pytest.mark.slow
 def test_a_polytope_with_hundreds_of_facets_and_corners():
     domain = tangent_polytope(200, 3)
     cx = jaxpoly.complex_of(networks.normal((3, 8, 8, 1), 1), domain=domain)
@@ -65,6 +66,7 @@ def test_a_polytope_with_hundreds_of_facets_and_corners():
     assert np.array_equal(np.abs(slack) < 1e-9, cx.wall_signs(0) == 0) and slack.min() > -1e-9
 
 
+@pytest.mark.slow
 def test_a_mesh_in_an_octahedron_points_up_the_output():
     layers = [(np.hstack([np.eye(3), -np.eye(3)]), np.zeros(6)), (np.c_[[2.0, 0, 1, 2, 0, 1]], -np.ones(1))]
     cx = jaxpoly.complex_of(layers, domain=Polyhedron(list(product((1, -1), repeat=3)) * 3, 1))
@@ -215,6 +217,7 @@ def test_only_a_batch_takes_a_list():
         jaxpoly.complex_of(PLANAR, domain=[TRIANGLE])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DOMAINS)
 def test_tropical_terms_hold_in_the_domain(name):
     cx = jaxpoly.complex_of(network_for(name), domain=DOMAINS[name])

@@ -13,7 +13,7 @@ from jaxpoly import JaxpolyError
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
-@pytest.mark.parametrize("d", [1, 2, 3, 4])
+@pytest.mark.parametrize("d", [1, 2, 3, pytest.param(4, marks=pytest.mark.slow)])
 def test_seeded_networks(d, boxed, kind):
     seed = list(networks.MAKERS).index(kind) + d + 100 * boxed
     check(draw(kind, d, seed), draw_box(d, seed) if boxed else None)

@@ -46,8 +46,7 @@ def draw_halfspaces(d, seed):
     ("d", "count"),
     [
         (2, 40),
-        (3, 24),
-        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(1, 60), (3, 200), (4, 30)]),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(1, 60), (3, 24), (3, 200), (4, 30)]),
     ],
 )
 def test_random_and_integer_polyhedra(d, count):
@@ -64,6 +63,7 @@ def test_random_and_integer_polyhedra(d, count):
     assert min(seen["bounded"], seen["unbounded"], seen["degenerate"]) >= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("warp", ["rows", "vast", "tiny", "far", "thin", "nearly parallel"])
 def test_polyhedra_that_strain_floats(warp):
     for seed in range(6):
@@ -84,6 +84,7 @@ def test_polyhedra_that_strain_floats(warp):
         check(draw_network(2, seed), Polyhedron(normals, offsets), normals, offsets)
 
 
+@pytest.mark.slow
 def test_every_open_box_in_the_plane():
     sides = [(-1, 2), (-INF, 0), (1, INF), (-INF, INF)]
     for seed, axes in enumerate(product(sides, repeat=2)):
@@ -92,6 +93,7 @@ def test_every_open_box_in_the_plane():
         check(draw_network(2, seed), Box(*np.transpose(axes)), normals, np.nan_to_num(offsets, posinf=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normal", "integer"])
 def test_two_hundred_half_spaces_that_repeat_touch_and_miss(kind):
     rng = np.random.default_rng(0)

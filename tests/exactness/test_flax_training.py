@@ -42,6 +42,7 @@ def checkpoints(request):
     return history
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 1, 1000])
 def test_exact_throughout_training(checkpoints, steps):
     params = checkpoints[steps]
@@ -49,6 +50,7 @@ def test_exact_throughout_training(checkpoints, steps):
     assert_exact(jaxpoly.complex_of(params), Reference(layers))
 
 
+@pytest.mark.slow
 def test_training_turns_a_cone_into_a_sphere(checkpoints):
     initial, trained = jaxpoly.complex_of(checkpoints[0]), jaxpoly.complex_of(checkpoints[-1])
     assert not initial.is_generic

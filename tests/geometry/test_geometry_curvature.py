@@ -42,6 +42,7 @@ def test_a_shape_smaller_than_the_spacing_of_floats(d):
     assert_allclose(cx.decision_boundary().curvature(), (d - 1) * np.pi / d)
 
 
+@pytest.mark.slow
 @each_dimension
 @pytest.mark.parametrize("kind", sorted({*GENERIC, *DEGENERATE} - {"plateau", "low_rank"}))
 def test_against_the_angles_of_the_mesh(kind, d):

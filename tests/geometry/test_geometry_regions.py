@@ -64,6 +64,7 @@ def test_volumes_agree_with_qhull(kind, d, domain):
         assert regions.volumes()[r] == pytest.approx(ConvexHull(corners).volume, rel=1e-7)
 
 
+@pytest.mark.slow
 def test_the_corner_of_a_cube_in_many_dimensions():
     d = 8
     regions = jaxpoly.complex_of([(np.ones((d, 1)), [-0.5]), ([[1.0]], [1.0])], domain=jaxpoly.Box(0, 1))

@@ -84,6 +84,7 @@ def test_every_kind_is_certified_after_the_slower_tiers(kind, slower_tiers):
         assert_certified(jaxpoly.complex_of(as_params(networks.MAKERS[kind]((2, 5, 4, 1))), domain=domain))
 
 
+@pytest.mark.slow
 def test_deep_degenerate_networks_are_certified_after_the_slower_tiers(slower_tiers):
     assert_certified(jaxpoly.complex_of(networks.ternary((2, *[6] * 30, 1), seed=1), domain=SQUARE))
 
@@ -120,6 +121,7 @@ def test_a_value_that_fades_past_the_least_float_is_no_zero():
     assert cx.signs[:, -1].tolist() == [1, 1]
 
 
+@pytest.mark.slow
 def test_cancellation_in_the_folded_neurons():
     layers = with_stable_pairs((2, 24, 24, 1), 400, mix=1e6)
     assert_certified(jaxpoly.complex_of(layers, domain=SQUARE), sample=20)

@@ -62,6 +62,7 @@ def test_a_batch_is_counted_in_groups_and_its_degenerate_members_apart(monkeypat
     np.testing.assert_array_equal(batch.num_regions, regions)
 
 
+@pytest.mark.slow
 def test_a_generic_batch_lists_no_cells(monkeypatch, no_lattice):
     monkeypatch.setattr(counts, "_CACHED_ROOM", 1000)
     members = [networks.normal((3, 6, 5, 1), seed) for seed in range(14)]

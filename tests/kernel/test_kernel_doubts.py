@@ -70,6 +70,7 @@ def test_a_multiple_of_the_first_primes_is_not_taken_for_zero(on_device, size):
     assert cx.stats.host_vertices > 0
 
 
+@pytest.mark.slow
 def test_a_deep_network_settles_its_doubts_inside_the_loop():
     """The weights are so large that a bound for each unit alone is of no use in the later layers."""
     layers = rounded_to_float32(networks.normal((1, *[16] * 28, 1), seed=0))
@@ -79,6 +80,7 @@ def test_a_deep_network_settles_its_doubts_inside_the_loop():
     assert cx.stats.host_vertices <= len(cx.vertices) / 100
 
 
+@pytest.mark.slow
 def test_a_deep_network_proves_its_zeros_inside_the_loop():
     cx = assert_exact(networks.ternary((1, *[4] * 14, 1), seed=3), BOX)
     assert not cx.is_generic

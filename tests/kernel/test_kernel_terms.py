@@ -252,6 +252,7 @@ def assembled(tier):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_a_stretch_is_at_least_the_gradient(tier):
     for cell in cells(tier):
@@ -261,6 +262,7 @@ def test_a_stretch_is_at_least_the_gradient(tier):
             assert_at_most(lengths, stretch[: len(lengths)].astype(float), f"layer {depth}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_the_drift_covers_a_forward_pass(tier):
     for cell in cells(tier):
@@ -271,6 +273,7 @@ def test_the_drift_covers_a_forward_pass(tier):
                 assert cell.worst_rounding(depth, 0) * abs(cell.gates[depth][0]) <= most, "the worst"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", ["narrow", "wide"])
 def test_the_exposure_covers_the_assembly(tier):
     for cell in assembled(tier):
@@ -282,6 +285,7 @@ def test_the_exposure_covers_the_assembly(tier):
             assert scale * cell.worst_rounding(*unit) <= most, "the worst"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_assembly_and_feedback_cover_the_exposed_inputs(tier):
     for cell in assembled(tier):
@@ -291,6 +295,7 @@ def test_assembly_and_feedback_cover_the_exposed_inputs(tier):
             assert all(cell.exposed(inputs) <= feedback for inputs in cell.along_axes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", ["narrow", "wide"])
 def test_a_residual_in_doubled_floats_errs_by_its_share(tier):
     for cell in assembled(tier):

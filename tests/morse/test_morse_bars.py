@@ -27,13 +27,14 @@ def total_length(params, bars):
     return (deaths - births).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("d", "k", "domain"),
     [
         (1, 0, None),
         (2, 0, jaxpoly.Box(-2, 2)),
         (2, 1, None),
-        pytest.param(3, 1, jaxpoly.Box(-2, 2), marks=pytest.mark.slow),
+        (3, 1, jaxpoly.Box(-2, 2)),
     ],
 )
 def test_gradients_against_finite_differences(d, k, domain):

@@ -19,6 +19,7 @@ from jaxpoly._pieces import cuts, folding, narrowing
 BOX = jaxpoly.Box(-1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("box", [None, (-1.0, 1.0)])
 def test_fences(kind, box, monkeypatch):
@@ -65,6 +66,7 @@ def test_folding(kind, box, monkeypatch):
     assert folded and all(folded)
 
 
+@pytest.mark.slow
 def test_a_wide_network_runs_on_the_neurons_that_bend(monkeypatch):
     monkeypatch.setattr(narrowing, "_WIDTHS", (16,))
     rng = np.random.default_rng(0)

@@ -74,6 +74,7 @@ MIXERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MIXERS)
 def test_operations_that_mix_units(name):
     assert_read(with_activation(MIXERS[name]))
@@ -140,6 +141,7 @@ def test_a_plain_function_gives_its_very_weights():
             np.testing.assert_array_equal(a, b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit, jax.checkpoint])
 def test_float64_weights_are_kept_and_the_float32_program_is_undisturbed(wrap):
     layers = pairs()
@@ -249,6 +251,7 @@ def test_traced_weights_are_refused():
         jax.jit(lambda w: Network.from_function(lambda x: x @ w, 2).widths)(jnp.eye(2))
 
 
+@pytest.mark.slow
 def test_concrete_weights_can_be_read_under_jit():
     f, networks = partial(MLP().apply, variables_of(MLP())), []
     jax.jit(lambda: networks.append(Network.from_function(f, 2)))()
@@ -300,6 +303,7 @@ HEADS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEADS)
 def test_logits_are_what_goes_into_the_head(name):
     def f(x):

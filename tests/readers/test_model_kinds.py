@@ -14,6 +14,7 @@ def test_the_network_is_the_model(name):
     assert_close(jaxpoly.Network.from_params(params)(points()), function(points()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_the_regions_affine_maps_are_the_model(name):
     params, function = MODELS[name]()

@@ -110,6 +110,7 @@ def test_random_networks_on_all_of_space_are_ok():
             assert_same(member(padded, i), jaxpoly.complex_of(layers))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["integer", "ternary", "twins", "sparse", "dead", "some_zero_biases", "far_away", "tenths"]
 )
@@ -141,6 +142,7 @@ def test_the_slower_tiers_serve_wider_and_deeper_networks(widths):
         assert sorted(np.asarray(signs)[mask].tolist()) == sorted(expected.tolist())
 
 
+@pytest.mark.slow
 def test_each_failure_has_its_status_and_spoils_no_other_member():
     widths = (3, 5, 5, 1)
     members = [float32(networks.normal(widths, seed)) for seed in range(BATCH)]
@@ -247,6 +249,7 @@ def test_what_must_be_static_says_so(keyword, value, message):
         jax.jit(lambda traced: in_box(networks.normal(WIDTHS), **{keyword: traced}))(value)
 
 
+@pytest.mark.slow
 def test_the_measure_needs_a_box():
     with pytest.raises(jaxpoly.InputError, match="needs a box"):
         in_space([float32(networks.normal((3, 5, 5, 1)))] * BATCH).boundary_measure()

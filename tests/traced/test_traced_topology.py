@@ -58,6 +58,7 @@ def check(layers, box, size):
     return padded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_in_a_box(kind):
     for seed in range(8):
@@ -66,6 +67,7 @@ def test_in_a_box(kind):
         assert padded.ok, padded.status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_on_all_of_space_under_vmap(kind):
     members = [float32(networks.MAKERS[kind]((3, 5, 5, 1), seed)) for seed in range(BATCH)]

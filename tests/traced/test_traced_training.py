@@ -55,6 +55,7 @@ def test_the_measures_gradient_matches_finite_differences(slope):
     assert level == pytest.approx(expected, rel=1e-4) and level.dtype == np.float32
 
 
+@pytest.mark.slow
 def test_the_vertices_derivatives_match_finite_differences():
     def vertices(step):
         with jax.enable_x64(True):

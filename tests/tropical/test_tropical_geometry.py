@@ -220,6 +220,7 @@ def test_parallel_edges_count_once():
     assert tropical.minkowski_bound([[(5, 0)]]) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normal", "lattice"])
 def test_a_facet_that_qhull_misses_is_noticed(kind, monkeypatch):
     points, honest = cloud(kind, 20, 4, 0), _hull._supporting

@@ -96,6 +96,7 @@ def check_against_recursion(nu, layers, thresholds=None):
         assert (output.numerator.terms(), output.denominator.terms()) == (f, g)
 
 
+@pytest.mark.slow
 @makers
 def test_terms_against_the_minkowski_recursion(maker):
     for seed, widths in enumerate([(2, 3, 2, 1), (1, 3, 2, 2, 2), (3, 2, 2, 1)]):
@@ -221,6 +222,7 @@ def test_a_plateau_leaves_only_its_edge_in_the_hypersurface():
     assert_array_equal(nu.level_hypersurface().vertices, [[2]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("maker", ["integer", "ternary", "normal"])
 def test_round_trip(maker):
     layers = getattr(networks, maker)((2, 2, 2, 1), 3)
