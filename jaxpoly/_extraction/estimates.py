@@ -115,7 +115,10 @@ def extrapolate(columns: Columns, cursor: Cursor) -> float:
     growth = made / max(int(cursor.used - cursor.sources), 1) * done / (d - done + 1)
     later = [0.8 * growth * (d - k) / (k + 1) for k in range(done, min(d, columns.neurons[layer]))]
     through_layer = int(cursor.needed) + made * sum(prod(later[: k + 1]) for k in range(len(later)))
-    return through_layer * (sum(columns.neurons) / sum(columns.neurons[: layer + 1])) ** d
+    # Walls define vertices too. In many dimensions they define most, so later neurons add fewer.
+    walls = min(len(columns.wall_bits), 2 * d)
+    planes_so_far = walls + sum(columns.neurons[: layer + 1])
+    return through_layer * ((walls + sum(columns.neurons)) / planes_so_far) ** d
 
 
 @np.errstate(all="ignore")

@@ -16,6 +16,7 @@ from jaxpoly._problem import Columns, Problem
 _LARGEST_GUESS_BYTES = 3 * 2**27  # for each run
 _SURELY_FITS_BYTES = 2**27
 _SURELY_FITS_VERTICES = 2**22
+_TELLING_ROWS = 2**21  # a run that has found fewer says too little about its end to be refused for it
 _MOST_KEPT_ROWS = 2**31 - 1  # the host numbers them in int32
 _REMEDY = f"{_memory.SMALLER} Counting with count_cells takes the least memory."
 
@@ -97,7 +98,8 @@ class Limit:
         self.check_rows(needed)
         largest = _affordable(columns, at_once)
         _check_room(at_once * needed, at_once * largest)
-        self._check_course(at_once * expected, at_once * largest)
+        if at_once * needed > _TELLING_ROWS:
+            self._check_course(at_once * expected, at_once * largest)
         wanted = min(max(1.1 * needed, min(expected, 16 * needed)), 1.1 * self._rows())
         return plans.plan_for(plan.shape, min(plans.room_for(plan.shape, max(wanted, needed)), largest))
 

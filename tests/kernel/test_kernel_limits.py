@@ -11,7 +11,7 @@ import pytest
 from same import assert_identical
 
 import jaxpoly
-from jaxpoly import _memory
+from jaxpoly import _caches, _memory
 from jaxpoly._extraction import estimates, plans
 
 HUGE = "[(r.normal(size=(m, n)), r.normal(size=n)) for m, n in [(5, 96), (96, 96), (96, 1)]]"
@@ -25,6 +25,18 @@ def test_a_buffer_that_grows_gives_the_same_complex(monkeypatch):
     grown = jaxpoly.complex_of(layers)
     assert grown.f_vector[0] > plans.SMALL and grown.stats.launches > 1
     assert_identical(grown, expected)
+
+
+@pytest.mark.slow
+def test_an_early_overflow_in_many_dimensions_is_no_reason_to_refuse(monkeypatch):
+    layers = networks.normal((7, *[5] * 9, 1))
+    box = jaxpoly.Box(-1, 1)
+    expected = jaxpoly.complex_of(layers, domain=box, max_vertices=10**6)
+    monkeypatch.setattr(estimates, "likely_rows", lambda _: 1)
+    monkeypatch.setattr(_caches.sizes, "get", lambda _, default: default)
+    monkeypatch.setattr(_memory, "available", lambda: 2**30)
+    assert expected.f_vector[0] > plans.SMALL
+    assert jaxpoly.complex_of(layers, domain=box).f_vector == expected.f_vector
 
 
 def test_max_vertices_counts_true_vertices():

@@ -46,7 +46,7 @@ def test_a_cut_through_a_vertex_is_moved(kind, domain, monkeypatch):
 def test_the_device_counts_the_chosen_boxes(domain, outputs, monkeypatch):
     layers = networks.normal((3, 10, 10, outputs), 1)
     answer = expected(layers, domain=domain)
-    monkeypatch.setattr(cuts, "_LARGEST", 16 if outputs == 1 else 4)
+    monkeypatch.setattr(cuts, "_LARGEST", 16 if outputs == 1 else 1)
     monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
     monkeypatch.delattr(jaxpoly._problem.Skeleton, "cells")
     assert len(cuts.boxes_of(jaxpoly.complex_of(layers, domain=domain)._skeleton.problem)[0]) > 2
