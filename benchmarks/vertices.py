@@ -36,7 +36,10 @@ BOX_COUNTS = {
 UNBOUNDED = ("2-128-128-128-128-1", "3-32-32-32-1", "4-16-16-16-1")
 REPEATS = 7
 SMALL, SMALL_REPEATS = "2-15-15-1", 50
-SCALE = ("4-28-28-28-1", "4-50-50-50-1")
+SCALE = (
+    *("2-640-640-640-1", "3-80-80-80-1", "4-28-28-28-1", "5-18-18-18-1", "6-12-12-12-1"),
+    *("8-8-8-8-1", "10-6-6-6-1", "4-50-50-50-1"),
+)
 FLOOR_TILE = 2048
 
 
@@ -147,14 +150,12 @@ def small(options: Options) -> None:
 
 def scale(options: Options) -> None:
     table = Table(
-        "Ten million vertices in a box, and a tenth of that.",
-        *("widths", "vertices", "warm s", "compile s", "peak GB", "ns / vertex / neuron"),
+        "About a million vertices in a box, for each number of inputs, and then ten million.",
+        *("widths", "vertices", "first s", "warm s", "peak GB"),
     )
     for name in options.rows(SCALE):
         run = measure(name, BOX)
-        _, warm, peak = run.timing
-        cost = 1e9 * warm / run.vertices / sum(widths_of(name)[1:])
-        table.row(name, run.vertices, warm, run.timing.compiling, peak, cost)
+        table.row(name, run.vertices, *run.timing)
 
 
 def launches(options: Options) -> None:
