@@ -1,5 +1,6 @@
 """The suite of planes through models with many inputs."""
 
+import statistics
 from typing import Any
 
 import jax
@@ -20,7 +21,7 @@ def _slice(name: str) -> tuple[Any, ...]:
     # Slice coordinates are orthonormal and centred on the mean, so this box holds the three inputs.
     radius = np.linalg.norm((inputs - inputs.mean(0)).reshape(3, -1), axis=1).max()
     box, initial, seconds = jaxpoly.Box(-radius, radius), model.init(jax.random.key(0), inputs[0]), []
-    for _ in range(2):
+    for _ in range(6):
         # As after some training: new weights, and no bias is zero.
         params = jax.tree.map(lambda a: a + 0.01 * rng.standard_normal(a.shape, np.float32), initial)
         slicing, network = timed(
@@ -28,7 +29,8 @@ def _slice(name: str) -> tuple[Any, ...]:
         )
         finding, cx = timed(extract, network, box)
         seconds.append(finding)
-    return sum(network.widths[1:]), len(cx.vertices), slicing, finding, seconds[0], peak_memory_gb()
+    first, warm = seconds[0], statistics.median(seconds[1:])
+    return sum(network.widths[1:]), len(cx.vertices), slicing, warm, first, peak_memory_gb()
 
 
 def slices(options: Options) -> None:

@@ -18,6 +18,7 @@ from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import Problem
 
 _WORTH_CUTTING = 2**15  # rows
+_USUAL_WIDTH = 64  # units in a layer, for which that holds
 _WORTH_BOXES = 2**19
 _LARGEST = 2**19
 _USUAL_EXTRA = 0.12  # of the vertices, for a cut. In many dimensions it is more, and pieces stay larger.
@@ -75,7 +76,8 @@ def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, 
         rows = typical_vertices(crossed) / scale()
         extra = _extra_share(crossed)
         # The larger a piece, the more of its work is worth spending on vertices at a cut.
-        is_worthwhile = (rows > _WORTH_CUTTING) & (extra < np.maximum(rows / 2**22, len(boxes) == 1))
+        least = _worth_a_first_cut(problem) if len(boxes) == 1 else _WORTH_CUTTING
+        is_worthwhile = (rows > least) & (extra < np.maximum(rows / 2**22, len(boxes) == 1))
         is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, 32)
         wanted = is_too_large | (is_worthwhile & (len(boxes) < _ENOUGH_PIECES))
         wanted &= stalls <= problem.columns.dimension
@@ -106,6 +108,12 @@ def halved(
     for side in (0, 1):
         halves[np.arange(len(halves)), side, 1 - side, axes[is_cut]] = cuts[is_cut]
     return halves.reshape(-1, *boxes.shape[1:]), is_cut
+
+
+def _worth_a_first_cut(problem: Problem) -> float:
+    """In rows. Those of a wide network cost more each, so fewer of them are worth a second core."""
+    cost = (max(problem.columns.units) / _USUAL_WIDTH) ** 2
+    return _WORTH_CUTTING / np.clip(cost, 1, 8)
 
 
 def _extra_share(crossed: Float[np.ndarray, "boxes d"]) -> Float[np.ndarray, " boxes"]:
