@@ -174,7 +174,7 @@ ON_BOTH = ("single", "batched", "traced")
 def check(card: str, make: Callable[[], Subject], folder: Path) -> list[Fault]:
     description = DESCRIPTION.format(CARDS[card], card)
     topology = topologies.get_topology_desc(platform="cuda", target_config=description, topology="1x1x1")
-    sharding = jax.sharding.SingleDeviceSharding(topology.devices[0])
+    sharding = jax.sharding.make_single_device_sharding(topology.devices[0])
 
     def on_card(array: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)

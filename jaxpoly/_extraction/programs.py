@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 from jaxpoly import _caches, _memory
 from jaxpoly._errors import TooLargeError
@@ -118,7 +118,7 @@ def program(
 def sharding(where: Devices) -> Sharding:
     """Of an array whose first axis is split over the devices."""
     if len(where) == 1:
-        return SingleDeviceSharding(where[0])
+        return make_single_device_sharding(where[0])
     return NamedSharding(_mesh(where), PartitionSpec(_AXIS))
 
 

@@ -77,7 +77,8 @@ def by_linear_program(polyhedron, points, ord):
     one = np.block([[a, np.zeros((len(a), spread.shape[1]))], [np.eye(d), -spread], [-np.eye(d), -spread]])
     limits = np.hstack([b - points @ a.T, np.zeros((count, 2 * d))]).ravel()
     cost = np.r_[np.zeros(d), np.ones(spread.shape[1])]
-    best = linprog(np.tile(cost, count), sparse.block_diag([one] * count), limits, bounds=(None, None))
+    blocks = sparse.block_diag([sparse.coo_array(one)] * count)
+    best = linprog(np.tile(cost, count), blocks, limits, bounds=(None, None))
     return best.x.reshape(count, -1) @ cost if best.success else np.full(count, INF)
 
 
