@@ -20,6 +20,7 @@ from jaxpoly._layers.arrays import is_traced
 Function = Callable[[Sequence[Any], Any], Any]
 
 _CALLS = {"jit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+_FUNCTION_FILES = ("/nn/functions.py", "/ops/special.py")  # Newer JAX keeps softmax in the second.
 _LAYER_CALLS = (".__call__", ".call")  # The second is that of a Keras layer.
 _LABEL = "translated:"
 
@@ -54,7 +55,7 @@ class Operation(NamedTuple):
                 return f" (in {label})"
         for traceback in filter(None, (source.traceback for source in self.sources)):
             frames = [(frame.file_name.replace("\\", "/"), frame.function_name) for frame in traceback.frames]
-            functions = [name for file, name in frames if file.endswith("/nn/functions.py")]
+            functions = [name for file, name in frames if file.endswith(_FUNCTION_FILES)]
             layers = [name for file, name in frames if name.endswith(_LAYER_CALLS) and "/jax/" not in file]
             # Frames run outwards: silu calls sigmoid, and a model calls its LayerNorm.
             if names := [name for name in functions[::-1] + layers if name[0] != "_"]:
