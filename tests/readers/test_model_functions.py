@@ -324,3 +324,10 @@ def test_logits_are_not_offered_where_they_would_not_help(finish):
         with pytest.raises(InputError, match="it applies") as refusal:
             Network.from_function(lambda x: finish(CLASSIFIER(x)), 2, logits=logits)
         assert "logits" not in str(refusal.value)
+
+
+def test_a_buffer_that_starts_uninitialized():
+    def filled_by_halves(z):
+        return lax.empty(z.shape, z.dtype).at[:2].set(nn.relu(z[:2])).at[2:].set(abs(z[2:]))
+
+    assert_read(with_activation(filled_by_halves))

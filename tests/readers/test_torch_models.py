@@ -69,6 +69,35 @@ def test_layers_on_images(name):
     assert_computes(read(model, input_shape=IMAGE), model, IMAGE)
 
 
+@pytest.fixture
+def memory_full_of_nan():
+    """In its deterministic mode, PyTorch fills with NaN what it would leave uninitialized."""
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def filled_by_halves(buffer, h):
+    buffer[:, :2] = h[:, :2].relu()
+    buffer[:, 2:] = h[:, 2:]
+    return buffer
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda h, x: F.pad(h.relu()[:, None, 1:-1], (1, 1), mode="circular")[:, 0],
+        lambda h, x: filled_by_halves(torch.empty(h.shape), h),
+        lambda h, x: filled_by_halves(torch.empty_like(h), h),
+        lambda h, x: filled_by_halves(h.new_empty(h.shape), h),
+        lambda h, x: filled_by_halves(torch.empty_strided(h.shape, h.stride()), h),
+    ],
+)
+def test_uninitialized_memory_is_not_taken_for_weights(function, memory_full_of_nan):
+    model = Between(function)
+    assert_computes(read(model), model)
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
 def test_a_chain_gives_its_very_weights(dtype):
     model = chain().double()

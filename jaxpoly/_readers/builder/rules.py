@@ -35,6 +35,8 @@ def run(operation: Operation, arrays: list[Any]) -> list[Any]:
     name, params, shape = operation.name, operation.params, operation.outputs[0].shape
     if name in COPIES:
         return arrays
+    if name == "empty":  # A GPU would hand back whatever its memory held, which may be NaN.
+        return [np.zeros(shape, operation.outputs[0].dtype)]
     if all(isinstance(array, np.ndarray) for array in arrays):
         if name == "convert_element_type":
             return [arrays[0].astype(operation.outputs[0].dtype)]

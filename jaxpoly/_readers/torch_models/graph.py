@@ -116,11 +116,11 @@ def _apply(node: Any, arguments: list[Any], keywords: dict[str, Any], precision:
     if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and name not in operators.RULES:
         raise unreadable(f"it draws random numbers ('{name}')", "Put it in eval mode, with no noise.")
     if not varies([arguments, keywords]):
-        return node.target(*arguments, **keywords)
+        return _constant(node, arguments, keywords)
     if name in operators.SHAPE_ONLY and not varies(arguments[1:]):
         like = node.args[0].meta["val"]
         blank = torch.zeros(arguments[0].shape, dtype=like.dtype, device=like.device)
-        return node.target(blank, *arguments[1:], **keywords)
+        return _constant(node, [blank, *arguments[1:]], keywords)
     dtype = getattr(node.meta.get("val"), "dtype", None)
     if dtype is not None and dtype.is_floating_point and torch.finfo(dtype).eps > torch.finfo(precision).eps:
         raise narrowing(precision, dtype)
@@ -135,6 +135,13 @@ def _apply(node: Any, arguments: list[Any], keywords: dict[str, Any], precision:
         if name not in operators.RULES:
             raise unreadable(f"it applies '{name}'")
         return operators.RULES[name](*_to_numpy(arguments), **_to_numpy(keywords))
+
+
+def _constant(node: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    """Run an operator whose result does not depend on the input."""
+    result = node.target(*arguments, **keywords)
+    # A buffer that is filled piece by piece, as in circular padding, starts with whatever memory held.
+    return result.zero_() if _name(node) in operators.UNINITIALIZED else result
 
 
 def _cast(x: Any, dtype: Any) -> Any:

@@ -19,6 +19,7 @@ _RANKS = ("1d", "2d", "3d")
 SHAPE_ONLY = {"empty_like", "fill", "full_like", "ones_like", "zero", "zeros_like"} | {
     *("new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"),
 }
+UNINITIALIZED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
 DROPOUTS = {"bernoulli", "bernoulli_", "native_dropout"}
 # PyTorch rewrites these in terms of the others.
 REWRITTEN = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d")
