@@ -19,7 +19,7 @@ class Locator:
 
     def __init__(self, problem: Problem, regions: Cells) -> None:
         self._problem = problem
-        self._network = ExactNetwork(problem.layers)
+        self._network = ExactNetwork(problem.true_layers)
         bits = problem.columns.public_bits
         public = pack(np.ones((1, len(bits)), bool), bits, regions.zero.shape[1])  # leaves out the walls
         _memory.require(len(regions) * (16 * public.size + 64), f"An index of {len(regions):,} regions")

@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 from jaxpoly._domain.box import Box
 from jaxpoly._errors import InputError
 from jaxpoly._exact import as_integers
-from jaxpoly._network import Frame, Layer
+from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.layer import Layer
 
 
 class Pins(NamedTuple):

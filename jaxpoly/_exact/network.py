@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int, Int8, Shaped
 
 from jaxpoly._exact.integers import as_floats, as_integers, signs_of, split
 from jaxpoly._exact.residues import Residues
-from jaxpoly._network import Layer
+from jaxpoly._layers.layer import Layer
 
 _UNDERFLOW = 2.0**-1000
 _BLOCK = 2**21  # floats in one block of work
@@ -51,7 +51,7 @@ class ExactNetwork:
         return rows
 
     def unit_maps(
-        self, active: Bool[np.ndarray, "cells neurons"], depth: int, unit: int
+        self, active: Bool[np.ndarray, "cells neurons"], depth: int, unit: int | Int[np.ndarray, " cells"]
     ) -> tuple[Shaped[np.ndarray, "cells d+1"], Fraction]:
         """The affine map of one unit of a layer on each cell, and the factor that makes it the true one."""
         residues, layers = self._integers

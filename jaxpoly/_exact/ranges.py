@@ -16,7 +16,7 @@ from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
-from jaxpoly._network import Layer
+from jaxpoly._layers.layer import Layer
 
 Array = Any  # of NumPy or of JAX
 

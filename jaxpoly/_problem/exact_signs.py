@@ -15,7 +15,7 @@ class ExactSigns:
     """For one network. It starts again from the weights and each vertex's basis, and trusts no float."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._network = problem, ExactNetwork(problem.layers)
+        self._problem, self._network = problem, ExactNetwork(problem.true_layers)
 
     @property
     def exact_signs(self) -> int:
@@ -37,7 +37,7 @@ class ExactSigns:
         return as_point(self.homogeneous(vertices))
 
     def values(self, vertices: Vertices, depth: int, unit: int) -> Shaped[np.ndarray, " vertices"]:
-        """One unit of a layer at each vertex, as Fractions. At infinity, a positive multiple of its slope."""
+        """One unit of a true layer at each vertex, as Fractions. At infinity, its slope times some c > 0."""
         active = unpack(vertices.positive, self._problem.columns.bits)
         maps, factor = self._network.unit_maps(active, depth, unit)
         # Where the map is constant, only the last homogeneous coordinate matters: 1, or 0 at infinity.
@@ -62,7 +62,7 @@ class ExactSigns:
         # Of the two rays through a solution, take the one in the domain and in the seeds' orthant.
         heights = points[:, d].copy()
         if len(far := np.flatnonzero(heights == 0)):
-            normals = as_integers(problem.layers[0].kernel.T[problem.seeds])
+            normals = self._network.rows(active, np.zeros_like(problem.seeds), problem.seeds)[:, :d]
             sides = np.where(active[far][:, problem.seeds], 1, -1)
             heights[far] = (points[far, :d] @ normals.T * sides).sum(1) + points[far] @ self._walls.sum(0)
         return points * signs_of(heights)[:, None].astype(object)

@@ -31,9 +31,15 @@ class Problem:
     domain: Domain
     seeds: Int[Any, "*batch seeds"]  # the first-layer neurons that cut the domain's lines at the start
     columns: Columns
-    errors: Sequence[Float[np.ndarray, "inputs+1 units"]] | None = None  # how far the true weights may be
+    errors: Sequence[Float[Any, "*batch inputs+1 units"]] | None = None  # how far the true weights may be
     # Pairs of a first-layer neuron and a side, 0 for - and 1 for +. Later layers cut only within them all.
     fences: tuple[tuple[int, int], ...] = ()
+    unfolded: Sequence[Layer] | None = None  # with the linear steps that `layers` have rounded away
+
+    @property
+    def true_layers(self) -> Sequence[Layer]:
+        """What all exact work must read. They have the same neurons as `layers`, in the same order."""
+        return self.layers if self.unfolded is None else self.unfolded
 
     def weights(self, shape: Shape, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
@@ -55,8 +61,14 @@ class Problem:
         return zero[:, 0] & 1 == 0
 
     def __getitem__(self, members: int | np.ndarray) -> "Problem":
-        layers = select(self.layers, members)
-        return replace(self, layers=layers, domain=self.domain[members], seeds=self.seeds[members])
+        return replace(
+            self,
+            layers=select(self.layers, members),
+            domain=self.domain[members],
+            seeds=self.seeds[members],
+            errors=self.errors and [error[members] for error in self.errors],
+            unfolded=self.unfolded and select(self.unfolded, members),
+        )
 
 
 def select(layers: Sequence[Layer], members: int | np.ndarray | slice) -> list[Layer]:

@@ -67,7 +67,7 @@ class Ruler:
         columns = problem.columns
         homogeneous = as_integers(np.column_stack([points, np.ones(len(points))]))
         unknown = np.zeros((len(points), len(columns.bits)), bool)
-        signs = ExactNetwork(problem.layers).signs_at(homogeneous, unknown)
+        signs = ExactNetwork(problem.true_layers).signs_at(homogeneous, unknown)
         positive, zero = (pack(signs == sign, columns.bits, columns.layout.words) for sign in (1, 0))
         return self._selector.holds(positive, zero) & problem.domain.contains(points)
 

@@ -1,0 +1,87 @@
+"""Linear steps, which are hidden layers without neurons, and when folding one into the next layer is exact.
+
+A rounded product would break a point where many planes meet into many tiny cells. So a step stays a layer of
+its own unless folding it rounds nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxpoly._layers.layer import Layer
+
+
+def groups(layers: Sequence[Layer]) -> Iterator[Sequence[Layer]]:
+    """Each layer that has neurons, and the last, with the steps that come before it."""
+    start = 0
+    for end, layer in enumerate(layers, 1):
+        if layer.neurons or end == len(layers):
+            yield layers[start:end]
+            start = end
+
+
+def composed(layers: Sequence[Layer]) -> list[Layer]:
+    """With every step folded away, however that rounds."""
+    return [reduce(_product, group) for group in groups(layers)]
+
+
+@np.errstate(all="ignore")
+def merged(layers: Sequence[Layer]) -> list[Layer]:
+    """The very same network or stack, without the steps that fold exactly."""
+    kept: list[Layer] = []
+    for layer in layers:
+        while kept and not kept[-1].neurons and _folds_exactly(kept[-1], layer):
+            layer = _product(kept.pop(), layer)
+        kept.append(layer)
+    return kept
+
+
+def is_exact_sum(a: Any, b: Any) -> Bool[Any, "..."]:
+    """Taking the larger term off the sum rounds nothing, so it leaves the other only if the sum is exact."""
+    total = a + b
+    return (total - a == b) & (total - b == a)
+
+
+def is_exact_product(sizes: Any, grids: Any) -> Bool[Any, "..."]:
+    """Whether each entry of `a @ b` is sure to be exact, from `|a| @ |b|` and `fineness(a) @ fineness(b)`.
+
+    All its terms and partial sums are then multiples of one power of two, by at most 53 bits.
+    """
+    return sizes * grids < 2.0**53
+
+
+def fineness(values: Float[Any, "*shape"], xp: ModuleType = np) -> Float[Any, "*shape"]:
+    """One over the worth of each number's last binary 1, and 0 for zero."""
+    sizes = abs(values)
+    bits = sizes.view(np.int64)
+    is_power_of_two = bits & (2**52 - 1) == 0
+    last = xp.where(is_power_of_two, sizes, sizes - (bits & (bits - 1)).view(np.float64))
+    return 1 / xp.where(sizes == 0, np.inf, last)
+
+
+def as_matrix(layer: Layer) -> Float[np.ndarray, "*batch rows units"]:
+    """The kernel, with the bias as its last row."""
+    return np.concatenate([layer.kernel, layer.bias[..., None, :]], -2)
+
+
+def _product(step: Layer, layer: Layer) -> Layer:
+    bias = (step.bias[..., None, :] @ layer.kernel)[..., 0, :] + layer.bias
+    return Layer(step.kernel @ layer.kernel, bias, layer.slopes)
+
+
+def _folds_exactly(step: Layer, layer: Layer) -> bool:
+    def is_exact(left: np.ndarray, right: np.ndarray) -> bool:
+        return bool(is_exact_product(abs(left) @ abs(right), fineness(left) @ fineness(right)).all())
+
+    matrix = as_matrix(step)
+    # Most products that round show it in their first column, or else in the bias.
+    return (
+        is_exact(matrix, layer.kernel[..., :1])
+        and is_exact(matrix[..., -1:, :], layer.kernel)
+        and bool(is_exact_sum(matrix[..., -1:, :] @ layer.kernel, layer.bias[..., None, :]).all())
+        and is_exact(step.kernel, layer.kernel)
+    )
