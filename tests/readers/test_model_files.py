@@ -151,7 +151,7 @@ def test_two_networks_are_listed_even_if_they_chain(outer, widths):
 
 
 def test_numbered_blocks_are_one_network():
-    layers = pairs((2, 4, 2, 5, 1))
+    layers = pairs((2, 4, 3, 5, 1))
     safetensors.numpy.save_file(
         state_dict(layers[:2], "block0.") | state_dict(layers[2:], "block1."), "model"
     )

@@ -84,6 +84,39 @@ def test_an_ambiguous_order_is_refused_until_it_is_named():
         assert_close(network(points()), model.apply(variables, points()))
 
 
+@pytest.mark.parametrize(
+    ("names", "widths"),
+    [
+        ("Dense_0 Dense_1 Dense_2 Dense_3", (2, 8, 2, 8, 1)),
+        ("MLP_0/Dense_0 MLP_0/Dense_1 MLP_1/Dense_0 MLP_1/Dense_1", (3, 8, 3, 16, 1)),
+        ("Dense_1 Dense_0 Dense_2", (8, 2, 8, 1)),
+        ("left trunk_0 trunk_1 right", (16, 2, 8, 16, 1)),
+        ("trunk policy value", (2, 4, 4, 1)),
+        ("fc fc_mu fc_logvar", (2, 4, 4, 3)),
+    ],
+)
+def test_parallel_heads_are_chained_only_on_request(names, widths):
+    tree = named(pairs(widths), names.split())
+    with pytest.raises(InputError, match=r"parallel heads.*key=.*order="):
+        read(tree)
+    assert_layers(read(tree, order=list(tree)), pairs(widths))
+
+
+@pytest.mark.parametrize(
+    ("names", "widths"),
+    [
+        ("Dense_0 Dense_1 Dense_2", (8, 2, 8, 1)),
+        ("fc1 fc2 out", (2, 4, 2, 1)),
+        ("Dense_0 Dense_1 Dense_2 Dense_3", (2, 8, 4, 8, 2)),
+        ("Dense_0 Dense_1 Dense_2 Dense_3", (4, 4, 4, 8, 1)),
+        ("layers_0 layers_2 layers_4 layers_6", (2, 8, 2, 8, 1)),
+        ("0 2 4 6", (2, 8, 2, 8, 1)),
+    ],
+)
+def test_a_width_that_returns_is_not_enough_for_a_head(names, widths):
+    assert_layers(read(named(pairs(widths), names.split())), pairs(widths))
+
+
 def test_unnumbered_layers_of_equal_shape_are_refused():
     with pytest.raises(InputError, match="ambiguous"):
         read(named(pairs((2, 4, 4, 4, 1)), ["first", "second", "third", "last"]))

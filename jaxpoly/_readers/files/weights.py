@@ -21,7 +21,7 @@ def layers_in(
     tree = _part(_nested(checkpoint), key)
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:
-        layers = read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape")
+        return read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape")
     except AmbiguousLayoutError:
         fault = (
             "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "
@@ -30,15 +30,11 @@ def layers_in(
         )
     except AmbiguousOrderError as error:
         fault = (
-            f"{error.cause} Name them from input to output, as in --order {','.join(error.example)} "
-            "(in Python, order=[...])."
+            f"{error.cause} If they are one chain, name them from input to output, as in "
+            f"--order {','.join(error.example)} (in Python, order=[...])."
         )
     except InputError as error:
         fault = str(error)
-    else:
-        if order is not None or not _has_parallel_networks(tree):
-            return layers
-        fault = "Name its layers from input to output, with --order (in Python, order=[...])."
     raise InputError(_with_keys(fault, tree, key))
 
 
@@ -56,40 +52,27 @@ def _with_keys(fault: str, tree: dict[str, Any], key: str | None) -> str:
     )
 
 
-def _networks_among(tree: dict[str, Any]) -> dict[str, int | None]:
-    """The parts that are chains of layers by themselves, each with its number of inputs if that is clear.
-
-    Beside a BatchNorm's statistics, none is.
-    """
+def _networks_among(tree: dict[str, Any]) -> list[str]:
+    """The parts that are chains of layers by themselves. Beside a BatchNorm's statistics, none is."""
     if "batch_stats" in tree:
-        return {}
-    found: dict[str, int | None] = {}
+        return []
+    found = []
     for name, part in tree.items():
         if not isinstance(part, dict) or name == "opt_state":  # Adam's moments are shaped like a network.
             continue
         inner = _networks_among(part)
         if len(inner) > 1 or len(tree) == 1:
-            found |= {f"{name}/{below}": inputs for below, inputs in inner.items()}
-        else:
-            found |= _as_network(name, part)
+            found += [f"{name}/{below}" for below in inner]
+        elif _is_network(part):
+            found.append(name)
     return found
 
 
-def _has_parallel_networks(tree: dict[str, Any]) -> bool:
-    """Whether two networks take the same input, as an actor and a critic do. They can chain by accident.
-
-    Parts whose names differ only in their numbers are the blocks of one network.
-    """
-    kinds = {(re.sub(r"\d+", "", name), inputs) for name, inputs in _networks_among(tree).items() if inputs}
-    return len({inputs for _, inputs in kinds}) < len(kinds)
-
-
-def _as_network(name: str, tree: dict[str, Any]) -> dict[str, int | None]:
+def _is_network(tree: dict[str, Any]) -> bool:
     try:
-        layers = read_tree(_named_positions(tree), 0.0, layout="by-shape")
+        return len(read_tree(_named_positions(tree), 0.0, layout="by-shape")) > 1
     except InputError as error:
-        return {name: None} if isinstance(error, AmbiguousLayoutError | AmbiguousOrderError) else {}
-    return {name: len(layers[0].kernel)} if len(layers) > 1 else {}
+        return isinstance(error, AmbiguousLayoutError | AmbiguousOrderError)
 
 
 def _split(name: str) -> Path:

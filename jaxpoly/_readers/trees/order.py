@@ -14,6 +14,11 @@ from jaxpoly._errors import InputError
 
 _NUMBER = re.compile(r"_?(\d+)")
 _SEARCH_STEPS = 20_000
+# Words for the heads that sit side by side on one trunk.
+_RIVALS = [
+    ({"policy", "pi", "actor", "action", "advantage"}, {"value", "vf", "critic"}),
+    ({"mean", "mu"}, {"std", "logstd", "logvar", "var", "sigma"}),
+]
 PASS_THE_MODEL = (
     "Pass the model itself to Network.from_params, a JAX function that calls it to Network.from_function, "
     "or its ONNX export to Network.from_file or the command line."
@@ -32,10 +37,20 @@ class Link(NamedTuple):
 
 
 class AmbiguousOrderError(InputError):
-    """Several orders of the layers are possible. `example` is one of them."""
+    """The layers need not form the one chain that `example` names."""
 
     cause: str
     example: list[str]
+
+
+def _ambiguous(cause: str, example: Sequence[Link]) -> AmbiguousOrderError:
+    names = [link.name for link in example]
+    error = AmbiguousOrderError(
+        f"{cause} If they are one chain, name them from input to output, as in "
+        f"Network.from_params(params, order={names})."
+    )
+    error.cause, error.example = cause, names
+    return error
 
 
 def find_order(links: Sequence[Link]) -> list[Link]:
@@ -44,19 +59,37 @@ def find_order(links: Sequence[Link]) -> list[Link]:
         raise _broken_chain(sorted(links, key=_natural_key), " in any order")
     numbered = numbered_orders(links)
     if len(numbered) == 1 and (_are_positions(links) or not _has_narrower_start(numbered[0])):
-        return numbered[0]
+        return _without_branches(numbered[0])
     orders = _chains([[link] for link in sorted(links, key=_natural_key)])
     if len(orders) == 1:
-        return orders[0]
+        return _without_branches(orders[0])
     example = min(numbered + orders, key=lambda order: order[0].inputs, default=links)
     listed = _listed(sorted(links, key=_natural_key))
     cause = f"The order of the layers is ambiguous: {listed} chain in more than one way."
-    names = [link.name for link in example]
-    error = AmbiguousOrderError(
-        f"{cause} Name them from input to output, as in Network.from_params(params, order={names})."
+    raise _ambiguous(cause, example)
+
+
+def _without_branches(order: list[Link]) -> list[Link]:
+    """Refuse layers that chain only because one head has as many outputs as another layer has inputs."""
+    if _are_positions(order, r"(|.*[./]|.*layers_)(\d+)"):
+        return order
+    widths = [link.inputs for link in order]
+    is_numbered = order == sorted(order, key=_natural_key) and _are_positions(order, r"(.*?)(\d+)")
+    # Where the chain comes back to its input's width and leaves it again, another branch may start. If that
+    # is its last layer alone, as in 2-4-2-1, it takes a narrower layer before to suggest a trunk.
+    returns = [i for i, link in enumerate(order) if link.outputs != link.inputs == widths[0]][1:]
+    restarts = bool(returns) and (
+        returns[0] < len(order) - 1 or (min(widths) < widths[0] and not is_numbered)
     )
-    error.cause, error.example = cause, names
-    raise error
+    words = [set(re.findall("[a-z]+", link.name.lower())) for link in order]
+    own_words = set.union(*words) - set.intersection(*words)
+    if restarts or any(own_words & one and own_words & other for one, other in _RIVALS):
+        raise _ambiguous(
+            f"The layers {_listed(order)} chain, but may be parallel heads, as a policy and a value are. For "
+            "one head, pass only its layers and the trunk's, or pick a part of a file with key=.",
+            order,
+        )
+    return order
 
 
 def named_order(links: Sequence[Link], names: Sequence[str]) -> list[Link]:
@@ -119,9 +152,9 @@ def _has_narrower_start(order: list[Link]) -> bool:
     return order[0].inputs == order[-1].outputs and any(link.inputs < order[0].inputs for link in order)
 
 
-def _are_positions(links: Sequence[Link]) -> bool:
+def _are_positions(links: Sequence[Link], pattern: str = r"(|.*[./])(\d+)") -> bool:
     """Whether the names are positions in one list, which unlike Flax's numbers are the user's own order."""
-    splits = [re.fullmatch(r"(|.*[./])(\d+)", link.name) for link in links]
+    splits = [re.fullmatch(pattern, link.name) for link in links]
     return all(splits) and len({split[1] for split in splits if split}) == 1
 
 
