@@ -143,6 +143,23 @@ def test_a_file_on_which_hdf5_would_never_return(tmp_path):
         Network.from_file(path)
 
 
+def test_the_hard_sigmoid_of_keras_2_is_refused(tmp_path):
+    import h5py
+
+    for activation in "relu", "hard_sigmoid":
+        chain(activation).save(tmp_path / f"{activation}.h5")
+        assert_computes(Network.from_file(tmp_path / f"{activation}.h5"), chain(activation))
+        with h5py.File(tmp_path / f"{activation}.h5", "r+") as file:
+            file.attrs["keras_version"] = np.bytes_("2.2.4")
+    assert_computes(Network.from_file(tmp_path / "relu.h5"), chain())
+    with zipfile.ZipFile(tmp_path / "old.keras", "w") as archive:
+        archive.writestr("config.json", chain("hard_sigmoid").to_json())
+        archive.writestr("metadata.json", '{"keras_version": "2.15.0"}')
+    for name in "hard_sigmoid.h5", "old.keras":
+        with pytest.raises(InputError, match=r"'hard_sigmoid' of Keras 2\.\d"):
+            Network.from_file(tmp_path / name)
+
+
 def test_weights_without_their_model(tmp_path):
     chain().save_weights(tmp_path / "model.weights.h5")
     with pytest.raises(InputError, match="Save the whole model"):

@@ -14,7 +14,7 @@ from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import HEADS, MismatchError, check_layers, unreadable
 from jaxpoly._readers.keras_models.native import BACK_ENDS, feed_of, read_natively
-from jaxpoly._readers.keras_models.saved import load, require_no_code
+from jaxpoly._readers.keras_models.saved import load, require_loadable
 from jaxpoly._readers.keras_models.worker import read_in_worker
 from jaxpoly._readers.options import Options
 from jaxpoly._readers.translation.batches import in_batches
@@ -30,7 +30,7 @@ def read_keras_file(path: Path, options: Options) -> list[Layer]:
         raise InputError(
             f"'{path}' is a Keras file, and reading it needs Keras 3. Install the keras package."
         )
-    require_no_code(path)
+    require_loadable(path)
     return read_natively(load(path), options) if _back_end() in BACK_ENDS else read_in_worker(path, options)
 
 
