@@ -56,6 +56,7 @@ class Shelf:
 
 programs = Shelf(room=24)  # compiled programs, which take up to about 30 MB each
 buffers = Shelf(room=3 * 2**28)  # bytes of the kernel's buffers, since fresh memory is slow to touch
+readings = Shelf(room=256)  # what the last trace of each JAX architecture showed
 sizes = Shelf(room=1024)  # how many rows each architecture has needed
 outlines = Shelf(room=2**27)  # bytes of the corners of polyhedra
 # The last view of each complex, since a picture is often several plots of one. It dies with the complex.

@@ -1,13 +1,15 @@
 """Objects that show their own function: TrainStates, NNX and Equinox modules, and other callable pytrees.
 
-Each architecture is traced once. If it proves to be a plain chain of its leaves, later calls only copy
-those leaves, which works on tracers and stacks too. Any other is read from its traced program each time.
+A model is traced each time that it is read, since nothing else shows what a global or a closure now holds.
+If it is a plain chain of its leaves, those are copied, which works on tracers and stacks too. Any other is
+read from its traced program.
 """
 
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -17,7 +19,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpoly._caches import remembered
+from jaxpoly import _caches
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import is_array, is_traced, require_finite
 from jaxpoly._layers.frame import Frame
@@ -38,6 +40,7 @@ _REMEDY = (
     "Give its input_shape to Network.from_params, or a function that calls it to Network.from_function. "
     f"For a vmapped stack, use complexes_of. {builder.NOT_BARE_WEIGHTS}"
 )
+_SHARED: ContextVar[dict[Any, "_Reading"] | None] = ContextVar("shared_readings", default=None)
 
 
 class _Spec(NamedTuple):
@@ -66,7 +69,9 @@ class _Architecture(NamedTuple):
 @dataclass
 class _Reading:
     program: Program
+    call: Callable[..., Any]  # Applies an architecture to its arrays and an input.
     names: list[str]
+    casts: dict[int, list[Any]]
     sources: list[LayerSource] | None
     checked: bool = False
 
@@ -79,15 +84,23 @@ class JaxModel(NamedTuple):
     def is_plain(self) -> bool:
         return _reading(self.architecture, None, False).sources is not None
 
-    def members(self) -> Iterator["JaxModel"]:
+    def members(self) -> list["JaxModel"]:
         arrays = [_on_host(array) for array in self.arrays]
-        return (JaxModel(self.architecture, [a[i] for a in arrays], False) for i in range(len(arrays[0])))
+        return [JaxModel(self.architecture, [a[i] for a in arrays], False) for i in range(len(arrays[0]))]
 
     def layers(self, options: Options) -> list[Layer]:
         reading = _reading(self.architecture, options.input_shape, options.logits)
-        if reading.sources is not None:
-            return copy_layers(reading.sources, self.arrays, stacked=self.stacked)
-        return self._read(reading, options.frame)
+        if reading.sources is None:
+            layers = self._read(reading, options.frame)
+        else:
+            layers = copy_layers(reading.sources, _rounded(self.arrays, reading.casts), stacked=self.stacked)
+        if not reading.checked and not any(map(is_traced, self.arrays)):
+            if not self.stacked:
+                builder.check_reading(reading.program, self.arrays, layers, options.frame)
+                reading.checked = True
+            elif len(self.arrays[0]):
+                JaxModel(self.architecture, [_on_host(a)[0] for a in self.arrays], False).layers(options)
+        return layers
 
     def _read(self, reading: _Reading, frame: Frame | None) -> list[Layer]:
         if self.stacked or any(map(is_traced, self.arrays)):
@@ -95,15 +108,20 @@ class JaxModel(NamedTuple):
                 "This model is more than a chain of dense layers, so it can be read only with concrete "
                 "weights, one network at a time. Call complex_of outside jit, vmap and grad."
             )
-        used = _used(reading.program)
-        for i in used:
+        for i in _used(reading.program):
             if jnp.issubdtype(self.arrays[i].dtype, jnp.floating):
                 require_finite(np.asarray(self.arrays[i]), f"The leaf '{reading.names[i]}'")
-        layers = builder.read_program(reading.program, self.arrays, frame)
-        if not reading.checked:
-            builder.check_reading(reading.program, self.arrays, layers, frame)
-            reading.checked = True
-        return layers
+        return builder.read_program(reading.program, self.arrays, frame)
+
+
+@contextlib.contextmanager
+def sharing_traces(models: Any) -> Iterator[None]:
+    """Trace each architecture in a list once. A generator's own code could change a model in between."""
+    token = _SHARED.set({} if isinstance(models, list | tuple) else None)
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
 
 
 def as_jax_model(value: Any, *, stacked: bool = False) -> JaxModel | None:
@@ -161,25 +179,40 @@ class _Applied:
 
 
 def _reading(architecture: _Architecture, shape: tuple[int, ...] | None, logits: bool) -> _Reading:
+    key, shared = (architecture, shape, logits), _SHARED.get()
     try:
-        return _cached_reading(architecture, shape, logits)
-    except InputError:
-        raise
+        if shared and (reading := shared.get(key)):
+            return reading
+        last = _caches.readings.get(key)
     except (TypeError, ValueError):  # A static attribute cannot be hashed or compared.
-        return _read_architecture(architecture, shape, logits)
+        return _read_architecture(*key)
+    reading = (last and _confirmed(last, architecture, logits)) or _read_architecture(*key)
+    _caches.readings.put(key, reading)
+    if shared is not None:
+        shared[key] = reading
+    return reading
+
+
+def _confirmed(last: _Reading, architecture: _Architecture, logits: bool) -> _Reading | None:
+    """What is known from the last reading, if a new trace shows the very same program."""
+    specs = [jax.ShapeDtypeStruct(slot.shape, slot.dtype) for slot in last.program.weights]
+    with contextlib.suppress(InputError, ValueError):  # The second, if arrays are among the parameters.
+        program = builder.trace(partial(last.call, architecture), specs, last.program.input.shape)
+        program = builder.settle_head(program, logits)
+        if program.outline() == last.program.outline():
+            return replace(last, program=program)
+    return None
 
 
 def _read_architecture(architecture: _Architecture, shape: tuple[int, ...] | None, logits: bool) -> _Reading:
     """With no shape given, the model must take vectors of the width of one of its kernels."""
     arrays = architecture.arrays()
-    if shape is not None:
-        program = _trace(architecture, [shape, (prod(shape),)], known=True)
-        return _Reading(builder.settle_head(program, logits), list(arrays), None)
-    program = builder.settle_head(_trace(architecture, _input_shapes(arrays), known=False), logits)
-    return _Reading(program, list(arrays), _find_sources(program, list(arrays)))
-
-
-_cached_reading = remembered(_read_architecture)
+    shapes = _input_shapes(arrays) if shape is None else [shape, (prod(shape),)]
+    program, call = _trace(architecture, shapes, known=shape is not None)
+    program = builder.settle_head(program, logits)
+    casts = builder.weight_casts(program) if shape is None else None
+    sources = None if casts is None else _find_sources(program, list(arrays), casts)
+    return _Reading(program, call, list(arrays), casts or {}, sources)
 
 
 def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:
@@ -192,30 +225,35 @@ def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:
     return [(width,) for width in sorted(widths - {1})] + ([(1,), ()] if 1 in widths else [])
 
 
-def _trace(architecture: _Architecture, shapes: list[tuple[int, ...]], *, known: bool) -> Program:
+def _trace(
+    architecture: _Architecture, shapes: list[tuple[int, ...]], *, known: bool
+) -> tuple[Program, Callable]:
     """The first way to call the model that works. Unless its input shape is known, that must show it."""
     specs = [jax.ShapeDtypeStruct(*spec) for spec in architecture.arrays().values()]
     ways = [_call_module] if architecture.apply_fn is None else _APPLY_CONVENTIONS
     cause = "" if shapes else "it has no dense layer that shows its input's shape"
+    remedy = ""
     for flags, way in product(_EVAL_FLAGS, ways):
+        call = partial(_call, way, flags)
         is_open = False
         for shape in dict.fromkeys(shapes):
             try:
-                program = builder.trace(partial(_call, architecture, way, flags), specs, shape)
+                program = builder.trace(partial(call, architecture), specs, shape)
             except InputError as error:
                 if error.__cause__ is None:
                     raise
                 cause = cause or f"{type(error.__cause__).__name__}: {error.__cause__}".partition("\n")[0]
+                remedy = remedy or builder.training_remedy(error.__cause__)
                 continue
             if known or _shows_width(program, specs):
-                return program
+                return program, call
             is_open = True
         if is_open:
             raise InputError(f"The model takes inputs of more than one size, so its shape is open. {_REMEDY}")
-    raise InputError(f"Could not call the model to see what it computes ({cause}). {_REMEDY}")
+    raise InputError(f"Could not call the model to see what it computes ({cause}). {remedy or _REMEDY}")
 
 
-def _call(architecture: _Architecture, way: Callable, flags: dict, arrays: Sequence[Any], x: Any) -> Any:
+def _call(way: Callable, flags: dict, architecture: _Architecture, arrays: Sequence[Any], x: Any) -> Any:
     return way(architecture.apply_fn, architecture.build(arrays), x, **flags)
 
 
@@ -246,20 +284,22 @@ def _used(program: Program) -> set[int]:
     return {i for i, slot in enumerate(program.weights) if slot in read}
 
 
-def _find_sources(program: Program, names: list[str]) -> list[LayerSource] | None:
+def _find_sources(
+    program: Program, names: list[str], casts: dict[int, list[Any]]
+) -> list[LayerSource] | None:
     """Read the program with marked weights, and see whether exactly those come out as its layers."""
     used = _used(program)
-    floats = all(jnp.issubdtype(program.weights[i].dtype, jnp.floating) for i in used)
-    if not floats or not builder.only_moves_weights(program):
+    if not all(jnp.issubdtype(program.weights[i].dtype, jnp.floating) for i in used):
         return None
-    # These survive a cast to bfloat16, and are not 0 or 1, which arithmetic could pass over unseen.
+    # These are not 0 or 1, which arithmetic could pass over unseen, and any cast that rounds changes them.
     rng = np.random.default_rng(0)
-    marks = {
-        i: (rng.integers(129, 256, program.weights[i].shape) / 64).astype(program.weights[i].dtype)
-        for i in sorted(used)
-    }
+    weights = [
+        rng.uniform(2, 4, slot.shape).astype(slot.dtype) if i in used else None
+        for i, slot in enumerate(program.weights)
+    ]
+    marks = {i: mark for i, mark in enumerate(_rounded(weights, casts)) if i in used}
     with contextlib.suppress(InputError):
-        layers = builder.read_program(program, [marks.get(i) for i in range(len(names))])
+        layers = builder.read_program(program, weights)
         sources = [source for layer in layers if (source := _find_source(layer, marks, names))]
         is_chain = all(layer.neurons == layer.units for layer in layers[:-1])
         if (
@@ -282,6 +322,17 @@ def _find_source(layer: Layer, marks: dict[int, np.ndarray], names: list[str]) -
     return LayerSource(
         names[kernel].rpartition("/")[0] or names[kernel], kernel, bias, transposed, layer.slopes
     )
+
+
+def _rounded(arrays: Sequence[Any], casts: dict[int, list[Any]]) -> list[Any]:
+    """The weights as the model computes with them."""
+    rounded = list(arrays)
+    for i, types in casts.items():
+        for dtype in types:
+            cast = _on_host(rounded[i]).astype(dtype)
+            # XLA would drop a cast that is followed by a wider one.
+            rounded[i] = jax.lax.optimization_barrier(cast) if is_traced(cast) else cast
+    return rounded
 
 
 def _on_host(array: Any) -> Any:

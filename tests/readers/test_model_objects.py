@@ -31,6 +31,7 @@ from readers.model_zoo import (
 
 from jaxpoly import InputError, Network
 from jaxpoly._network import read_layers
+from jaxpoly._readers.jax_models import sharing_traces
 
 read = Network.from_params
 
@@ -246,3 +247,101 @@ def test_logits_and_an_input_shape():
 def test_a_refusal_warns_against_the_bare_weights():
     with pytest.raises(InputError, match="Do not fall back on the model's bare weights"):
         read(nnx_sequential(nnx.tanh))
+
+
+@pytest.mark.parametrize("library", ["linen", "nnx", "equinox", "state"])
+def test_a_model_is_read_as_it_is_now(library):
+    now = {"activation": nn.relu}
+
+    def activation(z):
+        return now["activation"](z)
+
+    make = {
+        "linen": lambda: MLP(activation=activation).bind(variables_of(MLP())),
+        "nnx": lambda: nnx_sequential(activation),
+        "equinox": lambda: equinox_mlp(activation=activation),
+        "state": lambda: train_state(MLP(activation=activation)),
+    }
+    model = make[library]()
+    call = partial(model.apply_fn, {"params": model.params}) if library == "state" else model
+    shift = np.zeros(())
+    for function, value in [
+        (nn.relu, 0),
+        (partial(nn.leaky_relu, negative_slope=0.1), 0),
+        (partial(nn.leaky_relu, negative_slope=0.2), 0),
+        (moved := lambda z: abs(z - shift), 1),
+        (moved, 2),
+    ]:
+        now["activation"], shift[...] = function, value
+        assert_close(read(model)(points(2, 9)), [call(x) for x in points(2, 9)])
+    now["activation"] = jnp.tanh
+    with pytest.raises(InputError, match="tanh"):
+        read(model)
+
+
+def test_a_list_shares_its_traces_and_a_generator_does_not():
+    slopes, calls = [0.5], []
+    model = nnx_sequential(lambda z: calls.append(z) or nn.leaky_relu(z, slopes[-1]))
+    read(model)
+    calls.clear()
+    with sharing_traces(models := [model] * 20):
+        assert len([*map(read, models)]) == 20
+    assert len(calls) == 2
+    with sharing_traces(changing := (slopes.append(slope) or model for slope in (0.25, 0.75))):
+        assert [read(member).layers[0].slopes[0] for member in changing] == [0.25, 0.75]
+
+
+def test_a_plain_chain_is_checked_too():
+    model = nnx_sequential(lambda z: abs(z) if isinstance(z, jax.core.Tracer) else nn.relu(z))
+    for _ in range(2):
+        with pytest.raises(InputError, match="traced operations give"):
+            read(model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+def test_a_model_in_half_precision_is_read_with_its_rounded_weights(dtype):
+    state = train_state(MLP(dense=partial(nn.Dense, dtype=dtype)))
+    rounded = jax.tree.map(lambda a: np.asarray(a).astype(dtype).astype(float), state.params["Dense_1"])
+    for layer in read(state).layers[1], jax.jit(lambda s: read_layers(s)[1])(state):
+        np.testing.assert_array_equal(np.asarray(layer.kernel, float), rounded["kernel"])
+        np.testing.assert_array_equal(np.asarray(layer.bias, float), rounded["bias"])
+
+
+def linen_in_training(layer, **options):
+    model = Compact(lambda x: layer()(nn.Dense(3)(x)))
+    variables = variables_of(model)
+    return lambda: Network.from_function(
+        lambda x: jax.tree.leaves(model.apply(variables, x, **options))[0], 2
+    )
+
+
+def equinox_in_training():
+    eqx = pytest.importorskip("equinox")
+    return lambda: read(eqx.nn.Sequential([eqx.nn.Linear(2, 3, key=KEY), eqx.nn.Dropout()]))
+
+
+def nnx_in_training(layer):
+    model = nnx_model(lambda rngs: nnx.Sequential(nnx.Linear(2, 3, rngs=rngs), layer(rngs=rngs)))
+    return lambda: read(model)
+
+
+@pytest.mark.parametrize(
+    ("make", "remedy"),
+    [
+        (lambda: linen_in_training(partial(nn.BatchNorm, False)), "use_running_average=True"),
+        (lambda: linen_in_training(partial(nn.BatchNorm, False), mutable="batch_stats"), "running_average"),
+        (lambda: linen_in_training(partial(nn.Dropout, 0.5, (), False)), "deterministic=True"),
+        (
+            lambda: linen_in_training(partial(nn.Dropout, 0.5, (), False), rngs={"dropout": KEY}),
+            "deterministic=True",
+        ),
+        (lambda: nnx_in_training(partial(nnx.BatchNorm, 3)), r"model\.eval\(\)"),
+        (lambda: nnx_in_training(partial(nnx.Dropout, 0.5)), r"model\.eval\(\)"),
+        (equinox_in_training, "inference_mode"),
+    ],
+)
+def test_training_mode_is_refused_in_the_terms_of_the_library(make, remedy):
+    reading = make()
+    with pytest.raises(InputError, match=remedy):
+        reading()

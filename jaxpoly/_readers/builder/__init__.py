@@ -9,14 +9,14 @@ from jaxpoly._readers.builder.heads import HEADS
 from jaxpoly._readers.builder.program import Program, labelled, trace
 from jaxpoly._readers.builder.reader import (
     check_reading,
-    only_moves_weights,
     read_function,
     read_program,
     read_translation,
     require_small_array,
     settle_head,
+    weight_casts,
 )
-from jaxpoly._readers.builder.refusals import NOT_BARE_WEIGHTS, unreadable
+from jaxpoly._readers.builder.refusals import NOT_BARE_WEIGHTS, training_remedy, unreadable
 
 __all__ = [
     "HEADS",
@@ -27,7 +27,6 @@ __all__ = [
     "check_layers",
     "check_reading",
     "labelled",
-    "only_moves_weights",
     "read_function",
     "read_program",
     "read_translation",
@@ -35,5 +34,7 @@ __all__ = [
     "require_small_array",
     "settle_head",
     "trace",
+    "training_remedy",
     "unreadable",
+    "weight_casts",
 ]

@@ -13,6 +13,10 @@ from jaxpoly._readers.builder.heads import HEADS
 # The model as its own library runs it: a row of outputs for each row of flattened inputs.
 Original = Callable[[np.ndarray], np.ndarray]
 
+# Two inputs on each of four lines through the origin. Each costs one call of the model.
+_SCALES = np.array([[1e-3, -10], [1, -1], [300, -300], [1e6, -1e6]])
+_TRIALS = 12  # Of simulated rounding, at each point.
+
 
 class MismatchError(InputError):
     """The layers do not compute what the model does."""
@@ -21,27 +25,32 @@ class MismatchError(InputError):
 def check_layers(
     layers: Sequence[Layer], original: Original, *, eps: float, head: str | None, frame: Frame | None
 ) -> None:
-    """Refuse layers that differ from the model by more than its own rounding, on a few seeded inputs.
+    """Refuse layers that differ from the model by more than its own rounding, on seeded inputs of all sizes.
 
     `eps` is the precision that the model computes in, and `head` names what the layers leave out of it.
     """
-    points = np.random.default_rng(0).normal(size=(6, len(layers[0].kernel)))
-    points *= np.array([0, 0.1, 1, 1, 3, 10])[:, None]
+    rng = np.random.default_rng(0)
+    scales = _SCALES if eps < 1e-6 else _SCALES.clip(-10, 10)  # Half precision soon overflows.
+    points = scales.reshape(-1, 1) * rng.normal(size=(len(scales), len(layers[0].kernel))).repeat(2, 0)
     if frame is None:
         inputs = points = points.astype(np.float32).astype(np.float64)
     else:
-        points = np.vstack([frame.anchors, points[:4] * np.abs(frame.anchors).max()])
+        points = np.vstack([frame.anchors, points * np.abs(frame.anchors).max()])
         inputs = frame.origin.ravel() + points @ frame.axes.reshape(len(frame.axes), -1)
-    expected = original(inputs)
-    actual, size = _evaluate(layers, points, 16 * np.sqrt(eps) * np.abs(inputs).max())
-    if head is not None:
-        # No head magnifies the largest error of its logits more than twice.
-        actual = HEADS[head](actual)
-        size = 2 * size.max(1, keepdims=True)
+    with np.errstate(all="ignore"):
+        expected = original(inputs)
+        sizes = np.abs(points) if frame is None else np.abs(inputs).max(1, keepdims=True)
+        runs = _run_with_noise(layers, points, sizes, eps, rng)
+        if head == "log_softmax":  # The logarithm of a probability that underflows is not accurate.
+            head, expected = "softmax", np.exp(expected)
+        actual, *noisy = runs if head is None else HEADS[head](runs)
     if actual.shape != expected.shape:
         difference = f"returns {expected.shape[1]} outputs where its traced operations give {actual.shape[1]}"
     else:
-        wrong = ~(np.abs(actual - expected) <= np.sqrt(eps) * size + 16 * eps * np.abs(inputs).max())
+        tolerance = np.abs(noisy - actual).max(0) + 16 * eps * (head is not None)
+        wrong = ~(np.abs(actual - expected) <= tolerance)
+        if (finite := np.isfinite(expected).all(1)).any():  # Far out, the model may overflow.
+            wrong[~finite] = False
         if not wrong.any():
             return
         difference = f"returns {expected[wrong][0]} where its traced operations give {actual[wrong][0]}"
@@ -51,13 +60,28 @@ def check_layers(
     )
 
 
-def _evaluate(
-    layers: Sequence[Layer], x: Float[np.ndarray, "points d"], noise: float
-) -> tuple[Float[np.ndarray, "points outputs"], Float[np.ndarray, "points outputs"]]:
-    """The outputs, and the size of the terms that went into them, which sets the scale of their rounding."""
-    variance = x**2 + noise**2
+def _run_with_noise(
+    layers: Sequence[Layer],
+    points: Float[np.ndarray, "points d"],
+    sizes: Float[np.ndarray, "points #d"],
+    eps: float,
+    rng: np.random.Generator,
+) -> Float[np.ndarray, "runs points outputs"]:
+    """The outputs, and then those of runs in which every unit errs by far more than the model's rounding.
+
+    Their spread is what rounding can do at that very point. Unlike a bound, it does not grow with depth.
+    """
+
+    def noise(size: np.ndarray) -> np.ndarray:
+        # The absolute term is for constants of the model that cancel, and so are in no layer.
+        errors = (eps ** (2 / 3) * size + 4 * eps) * rng.normal(size=(_TRIALS // 2, *size.shape))
+        return np.concatenate([np.zeros((1, *size.shape)), errors, -errors])
+
+    x = points + noise(np.broadcast_to(sizes, points.shape))
     for layer in layers:
-        x = layer.activate(x @ layer.kernel + layer.bias)
-        variance = variance @ layer.kernel**2 + layer.bias**2
-        variance[:, : layer.neurons] *= np.maximum(layer.slopes**2, 1)
-    return x, np.sqrt(variance)
+        z = x @ layer.kernel + layer.bias
+        terms = np.sqrt(np.nan_to_num(x[0] ** 2) @ layer.kernel**2)
+        # A clamp at the least float overflows here, on the side where its neuron is flat.
+        size = np.nan_to_num(terms + np.abs(z[0]))
+        x = layer.activate(np.nan_to_num(z + noise(size)))
+    return x

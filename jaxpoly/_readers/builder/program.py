@@ -1,7 +1,6 @@
 """A function's jaxpr as a flat list of operations. No other file depends on JAX's internals."""
 
 import contextlib
-import gc
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from jax.extend.core import Literal
 
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._layers.arrays import is_traced
+from jaxpoly._readers.builder.refusals import training_remedy
 
 Function = Callable[[Sequence[Any], Any], Any]
 
@@ -62,6 +62,11 @@ class Operation(NamedTuple):
                 return f" (in {names[0].removesuffix('.__call__').removesuffix('.call')})"
         return ""
 
+    def files(self) -> list[str]:
+        """Those of the code that it came from, innermost first."""
+        tracebacks = filter(None, (source.traceback for source in self.sources))
+        return [frame.file_name for traceback in tracebacks for frame in traceback.frames]
+
 
 class Program(NamedTuple):
     """The operations that `function(weights, x)` needs for its output, in order."""
@@ -83,14 +88,27 @@ class Program(NamedTuple):
                 operations.append(operation)
         return self._replace(output=output, operations=operations[::-1])
 
-    def evaluate(self, weights: Sequence[Any], x: np.ndarray) -> np.ndarray:
-        """What the function itself returns, called as its owner would call it."""
-        x = x.reshape(self.input.shape).astype(jax.dtypes.canonicalize_dtype(self.input.dtype))
+    def outline(self) -> list[Any]:
+        """A description that is equal only for programs that compute the same from the same weights."""
+        made = (slot for operation in self.operations for slot in operation.outputs)
+        numbers = {slot: i for i, slot in enumerate([*self.weights, self.input, *made])}
+
+        def describe(slot: Slot) -> tuple[Any, ...]:
+            is_key = jax.dtypes.issubdtype(slot.dtype, jax.dtypes.extended)
+            content = slot if is_key or slot.value is None else np.asarray(slot.value).tobytes()
+            return slot.shape, slot.dtype, numbers.get(slot, content)
+
+        steps = [(step.name, step.params, *map(describe, step.inputs)) for step in self.operations]
+        return [*steps, describe(self.output), self.head]
+
+    def evaluate(self, weights: Sequence[Any], inputs: np.ndarray) -> np.ndarray:
+        """What the function itself returns for each row, called as its owner would call it."""
+        rows = inputs.reshape(-1, *self.input.shape).astype(jax.dtypes.canonicalize_dtype(self.input.dtype))
         # Forcing evaluation is for a caller under jit. It is slow, as Flax's shape checks then draw weights.
-        eagerly = jax.ensure_compile_time_eval if is_traced(jax.device_put(x)) else contextlib.nullcontext
+        eagerly = jax.ensure_compile_time_eval if is_traced(jax.device_put(rows)) else contextlib.nullcontext
         with jax.default_matmul_precision("highest"), eagerly():
-            y = self.function(weights, jax.device_put(x))
-        return np.asarray(jax.tree.leaves(y)[0]).astype(np.float64).ravel()
+            outputs = [jax.tree.leaves(self.function(weights, jax.device_put(x)))[0] for x in rows]
+        return np.array([np.asarray(y).astype(np.float64).ravel() for y in outputs])
 
 
 def trace(function: Function, weights: Sequence[Any], shape: tuple[int, ...]) -> Program:
@@ -112,9 +130,12 @@ def trace(function: Function, weights: Sequence[Any], shape: tuple[int, ...]) ->
             errors.append(error)
         else:
             return recording.program(function)
+    remedy = training_remedy(errors[0]) or (
+        "Check that shape, and use jax.numpy with no Python branch on the input, or pass a PyTorch module "
+        "itself."
+    )
     raise InputError(
-        f"JAX could not trace the model on an input of shape {shape}. Check that shape, and use jax.numpy "
-        f"with no Python branch on the input, or pass a PyTorch module itself. "
+        f"JAX could not trace the model on an input of shape {shape}. {remedy} "
         f"It raised {type(errors[0]).__name__}: " + str(errors[0]).strip().partition("\n")[0]
     ) from errors[0]
 
@@ -137,11 +158,7 @@ def labelled(name: str) -> contextlib.AbstractContextManager:
 def _record_in_float64(
     function: Function, weights: Sequence[Any], shape: tuple[int, ...]
 ) -> "_Recording | None":
-    """None if the function fails. Nothing of the trace stays in JAX's caches.
-
-    JAX remembers its conversion of a NumPy array, whatever the precision, for as long as anything holds the
-    result. A float64 one left behind would crash the caller's float32 program.
-    """
+    """None if the function fails."""
 
     def attempt(weights: Sequence[Any], x: Any) -> Any:
         # Failing inside the trace, and not out of it, lets it show which conversions it made.
@@ -153,10 +170,22 @@ def _record_in_float64(
             recording = _record(attempt, weights, jax.ShapeDtypeStruct(shape, np.float64))
     except Exception:  # It returned something that is no array. The float32 attempt reports that.
         return None
-    for release in () if jax.config.read("jax_enable_x64") else (gc.collect, jax.clear_caches, gc.collect):
-        if any(conversion() is not None for conversion in recording.conversions):
-            release()
+    if not jax.config.read("jax_enable_x64"):
+        _forget(recording.conversions)
     return recording if recording.outputs else None
+
+
+def _forget(conversions: Sequence[weakref.ref]) -> None:
+    """Take float64 conversions of NumPy arrays out of JAX's table, and leave all its other caches alone.
+
+    JAX hands out its conversion of an array, whatever the precision, for as long as anything holds that, as
+    `jax.checkpoint` does. One left behind would crash the caller's float32 program. The table drops an entry
+    when a weak reference reports its death, so that report is made early.
+    """
+    for conversion in conversions:
+        for reference in weakref.getweakrefs(conversion()):
+            if reference.__callback__ is not None:
+                reference.__callback__(reference)
 
 
 def _record(function: Function, weights: Sequence[Any], x: jax.ShapeDtypeStruct) -> "_Recording":

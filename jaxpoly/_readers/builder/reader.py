@@ -1,6 +1,7 @@
 """Run a program on symbolic values to get its layers, and check them against the function itself."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,7 +20,7 @@ from jaxpoly._readers.builder.layers import finish
 from jaxpoly._readers.builder.nnx_modules import keeping_modules, on_a_copy
 from jaxpoly._readers.builder.pointwise import Bent, NotPiecewiseLinearError, as_affine
 from jaxpoly._readers.builder.program import Operation, Program, Slot, trace, trace_translation
-from jaxpoly._readers.builder.refusals import unreadable
+from jaxpoly._readers.builder.refusals import to_eval_mode, unreadable
 from jaxpoly._readers.options import Options, Shape
 
 _MAX_ELEMENTS = 2**22
@@ -88,28 +89,34 @@ def read_program(program: Program, weights: Sequence[Any], frame: Frame | None =
         return finish(_output(_fetch(values, program.output), x.draft))
 
 
-def only_moves_weights(program: Program) -> bool:
-    """Whether weights reach the input's path as they are, with no mask, clip or other arithmetic on them."""
-    varying, weights = _downstream(program, [program.input]), _downstream(program, program.weights)
-    harmless = rules.COPIES | {"convert_element_type", "reshape", "squeeze", "transpose", "broadcast_in_dim"}
-    return all(
-        operation.name in harmless or not varying.isdisjoint(operation.inputs)
-        for operation in program.operations
-        if not weights.isdisjoint(operation.inputs)
-    )
+def weight_casts(program: Program) -> dict[int, list[Any]] | None:
+    """The types that may round each weight on its way to the input's path.
+
+    None if a weight meets anything but casts and moves on that way, such as a mask or a clip.
+    """
+    varying = _downstream(program, [program.input])
+    moves = rules.COPIES | {"convert_element_type", "reshape", "squeeze", "transpose", "broadcast_in_dim"}
+    origins = {slot: i for i, slot in enumerate(program.weights)}
+    casts: dict[int, list[Any]] = {}
+    for operation in program.operations:
+        if origins.keys().isdisjoint(operation.inputs) or not varying.isdisjoint(operation.inputs):
+            continue
+        if operation.name not in moves or len(operation.inputs) > 1:
+            return None
+        (source,), (result,) = operation.inputs, operation.outputs
+        origins[result] = origins[source]
+        if result.dtype not in (source.dtype, np.float64):
+            casts.setdefault(origins[source], []).append(result.dtype)
+    return casts
 
 
 def check_reading(
     program: Program, weights: Sequence[Any], layers: Sequence[Layer], frame: Frame | None = None
 ) -> None:
     """Refuse layers that differ from the program's own function by more than its rounding."""
-
-    def original(inputs: np.ndarray) -> np.ndarray:
-        return np.stack([program.evaluate(weights, x) for x in inputs])
-
     types = {slot.dtype for slot in _downstream(program, [program.input]) if rules.is_float(slot)}
     eps = max(float(jnp.finfo(dtype).eps) for dtype in (np.float32, *types))
-    check_layers(layers, original, eps=eps, head=program.head, frame=frame)
+    check_layers(layers, partial(program.evaluate, weights), eps=eps, head=program.head, frame=frame)
 
 
 def _downstream(program: Program, slots: Sequence[Slot]) -> set[Slot]:
@@ -123,21 +130,26 @@ def _downstream(program: Program, slots: Sequence[Slot]) -> set[Slot]:
 def _screen(program: Program) -> None:
     """Refuse what shows in the list of operations, before any work is done."""
     varying = _downstream(program, [program.input])
-    if any(operation.name in ("random_bits", "threefry2x32") for operation in program.operations):
-        raise unreadable(
-            "it draws random numbers ('random_bits'), as Dropout does in training",
-            "Put it in eval mode, and draw any fixed random weights outside the function.",
-        )
+    for operation in program.operations:
+        if operation.name in ("random_bits", "threefry2x32"):
+            raise unreadable(
+                "it draws random numbers ('random_bits'), as Dropout does in training",
+                f"{to_eval_mode(operation.files())} Draw any fixed random weights outside the function.",
+            )
     unknown = [
         operation
         for operation in program.operations
         if operation.name not in rules.RULES and not varying.isdisjoint(operation.inputs)
     ]
+    if unknown and "BatchNorm" in unknown[0].place():
+        raise unreadable("its BatchNorm is in training mode", to_eval_mode(unknown[0].files()))
     if unknown:
         names = dict.fromkeys(f"'{operation.name}'{operation.place()}" for operation in unknown[:50])
         raise unreadable(f"it applies {', '.join(list(names)[:8])}")
     if any(jnp.issubdtype(slot.dtype, jnp.complexfloating) for slot in varying):
         raise unreadable("it computes with complex numbers")
+    if narrow := {str(slot.dtype) for slot in varying if rules.is_float(slot) and slot.dtype.itemsize < 2}:
+        raise unreadable(f"it casts to {min(narrow)}, and that rounding makes steps", "Take the cast out.")
     require_small_array(max((slot.shape for slot in varying), key=prod))
 
 
