@@ -1,6 +1,8 @@
 """PyTorch modules, TorchScript and exported programs."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -108,8 +110,8 @@ def test_a_chain_gives_its_very_weights(dtype):
         np.testing.assert_array_equal(layer.bias, linear.bias.detach().double())
 
 
-def dynamic(model, x):
-    return torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+def dynamic(model, x, **bounds):
+    return torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim("batch", **bounds)}])
 
 
 @pytest.mark.parametrize(
@@ -123,6 +125,9 @@ def dynamic(model, x):
         lambda model, x: torch.export.export(model, (x,)).run_decompositions(),
         lambda model, x: torch.export.export(model, (x[:1],)).module(),
         dynamic,
+        partial(dynamic, min=2),
+        partial(dynamic, min=3),
+        lambda model, x: torch.export.export(model, (), {"input": x}),
         lambda model, x: torch.compile(model, backend="eager"),
         lambda model, x: nn.Sequential(torch.compile(model, backend="eager")),
     ],
@@ -164,7 +169,19 @@ def test_logits(head):
     assert_computes(read(model, logits=True), chain())
 
 
+def assigned(h, x):
+    h.data = h.data.clamp(max=1e9)
+    return h
+
+
 REFUSED = {
+    "assigns to a tensor's 'data'": assigned,
+    "'index' has": lambda h, x: h.relu() if len(h[h > 1e9]) else h,
+    "'nonzero'": lambda h, x: h.relu() if (h > 1e9).nonzero().numel() else h,
+    "'masked_select'": lambda h, x: h.relu() if len(h.masked_select(h > 1e9)) else h,
+    "equal": lambda h, x: h if torch.equal(h, h.clamp(max=1e9)) else h.relu(),
+    "memory": lambda h, x: h.apply_(lambda value: min(value, 1e9)),
+    "narrower torch.float8": lambda h, x: h.to(torch.float8_e5m2).float(),
     "'gelu'": lambda h, x: F.gelu(h),
     "'silu'": lambda h, x: F.silu(h),
     "'tanh'": lambda h, x: h.tanh(),
@@ -229,6 +246,41 @@ def test_a_module_is_left_as_it_was():
             read(model, input_shape=shape)
         assert model.training
         assert all(torch.equal(value, before[name]) for name, value in model.state_dict().items())
+
+
+def test_a_module_is_read_from_a_copy_on_the_cpu():
+    class Agent(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.chain, self.lock, self.seen, self.device = chain(), threading.Lock(), [], "meta"
+            self.step = self.shifted
+
+        def shifted(self, x):
+            self.seen.append(x)
+            self.chain[0].weight.data = self.chain[0].weight.data.clamp(-0.1, 0.1)
+            return x.to(self.device) + torch.ones(2, device=self.device)
+
+        def forward(self, x):
+            return self.chain(self.step(x))
+
+    agent = Agent()
+    before, random_state = agent.chain[0].weight.clone(), torch.get_rng_state()
+    network = read(agent)
+    assert not agent.seen and torch.equal(agent.chain[0].weight, before)
+    with pytest.raises(InputError, match="training mode"):
+        read(nn.Sequential(agent, nn.Dropout()))
+    assert torch.equal(torch.get_rng_state(), random_state)
+    agent.device = "cpu"
+    assert_computes(network, agent)
+
+
+def test_a_closure_does_not_reach_the_original():
+    norm = nn.BatchNorm2d(2)
+    model = Calling(lambda layers, x: norm(x))
+    model.norm = norm
+    with pytest.raises(InputError, match="training mode"):
+        read(model, input_shape=IMAGE)
+    assert norm.num_batches_tracked == 0 and (norm.running_var == 1).all()
 
 
 def test_weights_that_are_missing_or_not_finite():

@@ -16,6 +16,11 @@ from jaxpoly._readers.translation.moves import for_one_input, moved, varies
 from jaxpoly._readers.translation.operators import in_training, narrowing
 
 _NO_BRANCHES = "Use PyTorch's own operations throughout, with torch.where for a branch on the input."
+_UNSEEN = {
+    **dict.fromkeys(("numpy", "__array__", "tolist"), "hands a tensor to NumPy, or makes a list of it"),
+    **dict.fromkeys(("__dlpack__", "__deepcopy__", "apply_", "map_"), "reads a tensor's memory directly"),
+    "data": "assigns to a tensor's 'data'",
+}
 
 
 def capture(function: Callable[[Any], Any], example: Any) -> Any:
@@ -28,12 +33,13 @@ def capture(function: Callable[[Any], Any], example: Any) -> Any:
     from torch.fx.experimental.proxy_tensor import get_proxy_mode, has_proxy_slot, make_fx
 
     class StayInTorch(torch.overrides.TorchFunctionMode):
-        """What leaves for NumPy or a list is lost to the graph, and would come back as a constant."""
+        """What the graph does not record would come back as a constant, or be left out."""
 
         def __torch_function__(self, call: Any, _: Any, args: tuple = (), kwargs: Any = None) -> Any:
-            leaves = getattr(call, "__name__", "") in ("numpy", "__array__", "tolist")
-            if leaves and has_proxy_slot(args[0], get_proxy_mode().tracer):
-                raise unreadable("it hands a tensor to NumPy, or makes a list of it", _NO_BRANCHES)
+            name = getattr(call, "__name__", "")
+            name = call.__self__.__name__ if name == "__set__" else name
+            if name in _UNSEEN and has_proxy_slot(args[0], get_proxy_mode().tracer):
+                raise unreadable(f"it {_UNSEEN[name]}, which tracing does not see", _NO_BRANCHES)
             return call(*args, **kwargs or {})
 
     def guarded(x: Any) -> Any:
@@ -79,6 +85,8 @@ def translate(graph: Any, x: Any, *, precision: Any, batch: int) -> Any:
 
 def _needed(graph: Any, output: Any) -> list[Any]:
     """The nodes that the output rests on. A write in place would change it with no link that shows that."""
+    import torch
+
     (x,) = graph.graph.find_nodes(op="placeholder")
     varying = {x}
     for node in graph.graph.nodes:
@@ -86,6 +94,12 @@ def _needed(graph: Any, output: Any) -> list[Any]:
             raise in_training("dropout")
         if not varying.isdisjoint(node.all_input_nodes):
             varying.add(node)
+            # Python can branch on such a length, even if the output does not use the tensor.
+            deciding = node.args[1] if _name(node) == "index" else node.all_input_nodes
+            if torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ()) and varying & {*deciding}:
+                raise unreadable(
+                    f"'{_name(node)}' has an index or a mask that depends on the input", _NO_BRANCHES
+                )
             # A model that works in place on its input ends by writing the result back to it.
             if _works_in_place(node) and node.args[0] is not x:
                 raise unreadable(f"it applies '{_name(node)}' to a tensor that it did not make", _NO_BRANCHES)
@@ -119,7 +133,7 @@ def _apply(node: Any, arguments: list[Any], keywords: dict[str, Any], precision:
         return _constant(node, arguments, keywords)
     if name in operators.SHAPE_ONLY and not varies(arguments[1:]):
         like = node.args[0].meta["val"]
-        blank = torch.zeros(arguments[0].shape, dtype=like.dtype, device=like.device)
+        blank = torch.zeros(arguments[0].shape, dtype=like.dtype)
         return _constant(node, [blank, *arguments[1:]], keywords)
     dtype = getattr(node.meta.get("val"), "dtype", None)
     if dtype is not None and dtype.is_floating_point and torch.finfo(dtype).eps > torch.finfo(precision).eps:

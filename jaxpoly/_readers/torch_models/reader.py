@@ -17,6 +17,7 @@ from jaxpoly._layers.arrays import as_numpy, require_finite
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import require_small_array, unreadable
 from jaxpoly._readers.options import GIVE_SHAPE, Feed, Options, Shape, find_feed
+from jaxpoly._readers.torch_models.copies import copy_on_cpu
 from jaxpoly._readers.torch_models.graph import capture, translate
 from jaxpoly._readers.translation.batches import read_graph
 from jaxpoly._readers.translation.operators import in_training
@@ -37,8 +38,8 @@ def read_torch_model(model: Any, options: Options) -> list[Layer]:
     with _ONE_AT_A_TIME, torch.no_grad(), warnings.catch_warnings(action="ignore"):
         module = model if isinstance(model, torch.nn.Module) else model.module()
         _require_weights(module)
-        with _left_unchanged(module), _uncompiled():
-            caller = _Caller(module)
+        with copy_on_cpu(module) as stand_in, _uncompiled():
+            caller = _Caller(stand_in)
             feed = _find_feed(caller, options.input_shape)
             graph = capture(caller.call, caller.tensor(np.zeros(feed.full_shape)))
             function = partial(translate, graph, precision=caller.dtype, batch=feed.batch)
@@ -46,7 +47,7 @@ def read_torch_model(model: Any, options: Options) -> list[Layer]:
 
 
 class _Caller:
-    """Calls a module with inputs of the type, and on the device, that most of its weights have."""
+    """Calls a module with inputs of the type that most of its weights have."""
 
     def __init__(self, module: Any) -> None:
         import torch
@@ -55,20 +56,24 @@ class _Caller:
         sizes: Counter = Counter()
         for tensor in list(module.parameters()) or module.buffers():
             if tensor.is_floating_point():
-                sizes[tensor.dtype, tensor.device] += tensor.numel()
-        commonest: Any = max(sizes, key=sizes.__getitem__, default=(torch.float32, "cpu"))
-        self.dtype, self.device = commonest
+                sizes[tensor.dtype] += tensor.numel()
+        self.dtype: Any = max(sizes, key=sizes.__getitem__, default=torch.float32)
 
     def tensor(self, array: np.ndarray) -> Any:
         import torch
 
-        return torch.tensor(array, dtype=self.dtype, device=self.device)
+        return torch.tensor(array, dtype=self.dtype, device="cpu")
 
     def call(self, x: Any) -> Any:
         """The one tensor that the module returns, which may be wrapped in a tuple or a dict."""
         import torch
 
-        y = self.module(x)
+        # An exported program insists on the keyword or the container in which it first got its input.
+        structure = getattr(self.module, "_in_spec", None)
+        arguments, keywords = (
+            structure.unflatten([x]) if _declared_shapes(self.module) and structure else ([x], {})
+        )
+        y = self.module(*arguments, **keywords)
         parts = list(y.values() if isinstance(y, dict) else y if isinstance(y, tuple | list) else [y])
         if len(parts) != 1 or not isinstance(parts[0], torch.Tensor):
             raise unreadable(
@@ -99,7 +104,11 @@ class _Caller:
 def _find_feed(caller: _Caller, given: Shape | None) -> Feed:
     if declared := _declared_shapes(caller.module):
         inputs, outputs = declared
-        return find_feed(inputs, given, first_output_axis=outputs[0] if outputs else None)
+        feed = find_feed(inputs, given, first_output_axis=outputs[0] if outputs else None)
+        if len(inputs) > 1 and inputs[0] is None and not caller.try_shapes([feed.shape])[0]:
+            size = caller.module.graph.find_nodes(op="placeholder")[0].meta["val"].shape[0].node
+            return feed._replace(batch=int(size.shape_env.bound_sympy(size.expr).lower))
+        return feed
     if given is None:
         return Feed(_shape_shown_by_weights(caller))
     accepted, complaint = caller.try_shapes([(1, *given), given, (1, prod(given)), (1, 1, *given)])
@@ -164,24 +173,3 @@ def _uncompiled() -> Iterator[None]:
 
     with torch.compiler.set_stance("force_eager"), torch._dynamo.config.patch(error_on_nested_fx_trace=False):
         yield
-
-
-@contextlib.contextmanager
-def _left_unchanged(module: Any) -> Iterator[None]:
-    """Undo what calling a module can do to it: update its buffers, or keep tensors as its attributes."""
-    import torch
-
-    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
-    attributes = [(vars(part), dict(vars(part))) for part in module.modules()]
-    try:
-        yield
-    finally:
-        for buffer, before in buffers:
-            if buffer.layout == torch.strided and not torch.equal(buffer, before):
-                buffer.copy_(before)
-        for now, before in attributes:
-            for name in [name for name, value in now.items() if isinstance(value, torch.Tensor)]:
-                if name in before:
-                    now[name] = before[name]
-                else:
-                    del now[name]
