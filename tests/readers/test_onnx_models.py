@@ -17,6 +17,7 @@ from readers.torch_zoo import (
 )
 
 from jaxpoly import InputError, Network, TooLargeError, slice_through
+from jaxpoly._readers.onnx_models.operators import RULES
 
 onnx = pytest.importorskip("onnx")
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -224,6 +225,69 @@ PADDINGS = {
 def test_the_paddings_that_tensorflow_writes(node):
     network = Network.from_params(written(f"y = {node}", (1, *IMAGE), w=FILTER))
     assert_computes(network, lambda x: PADDINGS[node](x, torch.tensor(FILTER)), IMAGE)
+
+
+FACTORS = np.float32([0.1, 0.5])
+OLD = {
+    "PRelu(x, c)": (6, (1, 2, 2), FACTORS, [-1, -1, -1, 1], [-0.1, -0.1, -0.5, 1]),
+    "Mul <broadcast = 1, axis = 1> (x, c)": (6, (1, 2, 2), FACTORS, [1, 2, 3, 4], [0.1, 0.2, 1.5, 2]),
+    "Sub <broadcast = 1> (x, c)": (6, (1, 2, 2), FACTORS, [1, 2, 3, 4], [0.9, 1.5, 2.9, 3.5]),
+    "Gemm <broadcast = 1> (x, c, c)": (6, (1, 1, 1, 1), FACTORS[None], [3], [0.4, 2]),
+    "Relu <consumed_inputs = [0]> (x)": (1, (1, 2), FACTORS, [-1, 1], [0, 1]),
+    "Clip <max = 0.5> (x)": (6, (1, 2), FACTORS, [-1e30, 1], [-1e30, 0.5]),
+    "Resize(x, c)": (10, (1, 2, 4), np.float32([1, 0.6, 0.6]), range(1, 9), [1, 3]),
+    "Upsample <scales = [1.0, 1.5]> (x)": (7, (1, 2), FACTORS, [1, 2], [1, 1, 2]),
+    'Upsample <mode = "linear"> (x, c)': (9, (1, 2), np.float32([1, 2]), [1, 2], [1, 1.5, 2, 2]),
+    "Pad <pads = [0, 1, 0, 0], value = 7.0> (x)": (9, (1, 2), FACTORS, [1, 2], [7, 1, 2]),
+    "ReduceMax <axes = [1]> (x)": (11, (1, 2, 2), FACTORS, [1, 4, 3, 2], [3, 4]),
+}
+
+
+@pytest.mark.parametrize("node", OLD)
+def test_old_operators_keep_their_old_meaning(node):
+    version, shape, constant, x, y = OLD[node]
+    network = Network.from_params(written(f"y = {node}", shape, version, c=constant))
+    np.testing.assert_allclose(network(np.array(x, float)), y, rtol=1e-6)
+
+
+def test_an_old_softmax_takes_all_later_axes():
+    assert Network.from_params(written("y = Softmax(x)", (1, 2, 3), 11), logits=True).widths == (6, 6)
+
+
+@pytest.mark.parametrize("name", ["MaxPool", "AveragePool", "ConvTranspose", "PRelu"])
+def test_the_check_does_not_rest_on_the_translation(name, monkeypatch):
+    inputs = {"ConvTranspose": "(x, w)", "PRelu": "(x, c)"}.get(name, "<kernel_shape = [2, 2]> (x)")
+    model = written(f"y = {name} {inputs}", (1, *IMAGE), 6, w=FILTER, c=FACTORS)
+    Network.from_params(model)
+    rule = RULES[name]
+    monkeypatch.setitem(RULES, name, lambda *inputs, **attributes: 1.01 * rule(*inputs, **attributes))
+    with pytest.raises(InputError, match="traced operations give"):
+        Network.from_params(model)
+
+
+def test_unsorted_nodes_unused_outputs_and_the_long_domain(tmp_path):
+    nodes = "y = Mul(h, c) h, unused = MaxPool <kernel_shape = [2]> (x) c = Constant <value_float = 2.0> ()"
+    model = written(nodes, (1, 1, 2))
+    model.opset_import[0].domain = model.graph.node[0].domain = "ai.onnx"
+    onnx.save(model, tmp_path / "model.onnx")
+    assert_close(Network.from_file(tmp_path / "model.onnx")(points()), 2 * points().max(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "version"),
+    [
+        ("Gemm", "y = Gemm(x, c, c)", 13),
+        ("Relu", "y = Relu <slope = 2.0> (x)", 13),
+        ("Reshape", "y = Reshape <shape = [5]> (x)", 1),
+        ("Resize", "y = Resize(x, c)", 10),
+        ("float8", "h = Cast <to = 19> (x) y = Cast <to = 1> (h)", 19),
+    ],
+)
+def test_a_whole_file_is_not_called_damaged(name, nodes, version, tmp_path):
+    onnx.save(written(nodes, (1, 10), version, c=np.float32([1, 0.7])), tmp_path / "model.onnx")
+    with pytest.raises(InputError, match=name) as refusal:
+        Network.from_file(tmp_path / "model.onnx")
+    assert "damaged" not in str(refusal.value)
 
 
 def test_an_operator_of_another_domain_is_refused():

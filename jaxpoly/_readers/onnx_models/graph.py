@@ -1,17 +1,21 @@
 """An ONNX graph's translation into JAX."""
 
+import contextlib
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxpoly._errors import JaxpolyError
 from jaxpoly._layers.arrays import is_traced
-from jaxpoly._readers.builder import labelled, require_room, unreadable
+from jaxpoly._readers.builder import MismatchError, labelled, require_room, unreadable
 from jaxpoly._readers.onnx_models import operators
+from jaxpoly._readers.onnx_models.reference import attributes_of, evaluator
+from jaxpoly._readers.onnx_models.versions import modernised
 from jaxpoly._readers.translation.moves import for_one_input, moved, varies
 from jaxpoly._readers.translation.operators import narrowing
 
@@ -26,10 +30,18 @@ class Translator:
         self._versions = {opset.domain: opset.version for opset in model.opset_import}
         self._precision = precision
         self._batch = batch
+        self._session: Any = None
 
     def output_for(self, input_name: str, x: Any) -> Any:
         (output,) = self._run(self._model.graph, {input_name: x})
         return _widened(output)
+
+    def reference_output(self, input_name: str, x: np.ndarray) -> np.ndarray:
+        """What the graph itself computes, with no translation."""
+        names = sorted({node.op_type for node in self._model.graph.node})
+        with _failure_named(f"ONNX's evaluator fails on one of {names}"):
+            self._session = self._session or evaluator(self._model.graph, self._versions)
+            return self._session.run(None, {input_name: x.astype(self._precision)})[0]
 
     def _run(self, graph: Any, known: Mapping[str, Any]) -> list[Any]:
         from onnx.numpy_helper import to_array
@@ -41,7 +53,11 @@ class Translator:
             if node.op_type in ("If", "Loop"):
                 results = self._control(node, inputs, values)
             else:
-                with labelled(node.op_type), np.errstate(all="ignore"):
+                with (
+                    labelled(node.op_type),
+                    np.errstate(all="ignore"),
+                    _failure_named(f"its '{node.op_type}' fails"),
+                ):
                     results = self._apply(node, inputs)
             if any(node.output[len(results) :]):
                 raise unreadable(f"it uses a further output of '{node.op_type}'")
@@ -63,13 +79,14 @@ class Translator:
             from onnx.helper import tensor_dtype_to_np_dtype
 
             return [self._cast(inputs[0], tensor_dtype_to_np_dtype(attributes["to"]))]
-        if name in ("Reshape", "Expand") and not varies(inputs[1]):
+        if name in ("Reshape", "Expand") and len(inputs) > 1 and not varies(inputs[1]):
             inputs[1] = np.array(for_one_input(inputs[1], inputs[0], self._batch), np.int64)
         if name in operators.MOVES and attributes.get("reduction", "none") == "none":
             return moved(name, lambda operands: self._evaluate(node, operands), _widened(inputs))
         if name not in operators.RULES:
             raise unreadable(f"it applies '{name}'")
-        results = operators.RULES[name](*_widened(inputs), **attributes)
+        inputs = modernised(name, self._versions.get("", 0), _widened(inputs), attributes)
+        results = operators.RULES[name](*inputs, **attributes)
         return results if isinstance(results, list) else [results]
 
     def _cast(self, x: Any, dtype: np.dtype) -> Any:
@@ -107,11 +124,13 @@ class Translator:
 
     def _evaluate(self, node: Any, inputs: Sequence[Any]) -> list[Any]:
         """What ONNX itself computes for one node on NumPy arrays."""
-        from onnx.reference import ReferenceEvaluator
+        from onnx.helper import make_empty_tensor_value_info, make_graph
 
         feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
         self._require_room(node, feeds)
-        return list(ReferenceEvaluator(node, opsets=self._versions).run(None, feeds))
+        # On a bare node, the evaluator would take the operator's latest version.
+        ends = ([make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output))
+        return list(evaluator(make_graph([node], "node", *ends), self._versions).run(None, feeds))
 
     def _require_room(self, node: Any, feeds: dict[str, Any]) -> None:
         """A few bytes of a file can ask for an array of any size, so infer that size first."""
@@ -132,11 +151,17 @@ class Translator:
             require_room(math.prod(axis.dim_value for axis in output.tensor_type.shape.dim))
 
 
-def attributes_of(node: Any) -> dict[str, Any]:
-    from onnx.helper import get_attribute_value
-
-    values = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
-    return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
+@contextlib.contextmanager
+def _failure_named(what: str) -> Iterator[None]:
+    """A graph that has passed ONNX's checker is whole, so the fault lies with an operator or its shapes."""
+    try:
+        yield
+    except (JaxpolyError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0][:200]
+        remedy = "Check the input's shape, or export it again with a recent version of the operators."
+        raise MismatchError(str(unreadable(f"{what} ({cause})", remedy))) from error
 
 
 def _widened(values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""ONNX's piecewise linear operators in JAX, as they are spelled from version 19 on.
+"""ONNX's piecewise linear operators in JAX, as they are spelled in recent versions.
 
 Each rule takes its operator's inputs in order, and its attributes as keywords with their defaults.
 """
@@ -39,7 +39,7 @@ MOVES = {
         "Trilu",
     ),
     *("Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"),
-    *("DepthToSpace", "SpaceToDepth", "CenterCropPad", "Compress", "ReverseSequence"),
+    *("Scatter", "DepthToSpace", "SpaceToDepth", "CenterCropPad", "Compress", "ReverseSequence"),
     *("SplitToSequence", "SequenceAt", "SequenceConstruct", "SequenceInsert", "ConcatFromSequence"),
 }
 
@@ -153,15 +153,22 @@ def _resize(x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **at
         raise unreadable("it applies a 'Resize' that crops, keeps the aspect ratio or has no fixed size")
     axes = attributes.pop("axes", range(x.ndim))
     by_size = sizes is not None and sizes.size > 0
-    node = make_node("Resize", ["x", "", "", "to"] if by_size else ["x", "", "to"], ["y"], **attributes)
+    names = ["x", "", "", "to"] if by_size else ["x", "", "to"]
+    by_direction = attributes.get("nearest_mode") == "by_direction"  # As it was before version 11.
     for axis, target in zip(axes, sizes if by_size else scales, strict=True):
         length = x.shape[axis]
         new_length = target if by_size else length * target
         if new_length != length and (axis, length) != (0, 1):
             require_small_array((length, max(length, new_length)))
-            to = np.array([length, target]) if by_size else np.array([1, target], np.float32)
-            (matrix,) = ReferenceEvaluator(node).run(None, {"x": np.eye(length), "to": to})
-            x = shared.along_axis(x, np.asarray(matrix), axis)
+            if by_direction:
+                attributes["nearest_mode"] = "ceil" if target < 1 else "floor"
+            run = ReferenceEvaluator(make_node("Resize", names, ["y"], **attributes)).run
+            # A scale of 1.2 is stored rounded, and a runtime may or may not round it back.
+            tos = [[length, target]] if by_size else [[1, target], [1, float(str(np.float32(target)))]]
+            matrices = [np.asarray(run(None, {"x": np.eye(length), "to": np.array(to)})[0]) for to in tos]
+            if matrices[0].shape != matrices[-1].shape or abs(matrices[0] - matrices[-1]).max() > 0.5:
+                raise unreadable("its 'Resize' has a scale on which runtimes disagree", "Resize it by size.")
+            x = shared.along_axis(x, matrices[0], axis)
     return x
 
 
@@ -232,7 +239,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "AveragePool": _average_pool,
     "GlobalMaxPool": _over_space(jnp.max),
     "GlobalAveragePool": _over_space(jnp.mean),
-    "Resize": _resize,
+    **dict.fromkeys(("Resize", "Upsample"), _resize),
     # Heads, which the builder drops or refuses
     "Sigmoid": jax.nn.sigmoid,
     "Tanh": jnp.tanh,

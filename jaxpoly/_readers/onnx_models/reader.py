@@ -1,9 +1,11 @@
 """Loading an ONNX model, cutting it down to one input and one output, and reading it."""
 
+import contextlib
 import sys
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from graphlib import TopologicalSorter
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -15,12 +17,8 @@ from jaxpoly._errors import InputError
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import unreadable
 from jaxpoly._readers.onnx_models.graph import Translator
-from jaxpoly._readers.onnx_models.reference import evaluator
 from jaxpoly._readers.options import Feed, Options, find_feed
 from jaxpoly._readers.translation.batches import read_graph
-
-# Older graphs are converted to this version, so that each operator has one spelling.
-_OPSET = 19
 
 
 def is_onnx_model(value: Any) -> bool:
@@ -44,9 +42,19 @@ def read_onnx_file(path: Path, options: Options, key: str | None) -> list[Layer]
     if model.ByteSize() != size and model.ir_version <= onnx.IR_VERSION:
         raise ValueError("it has fields that ONNX does not define")
     _require_external_data(model, path)
-    with warnings.catch_warnings(action="error"):  # ONNX only warns of an entry that it does not know.
+    with _invalidity_named(), warnings.catch_warnings(action="error"):  # It only warns of an unknown entry.
         onnx.load_external_data_for_model(model, str(path.parent))
     return _read(model, options, key)
+
+
+@contextlib.contextmanager
+def _invalidity_named() -> Iterator[None]:
+    from onnx.checker import ValidationError
+
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError("ONNX's checker refuses the model: " + " ".join(str(error).split())[:400]) from error
 
 
 def _require_external_data(model: Any, path: Path) -> None:
@@ -74,7 +82,7 @@ def read_onnx_model(model: Any, options: Options) -> list[Layer]:
         return _read(model, options, None)
     except (InputError, MemoryError):
         raise
-    except (onnx.checker.ValidationError, RuntimeError, LookupError, TypeError, ValueError) as error:
+    except (RuntimeError, LookupError, TypeError, ValueError) as error:
         raise InputError("The ONNX model is not valid: " + str(error).strip().partition("\n")[0]) from error
 
 
@@ -82,7 +90,7 @@ def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
     import onnx
     from onnx.inliner import inline_local_functions
 
-    if not (model.opset_import and model.graph.output):
+    if not (model.graph.output and (model.opset_import or 0 < model.ir_version < 3)):
         raise ValueError("it has no graph, or does not say which version of the operators it uses")
     model = _with_one_output(inline_local_functions(model) if model.functions else model, key)
     _require_known_operators(model)
@@ -91,11 +99,12 @@ def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
     if dtype not in (np.float16, np.float32, np.float64):
         raise unreadable(f"its input has the type {dtype}", "Export it with an input of float32 or float64.")
     feed = _find_feed(entry, model.graph.output[0], options)
-    model = _converted(model, entry, feed)
-    function = partial(Translator(model, dtype, feed.batch).output_for, entry.name)
-    return read_graph(
-        function, evaluator(model, entry.name, dtype), feed, options, float(np.finfo(dtype).eps)
+    _require_valid(model, entry, feed)
+    translator = Translator(model, dtype, feed.batch)
+    function, original = (
+        partial(f, entry.name) for f in (translator.output_for, translator.reference_output)
     )
+    return read_graph(function, original, feed, options, float(np.finfo(dtype).eps))
 
 
 def _with_one_output(model: Any, key: str | None) -> Any:
@@ -108,16 +117,14 @@ def _with_one_output(model: Any, key: str | None) -> Any:
             f"(in Python, Network.from_file(path, key={names[0]!r}))."
         )
     output = model.graph.output[names.index(key) if key else 0]
-    needed = {output.name}
-    nodes = []
-    for node in reversed(model.graph.node):
-        if not needed.isdisjoint(node.output):
-            needed.update(name for inner in _with_nested(node) for name in inner.input if name)
-            nodes.append(node)
-    copy = type(model)(ir_version=max(model.ir_version, 4), opset_import=model.opset_import)
+    copy = type(model)(ir_version=max(model.ir_version, 4))
+    versions = {_domain(opset): opset.version for opset in model.opset_import}
+    for domain, version in (versions or {"": 1}).items():
+        copy.opset_import.add(domain=domain, version=version)
     copy.graph.name = "model"
-    copy.graph.node.extend(reversed(nodes))
+    copy.graph.node.extend(model.graph.node)
     copy.graph.output.append(output)
+    needed = _tidy(copy.graph)
     copy.graph.initializer.extend(tensor for tensor in model.graph.initializer if tensor.name in needed)
     if model.graph.sparse_initializer:
         raise unreadable("it stores weights as sparse tensors", "Export it with dense ones.")
@@ -127,19 +134,38 @@ def _with_one_output(model: Any, key: str | None) -> Any:
     return copy
 
 
-def _with_nested(node: Any) -> Iterator[Any]:
-    """The node, and those in its branches or its loop's body."""
-    yield node
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _with_nested(inner)
+def _tidy(graph: Any) -> set[str]:
+    """Keep the nodes that the outputs need, each after those that it reads. Returns the names in use."""
+    nodes = list(graph.node)
+    makers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
+    needed = {output.name for output in graph.output}
+    earlier: dict[int, set[int]] = {}
+    pending = {makers[name] for name in needed & makers.keys()}
+    while pending:
+        node = nodes[i := pending.pop()]
+        names = set(node.input).union(*(_tidy(entry.g) for entry in node.attribute if entry.HasField("g")))
+        needed |= names
+        earlier[i] = {makers[name] for name in names if name in makers}
+        pending |= {j for j in earlier[i] if j not in earlier}
+    for node in nodes:
+        node.domain = _domain(node)
+        if node.op_type in ("Dropout", "MaxPool") and needed.isdisjoint(filter(None, node.output[1:])):
+            del node.output[1:]
+    graph.ClearField("node")
+    graph.node.extend(nodes[i] for i in TopologicalSorter(earlier).static_order())
+    return needed
+
+
+def _domain(entry: Any) -> str:
+    """The standard operators' domain has two names, and ONNX's own tools know only the empty one."""
+    return "" if entry.domain == "ai.onnx" else entry.domain
 
 
 def _require_known_operators(model: Any) -> None:
     import onnx
 
     for node in model.graph.node:
-        if not onnx.defs.has(node.op_type, "" if node.domain == "ai.onnx" else node.domain):
+        if not onnx.defs.has(node.op_type, node.domain):
             name = f"{node.domain}.{node.op_type}".lstrip(".")
             raise unreadable(f"it applies {name!r}, which is no standard ONNX operator")
 
@@ -171,17 +197,16 @@ def _find_feed(entry: Any, output: Any, options: Options) -> Feed:
     return find_feed(declared, options.input_shape, first_output_axis=first_output_axis)
 
 
-def _converted(model: Any, entry: Any, feed: Feed) -> Any:
-    """The checked model in a recent version of the operators. Converting needs the input's shape."""
+def _require_valid(model: Any, entry: Any, feed: Feed) -> None:
     import onnx
-    from onnx.version_converter import convert_version
 
     element = entry.type.tensor_type.elem_type
     entry.type.CopyFrom(onnx.helper.make_tensor_type_proto(element, feed.full_shape))
     # The checker asks for a shape of the output, and does not compare it with anything.
     model.graph.output[0].type.CopyFrom(onnx.helper.make_tensor_type_proto(element, []))
     model.ir_version = min(model.ir_version, onnx.IR_VERSION)
-    onnx.checker.check_model(model)
-    model.graph.output[0].ClearField("type")
-    versions = [opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")]
-    return convert_version(model, _OPSET) if versions and versions[0] < _OPSET else model
+    with _invalidity_named():
+        onnx.checker.check_model(model)
+    for node in model.graph.node:  # The earliest versions have a hint about memory, which nothing knows now.
+        for hint in [entry for entry in node.attribute if entry.name == "consumed_inputs"]:
+            node.attribute.remove(hint)
