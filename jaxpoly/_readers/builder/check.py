@@ -40,7 +40,7 @@ def check_layers(
     with np.errstate(all="ignore"):
         expected = original(inputs)
         sizes = np.abs(points) if frame is None else np.abs(inputs).max(1, keepdims=True)
-        runs = _run_with_noise(layers, points, sizes, eps, rng)
+        runs = _run_with_noise(layers, points, sizes, eps)
         if head == "log_softmax":  # The logarithm of a probability that underflows is not accurate.
             head, expected = "softmax", np.exp(expected)
         actual, *noisy = runs if head is None else HEADS[head](runs)
@@ -61,16 +61,13 @@ def check_layers(
 
 
 def _run_with_noise(
-    layers: Sequence[Layer],
-    points: Float[np.ndarray, "points d"],
-    sizes: Float[np.ndarray, "points #d"],
-    eps: float,
-    rng: np.random.Generator,
+    layers: Sequence[Layer], points: Float[np.ndarray, "points d"], sizes: np.ndarray, eps: float
 ) -> Float[np.ndarray, "runs points outputs"]:
     """The outputs, and then those of runs in which every unit errs by far more than the model's rounding.
 
     Their spread is what rounding can do at that very point. Unlike a bound, it does not grow with depth.
     """
+    rng = np.random.default_rng(1)
 
     def noise(size: np.ndarray) -> np.ndarray:
         # The absolute term is for constants of the model that cancel, and so are in no layer.

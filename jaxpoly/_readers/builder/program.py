@@ -16,6 +16,7 @@ from jax.extend.core import Literal
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._readers.builder.refusals import training_remedy
+from jaxpoly._readers.options import Shape
 
 Function = Callable[[Sequence[Any], Any], Any]
 
@@ -155,9 +156,7 @@ def labelled(name: str) -> contextlib.AbstractContextManager:
     return jax.named_scope(_LABEL + name)
 
 
-def _record_in_float64(
-    function: Function, weights: Sequence[Any], shape: tuple[int, ...]
-) -> "_Recording | None":
+def _record_in_float64(function: Function, weights: Sequence[Any], shape: Shape) -> "_Recording | None":
     """None if the function fails."""
 
     def attempt(weights: Sequence[Any], x: Any) -> Any:

@@ -26,22 +26,22 @@ class Translator:
     """Runs a graph on a tracer. `precision` is its input's type, and `batch` how many inputs that holds."""
 
     def __init__(self, model: Any, precision: np.dtype, batch: int) -> None:
-        self._model = model
+        self._graph, self._input = model.graph, model.graph.input[0].name
         self._versions = {opset.domain: opset.version for opset in model.opset_import}
         self._precision = precision
         self._batch = batch
         self._session: Any = None
 
-    def output_for(self, input_name: str, x: Any) -> Any:
-        (output,) = self._run(self._model.graph, {input_name: x})
+    def output_for(self, x: Any) -> Any:
+        (output,) = self._run(self._graph, {self._input: x})
         return _widened(output)
 
-    def reference_output(self, input_name: str, x: np.ndarray) -> np.ndarray:
+    def reference(self, x: np.ndarray) -> np.ndarray:
         """What the graph itself computes, with no translation."""
-        names = sorted({node.op_type for node in self._model.graph.node})
-        with _failure_named(f"ONNX's evaluator fails on one of {names}"):
-            self._session = self._session or evaluator(self._model.graph, self._versions)
-            return self._session.run(None, {input_name: x.astype(self._precision)})[0]
+        names = sorted({node.op_type for node in self._graph.node})
+        with failure_named(f"ONNX's evaluator fails on one of {names}"):
+            self._session = self._session or evaluator(self._graph, self._versions)
+            return self._session.run(None, {self._input: x.astype(self._precision)})[0]
 
     def _run(self, graph: Any, known: Mapping[str, Any]) -> list[Any]:
         from onnx.numpy_helper import to_array
@@ -53,11 +53,7 @@ class Translator:
             if node.op_type in ("If", "Loop"):
                 results = self._control(node, inputs, values)
             else:
-                with (
-                    labelled(node.op_type),
-                    np.errstate(all="ignore"),
-                    _failure_named(f"its '{node.op_type}' fails"),
-                ):
+                with labelled(node.op_type), failure_named(f"its '{node.op_type}' fails"):
                     results = self._apply(node, inputs)
             if any(node.output[len(results) :]):
                 raise unreadable(f"it uses a further output of '{node.op_type}'")
@@ -66,7 +62,7 @@ class Translator:
 
     def _apply(self, node: Any, inputs: list[Any]) -> list[Any]:
         name = node.op_type
-        if name in operators.RANDOM:
+        if name.startswith(operators.RANDOM):
             raise unreadable(f"it draws random numbers ('{name}')", "Export it in eval mode, with no noise.")
         if name == "CastLike":
             return [self._cast(inputs[0], self._precision if is_traced(inputs[1]) else inputs[1].dtype)]
@@ -152,14 +148,15 @@ class Translator:
 
 
 @contextlib.contextmanager
-def _failure_named(what: str) -> Iterator[None]:
-    """A graph that has passed ONNX's checker is whole, so the fault lies with an operator or its shapes."""
+def failure_named(what: str) -> Iterator[None]:
+    """Report a library's error as a fault of this part of a model, and not as damage to its file."""
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except (JaxpolyError, MemoryError):
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0][:200]
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         remedy = "Check the input's shape, or export it again with a recent version of the operators."
         raise MismatchError(str(unreadable(f"{what} ({cause})", remedy))) from error
 

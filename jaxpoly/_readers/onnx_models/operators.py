@@ -16,30 +16,12 @@ from jaxpoly._readers.translation import operators as shared
 from jaxpoly._readers.translation.moves import varies
 from jaxpoly._readers.translation.operators import Window
 
-RANDOM = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
+RANDOM = ("Bernoulli", "Multinomial", "Random")  # How the names of random operators start.
 # These copy elements with no arithmetic, so ONNX itself can show where they go.
 MOVES = {
-    *(
-        "Identity",
-        "Reshape",
-        "Flatten",
-        "Squeeze",
-        "Unsqueeze",
-        "Transpose",
-        "Expand",
-        "Tile",
-        "Pad",
-        "Trilu",
-    ),
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Pad"),
     *("Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"),
-    *("Scatter", "DepthToSpace", "SpaceToDepth", "CenterCropPad", "Compress", "ReverseSequence"),
+    *("Trilu", "Scatter", "DepthToSpace", "SpaceToDepth", "CenterCropPad", "Compress", "ReverseSequence"),
     *("SplitToSequence", "SequenceAt", "SequenceConstruct", "SequenceInsert", "ConcatFromSequence"),
 }
 

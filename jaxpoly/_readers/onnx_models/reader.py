@@ -1,10 +1,7 @@
 """Loading an ONNX model, cutting it down to one input and one output, and reading it."""
 
-import contextlib
 import sys
 import warnings
-from collections.abc import Iterator
-from functools import partial
 from graphlib import TopologicalSorter
 from importlib.util import find_spec
 from itertools import pairwise
@@ -16,7 +13,7 @@ import numpy as np
 from jaxpoly._errors import InputError
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import unreadable
-from jaxpoly._readers.onnx_models.graph import Translator
+from jaxpoly._readers.onnx_models.graph import Translator, failure_named
 from jaxpoly._readers.options import Feed, Options, find_feed
 from jaxpoly._readers.translation.batches import read_graph
 
@@ -42,19 +39,10 @@ def read_onnx_file(path: Path, options: Options, key: str | None) -> list[Layer]
     if model.ByteSize() != size and model.ir_version <= onnx.IR_VERSION:
         raise ValueError("it has fields that ONNX does not define")
     _require_external_data(model, path)
-    with _invalidity_named(), warnings.catch_warnings(action="error"):  # It only warns of an unknown entry.
+    # ONNX only warns of an entry that it does not know.
+    with failure_named("ONNX refuses its external data"), warnings.catch_warnings(action="error"):
         onnx.load_external_data_for_model(model, str(path.parent))
     return _read(model, options, key)
-
-
-@contextlib.contextmanager
-def _invalidity_named() -> Iterator[None]:
-    from onnx.checker import ValidationError
-
-    try:
-        yield
-    except ValidationError as error:
-        raise InputError("ONNX's checker refuses the model: " + " ".join(str(error).split())[:400]) from error
 
 
 def _require_external_data(model: Any, path: Path) -> None:
@@ -78,12 +66,8 @@ def read_onnx_model(model: Any, options: Options) -> list[Layer]:
 
     if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.graph.initializer):
         raise InputError("The ONNX model's weights are still in their own file. Use Network.from_file(path).")
-    try:
+    with failure_named("it is not valid ONNX"):
         return _read(model, options, None)
-    except (InputError, MemoryError):
-        raise
-    except (RuntimeError, LookupError, TypeError, ValueError) as error:
-        raise InputError("The ONNX model is not valid: " + str(error).strip().partition("\n")[0]) from error
 
 
 def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
@@ -93,7 +77,6 @@ def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
     if not (model.graph.output and (model.opset_import or 0 < model.ir_version < 3)):
         raise ValueError("it has no graph, or does not say which version of the operators it uses")
     model = _with_one_output(inline_local_functions(model) if model.functions else model, key)
-    _require_known_operators(model)
     entry = _only_input(model.graph)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(entry.type.tensor_type.elem_type)
     if dtype not in (np.float16, np.float32, np.float64):
@@ -101,10 +84,7 @@ def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
     feed = _find_feed(entry, model.graph.output[0], options)
     _require_valid(model, entry, feed)
     translator = Translator(model, dtype, feed.batch)
-    function, original = (
-        partial(f, entry.name) for f in (translator.output_for, translator.reference_output)
-    )
-    return read_graph(function, original, feed, options, float(np.finfo(dtype).eps))
+    return read_graph(translator.output_for, translator.reference, feed, options, float(np.finfo(dtype).eps))
 
 
 def _with_one_output(model: Any, key: str | None) -> Any:
@@ -161,15 +141,6 @@ def _domain(entry: Any) -> str:
     return "" if entry.domain == "ai.onnx" else entry.domain
 
 
-def _require_known_operators(model: Any) -> None:
-    import onnx
-
-    for node in model.graph.node:
-        if not onnx.defs.has(node.op_type, node.domain):
-            name = f"{node.domain}.{node.op_type}".lstrip(".")
-            raise unreadable(f"it applies {name!r}, which is no standard ONNX operator")
-
-
 def _only_input(graph: Any) -> Any:
     if not graph.input:
         raise ValueError("its output is not connected to any input")
@@ -205,7 +176,11 @@ def _require_valid(model: Any, entry: Any, feed: Feed) -> None:
     # The checker asks for a shape of the output, and does not compare it with anything.
     model.graph.output[0].type.CopyFrom(onnx.helper.make_tensor_type_proto(element, []))
     model.ir_version = min(model.ir_version, onnx.IR_VERSION)
-    with _invalidity_named():
+    for node in model.graph.node:
+        if not onnx.defs.has(node.op_type, node.domain):
+            name = f"{node.domain}.{node.op_type}".lstrip(".")
+            raise unreadable(f"it applies {name!r}, which is no standard ONNX operator")
+    with failure_named("ONNX's checker refuses it"):
         onnx.checker.check_model(model)
     for node in model.graph.node:  # The earliest versions have a hint about memory, which nothing knows now.
         for hint in [entry for entry in node.attribute if entry.name == "consumed_inputs"]:

@@ -57,12 +57,10 @@ def _convolve_transposed(
     strides, steps = (np.array(given.get(key, [1] * rank)) for key in ("strides", "dilations"))
     reach = (lengths - 1) * strides + 1
     full = reach + (np.array(w.shape[2:]) - 1) * steps + given.get("output_padding", 0)
-    y = np.zeros((len(x), group, w.shape[1], *full))
+    grouped, y = x.reshape(len(x), group, -1, *lengths), np.zeros((len(x), group, w.shape[1], *full))
     for tap in np.ndindex(w.shape[2:]):
-        factors = x.reshape(len(x), group, -1, *lengths), w[..., *tap].reshape(group, -1, w.shape[1])
-        y[..., *map(slice, tap * steps, tap * steps + reach, strides)] += np.einsum(
-            "ngc...,gcm->ngm...", *factors
-        )
+        terms = np.einsum("ngc...,gcm->ngm...", grouped, w[..., *tap].reshape(group, -1, w.shape[1]))
+        y[..., *map(slice, tap * steps, tap * steps + reach, strides)] += terms
     before, after = np.reshape(given.get("pads", [0] * 2 * rank), (2, rank))
     if "output_shape" in given or auto_pad.startswith("SAME"):
         total = full - given.get("output_shape", lengths * strides)[-rank:]
@@ -75,13 +73,8 @@ def _resize(x: Any, scales: Any, mode: str = "nearest") -> Any:
     for axis, scale in enumerate(np.array(scales, np.float32)):
         at = np.arange(int(x.shape[axis] * scale), dtype=np.float32) / scale
         low, high = (x.take(end(at).astype(int), axis, mode="clip") for end in (np.floor, np.ceil))
-        x = (
-            low + _from_axis(at % 1, x, axis) * (high - low)
-            if mode != "nearest"
-            else high
-            if scale < 1
-            else low
-        )
+        weight = _from_axis(at % 1, x, axis) if mode != "nearest" else scale < 1
+        x = (1 - weight) * low + weight * high
     return x
 
 
@@ -135,8 +128,5 @@ _OWN: dict[str, tuple[float, Callable[..., Any]]] = {
     "Div": (7, _binary(np.divide)),
     "Dropout": (7, lambda x, **_: x),
     "Gemm": (7, _gemm),
-    "PRelu": (
-        7,
-        lambda x, slope: np.where(x < 0, _from_axis(slope, x, 1 if slope.ndim == 1 else None) * x, x),
-    ),
+    "PRelu": (7, lambda x, a: np.where(x < 0, _from_axis(a, x, 1 if a.ndim == 1 else None) * x, x)),
 }

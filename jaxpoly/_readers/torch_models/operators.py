@@ -124,18 +124,8 @@ def _window(rank: int, sizes: Any, strides: Any, padding: Any, dilations: Any) -
     return Window(each(sizes), each(strides or sizes), each(dilations), [(p, p) for p in each(padding)])
 
 
-def _convolution(
-    x: Any,
-    weights: Any,
-    bias: Any,
-    strides: Any,
-    padding: Any,
-    dilations: Any,
-    transposed: bool,
-    extra: Any,
-    groups: int,
-    *_: Any,
-) -> Any:
+def _convolution(x: Any, weights: Any, bias: Any, *settings: Any) -> Any:
+    strides, padding, dilations, transposed, extra, groups, *_ = settings
     rank = weights.ndim - 2
     window = _window(rank, weights.shape[2:], strides, padding, dilations)
     if transposed:
