@@ -57,6 +57,15 @@ def test_a_clamp_at_the_least_float_hides_nothing(least):
         check(layers, lambda x: 1.01 * x)
 
 
+def test_huge_terms_that_swallow_the_input_are_noticed():
+    layers = [
+        Layer(np.eye(1), np.full(1, 1e30), np.zeros(1)),
+        Layer(np.eye(1), np.full(1, -1e30), np.zeros(0)),
+    ]
+    with pytest.raises(MismatchError):
+        check(layers, lambda x: x)
+
+
 @pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float4_e2m1fn])
 def test_a_cast_to_eight_bits_or_fewer_is_refused(dtype):
     with pytest.raises(InputError, match=f"casts to {np.dtype(dtype)}"):

@@ -236,6 +236,7 @@ OLD = {
     "Relu <consumed_inputs = [0]> (x)": (1, (1, 2), FACTORS, [-1, 1], [0, 1]),
     "Clip <max = 0.5> (x)": (6, (1, 2), FACTORS, [-1e30, 1], [-1e30, 0.5]),
     "Resize(x, c)": (10, (1, 2, 4), np.float32([1, 0.6, 0.6]), range(1, 9), [1, 3]),
+    "Resize (x, c)": (10, (1, 6), np.float32([1, 7 / 6]), range(6), [0, 0, 1, 2, 3, 4, 5]),
     "Upsample <scales = [1.0, 1.5]> (x)": (7, (1, 2), FACTORS, [1, 2], [1, 1, 2]),
     'Upsample <mode = "linear"> (x, c)': (9, (1, 2), np.float32([1, 2]), [1, 2], [1, 1.5, 2, 2]),
     "Pad <pads = [0, 1, 0, 0], value = 7.0> (x)": (9, (1, 2), FACTORS, [1, 2], [7, 1, 2]),
@@ -279,7 +280,7 @@ def test_unsorted_nodes_unused_outputs_and_the_long_domain(tmp_path):
         ("Gemm", "y = Gemm(x, c, c)", 13),
         ("Relu", "y = Relu <slope = 2.0> (x)", 13),
         ("Reshape", "y = Reshape <shape = [5]> (x)", 1),
-        ("Resize", "y = Resize(x, c)", 10),
+        ("Resize", "y = Resize(x, , c)", 13),
         ("float8", "h = Cast <to = 19> (x) y = Cast <to = 1> (h)", 19),
     ],
 )

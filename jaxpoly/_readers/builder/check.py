@@ -48,6 +48,9 @@ def check_layers(
         difference = f"returns {expected.shape[1]} outputs where its traced operations give {actual.shape[1]}"
     else:
         tolerance = np.abs(noisy - actual).max(0) + 16 * eps * (head is not None)
+        # Huge terms that cancel in the layers, as those of a mask may, must not excuse any difference.
+        size = 1 + np.abs(expected) + np.abs(inputs).max(1, keepdims=True)
+        tolerance = np.where(tolerance < 100 * size, tolerance, np.sqrt(eps) * size)
         wrong = ~(np.abs(actual - expected) <= tolerance)
         if (finite := np.isfinite(expected).all(1)).any():  # Far out, the model may overflow.
             wrong[~finite] = False

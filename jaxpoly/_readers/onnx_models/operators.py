@@ -135,18 +135,19 @@ def _resize(x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **at
         raise unreadable("it applies a 'Resize' that crops, keeps the aspect ratio or has no fixed size")
     axes = attributes.pop("axes", range(x.ndim))
     by_size = sizes is not None and sizes.size > 0
-    names = ["x", "", "", "to"] if by_size else ["x", "", "to"]
     by_direction = attributes.get("nearest_mode") == "by_direction"  # As it was before version 11.
     for axis, target in zip(axes, sizes if by_size else scales, strict=True):
         length = x.shape[axis]
-        new_length = target if by_size else length * target
+        new_length = target if by_size else np.float32(length) * np.float32(target)
         if new_length != length and (axis, length) != (0, 1):
-            require_small_array((length, max(length, new_length)))
+            require_small_array((length, max(length, int(new_length))))
             if by_direction:
                 attributes["nearest_mode"] = "ceil" if target < 1 else "floor"
+            if by_size or (by_direction and new_length % 1 == 0):  # Old exporters wrote a size as a scale.
+                names, tos = ["x", "", "", "to"], [[length, int(new_length)]]
+            else:  # A scale of 1.2 is stored rounded, and a runtime may or may not round it back.
+                names, tos = ["x", "", "to"], [[1, target], [1, float(str(np.float32(target)))]]
             run = ReferenceEvaluator(make_node("Resize", names, ["y"], **attributes)).run
-            # A scale of 1.2 is stored rounded, and a runtime may or may not round it back.
-            tos = [[length, target]] if by_size else [[1, target], [1, float(str(np.float32(target)))]]
             matrices = [np.asarray(run(None, {"x": np.eye(length), "to": np.array(to)})[0]) for to in tos]
             if matrices[0].shape != matrices[-1].shape or abs(matrices[0] - matrices[-1]).max() > 0.5:
                 raise unreadable("its 'Resize' has a scale on which runtimes disagree", "Resize it by size.")

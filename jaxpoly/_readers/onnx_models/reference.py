@@ -57,7 +57,8 @@ def _convolve_transposed(
     strides, steps = (np.array(given.get(key, [1] * rank)) for key in ("strides", "dilations"))
     reach = (lengths - 1) * strides + 1
     full = reach + (np.array(w.shape[2:]) - 1) * steps + given.get("output_padding", 0)
-    grouped, y = x.reshape(len(x), group, -1, *lengths), np.zeros((len(x), group, w.shape[1], *full))
+    grouped = x.reshape(len(x), group, -1, *lengths)
+    y: Any = np.zeros((len(x), group, w.shape[1], *full))
     for tap in np.ndindex(w.shape[2:]):
         terms = np.einsum("ngc...,gcm->ngm...", grouped, w[..., *tap].reshape(group, -1, w.shape[1]))
         y[..., *map(slice, tap * steps, tap * steps + reach, strides)] += terms
