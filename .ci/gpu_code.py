@@ -9,11 +9,11 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,12 @@ from jax.experimental import topologies
 import jaxpoly
 from jaxpoly import _kernel
 from jaxpoly._domain import Domain
-from jaxpoly._extraction import counts, devices, plans, resident
+from jaxpoly._extraction import rows
+from jaxpoly._extraction.choice import forcing
+from jaxpoly._extraction.runner import Start
 from jaxpoly._extraction.settings import settings
+from jaxpoly._extraction.strategies import SMALL, OnGpu
+from jaxpoly._problem.counting import question_for
 from jaxpoly._problem.problem import Problem, pose
 
 DESCRIPTION = """
@@ -74,22 +78,14 @@ def posed(widths: tuple[int, ...], batch: tuple[int, ...] = ()) -> Problem:
     return pose(layers, Domain.space(widths[0]), False)
 
 
-def kernel_arguments(problem: Problem, room: int) -> tuple[Any, ...]:
+def advancing(problem: Problem, room: int, waits: int, settles: bool = False) -> Subject:
     layout = problem.columns.layout
-    plan = plans.plan_for(layout.shared_shape, room, batched=bool(problem.batch))
-    weights = problem.weights(plan.shape)
-    window = _kernel.first_vertices(
-        problem.domain.corners, np.arange(plan.window), problem.seeds, weights.cutting, plan.shape, np
-    )
-    return plan, _kernel.tables_for(layout, plan.shape, 0), weights, window
-
-
-def advancing(problem: Problem, room: int, waits: int) -> Subject:
-    plan, tables, weights, window = kernel_arguments(problem, room)
+    plan = (OnGpu().plan_in_step if problem.batch else OnGpu().plan)(layout.shape, room)
+    plan = replace(plan, settles=plan.settles or settles)
+    weights, cursor, (window,) = Start.of(problem, plan)
     store = jax.eval_shape(lambda: _kernel.empty_store(plan, problem.batch))
-    cursor = _kernel.first_cursor(problem.domain.corners, problem.batch)
     function = jax.jit(lambda *arguments: _kernel.advance(plan, *arguments), donate_argnums=3)
-    arguments = tables, np.int32(1), weights, store, cursor, window
+    arguments = _kernel.hash_terms(layout, 0), np.int32(1), weights, store, cursor, window
     return Subject(function, arguments, Promise(lengths(plan), len(jax.tree.leaves(store)), waits))
 
 
@@ -97,30 +93,26 @@ def lengths(plan: _kernel.Plan) -> frozenset[int]:
     return frozenset(part.shape[0] for part in jax.tree.leaves(_kernel.store_shapes(plan)))
 
 
-def slower_tiers() -> Subject:
-    plan, tables, weights, window = kernel_arguments(posed((3, 8, 8, 1)), plans.SMALL)
-
-    def both(tables: Any, weights: Any, window: Any) -> Any:
-        verdicts = _kernel.settle(plan, tables, weights, window)
-        return verdicts, _kernel.refine(plan, tables, weights, window.vertices)
-
-    return Subject(jax.jit(both), (tables, weights, window), Promise(waits=2))
-
-
 def counting() -> Subject:
     """A batch's vertices, from the store to their counts."""
     problem = posed((3, 13, 13, 1), (32,))
-    shape = problem.columns.layout.shared_shape
-    plan = plans.plan_for(shape, 2**18)
-    store = jax.eval_shape(lambda: _kernel.empty_store(plans.plan_for(shape, plans.SMALL), problem.batch))
+    layout = problem.columns.layout
+    plan = OnGpu().plan(layout.shape, 2**18)
+    store = jax.eval_shape(
+        lambda: _kernel.empty_store(OnGpu().plan_in_step(layout.shape, SMALL), problem.batch)
+    )
 
-    def counted(asked: Any, vertices: Any, used: Any, mask: Any) -> Any:
-        rows = resident._listed(plan, vertices, used, mask)
-        return rows, resident._counted(plan, *asked, rows, used.sum(dtype=np.int32), mask)
+    def counted(terms: Any, question: Any, vertices: Any, places: Any, used: Any) -> Any:
+        return _kernel.count(
+            plan, terms, question, rows._taken(None, vertices, places), places // SMALL, used
+        )
 
-    used, mask = np.zeros(problem.batch, np.int32), np.zeros(shape.words, np.uint32)
-    arguments = counts.asked(problem, len(used), hidden=False), store.vertices, used, mask
-    return Subject(jax.jit(counted), arguments, Promise(waits=2))
+    asked = _kernel.hash_terms(layout, 0), question_for(problem, hidden=False)
+    return Subject(
+        jax.jit(counted),
+        (*asked, store.vertices, np.zeros(plan.room, np.int32), np.int32(0)),
+        Promise(waits=2),
+    )
 
 
 def traced() -> Subject:
@@ -160,11 +152,11 @@ CONTROL = {
 
 PROGRAMS: dict[str, Callable[[], Subject]] = {
     "single": lambda: advancing(posed((4, 24, 24, 24, 1)), 2**20, waits=5),
-    "small": lambda: advancing(posed((2, 15, 15, 1)), plans.SMALL, waits=2),
-    "deep": lambda: advancing(posed((2, *[8] * 12, 1)), plans.SMALL, waits=5),
-    "batched": lambda: advancing(posed((3, 13, 13, 1), (256,)), plans.SMALL, waits=5),
+    "small": lambda: advancing(posed((2, 15, 15, 1)), SMALL, waits=2),
+    "deep": lambda: advancing(posed((2, *[8] * 12, 1)), SMALL, waits=5),
+    "batched": lambda: advancing(posed((3, 13, 13, 1), (256,)), SMALL, waits=5),
     "traced": traced,
-    "tiers": slower_tiers,
+    "tiers": lambda: advancing(posed((3, 8, 8, 1)), SMALL, waits=4, settles=True),
     "counting": counting,
 }
 # The others differ too little between cards to be worth the time.
@@ -179,7 +171,7 @@ def check(card: str, make: Callable[[], Subject], folder: Path) -> list[Fault]:
     def on_card(array: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
 
-    with mock.patch.object(devices, "on_cpu", lambda: False):
+    with forcing(OnGpu(tuple(jax.local_devices()))):
         with settings():
             subject = make()
         with nullcontext() if subject.is_float32 else settings():

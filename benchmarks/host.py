@@ -11,7 +11,6 @@ from benchmarks.common import Options, Table, isolated, normal_stack, widths_of
 
 ROWS = ("3-13-13-1",)
 NETWORKS = 1000
-DEVICE_BYTES = 2**31
 
 
 class _HostClock:
@@ -38,23 +37,24 @@ class _HostClock:
 def _seconds(name: str, as_gpu: bool) -> list[float]:
     """The CPU time of the extraction, the Betti numbers and the f-vectors, in a second run."""
     import jaxpoly
-    from jaxpoly._extraction import devices
-    from jaxpoly._extraction.programs import Program
+    from jaxpoly._extraction import choice, programs, strategies
 
     clock = _HostClock()
+    strategy = choice.compiled()
     if as_gpu:  # for the rest of this process
-        mock.patch.object(Program, "__call__", clock.excusing(Program.__call__)).start()
-        stand_ins = {"on_cpu": lambda: False, "threads": lambda: 1, "free_bytes": lambda: DEVICE_BYTES}
-        mock.patch.multiple(devices, **stand_ins).start()
+        mock.patch.object(programs, "call", clock.excusing(programs.call)).start()
+        mock.patch.object(strategies.OnGpu, "threads", lambda _: 1).start()
+        strategy = strategies.OnGpu(strategy.devices, most_networks=256)
     stack = normal_stack(widths_of(name), NETWORKS, np.random.default_rng(0))
     for _ in range(2):
-        times = [clock()]
-        batch = jaxpoly.complexes_of(stack, progress=False)
-        times.append(clock())
-        batch.boundary_betti()
-        times.append(clock())
-        assert len(batch.f_vectors) == NETWORKS
-        times.append(clock())
+        with choice.forcing(strategy):
+            times = [clock()]
+            batch = jaxpoly.complexes_of(stack, progress=False)
+            times.append(clock())
+            batch.boundary_betti()
+            times.append(clock())
+            assert len(batch.f_vectors) == NETWORKS
+            times.append(clock())
     return np.diff(times).tolist()
 
 

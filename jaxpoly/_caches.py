@@ -1,4 +1,4 @@
-"""Everything that the library remembers between calls. All of it is bounded, and no result rests on it."""
+"""What the library remembers between eager calls. All of it is bounded, and no result rests on it."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -39,10 +39,6 @@ class Shelf:
             while sum(size for _, size in self._entries.values()) > self._room:
                 self._entries.popitem(last=False)
 
-    def has(self, wanted: Callable[[Any], bool]) -> bool:
-        with self._lock:
-            return any(map(wanted, self._entries))
-
     def take(self, wanted: Callable[[Any], bool]) -> Any:
         """Removes the newest value whose key is wanted, and returns it, or None."""
         with self._lock:
@@ -54,7 +50,9 @@ class Shelf:
             self._entries.clear()
 
 
-programs = Shelf(room=24)  # compiled programs, which take up to about 30 MB each
+programs = Shelf(room=32)  # compiled programs, which take up to about 30 MB each
+accounts = Shelf(room=4096)  # the time that each program would have saved, had it been compiled
+bought = Shelf(room=16)  # those whose account has paid for them. They are few enough to stay on the shelf.
 buffers = Shelf(room=3 * 2**28)  # bytes of the kernel's buffers, since fresh memory is slow to touch
 readings = Shelf(room=256)  # what the last trace of each JAX architecture showed
 sizes = Shelf(room=1024)  # how many rows each architecture has needed

@@ -10,7 +10,11 @@ import pytest
 import shape_checks
 
 os.environ["KERAS_BACKEND"] = "jax"  # Its default is TensorFlow.
+# Left to choose, the library would compile once enough tests had run. Those of each way force it.
+os.environ.setdefault("JAXPOLY_WAY", "numpy")
 shape_checks.install()
+
+import strategies  # noqa: E402  (it imports jaxpoly)
 
 MANY_CASES = 10
 
@@ -37,6 +41,13 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     jaxtyping.config.update("jaxtyping_disable", not shape_checks.is_checked(item))
+
+
+@pytest.fixture(params=strategies.NAMES)
+def strategy(request):
+    """Runs the test with each strategy forced, and gives its name."""
+    with strategies.using(request.param):
+        yield request.param
 
 
 @pytest.fixture

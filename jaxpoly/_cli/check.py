@@ -14,10 +14,12 @@ from jaxpoly._cli.known import Answer, Case
 from jaxpoly._complex import Complex, complex_of, complexes_of
 from jaxpoly._domain import Box
 from jaxpoly._errors import JaxpolyError
-from jaxpoly._extraction import devices
+from jaxpoly._extraction import choice
+from jaxpoly._extraction.strategies import NUMPY
 from jaxpoly._traced import Status
 
 _BOX = Box(-known.HALF_WIDTH, known.HALF_WIDTH)
+_IN_NUMPY = "in NumPy"
 _SIZE = 256
 _COMPARED = 16  # members of the timed batch
 
@@ -30,9 +32,11 @@ class _Disagreement(JaxpolyError):
 
 def check() -> None:
     """Each row is printed once it is known, and one that fails does not stop the others."""
-    device = devices.local()[0]
-    report.show({"device": f"{device.device_kind}, {len(devices.local())} in use, jax {jax.__version__}"})
+    strategy = choice.compiled()
+    devices = strategy.devices
+    report.show({"device": f"{devices[0].device_kind}, {len(devices)} in use, jax {jax.__version__}"})
     steps: dict[str, Callable[[], str]] = {
+        _IN_NUMPY: partial(_agreeing, _eager, 1e-8),
         "eager call": partial(_agreeing, _eager, 1e-8),
         "batched call": partial(_agreeing, _batched, 1e-8),
         "traced call": partial(_agreeing, _traced, 1e-5),  # its coordinates are float32
@@ -42,7 +46,8 @@ def check() -> None:
     failed = []
     for name, step in steps.items():
         try:
-            outcome = step()
+            with choice.forcing(NUMPY if name == _IN_NUMPY else strategy):  # even for small networks
+                outcome = step()
         except (JaxpolyError, jax.errors.JaxRuntimeError) as error:
             outcome = "FAILED: " + " ".join(str(error).split())
             failed.append(name)
@@ -103,7 +108,7 @@ def _traced() -> Iterator[tuple[Case, Answer]]:
 
 def _vertex_rate() -> str:
     """Vertices and signs, of a network that is large enough to keep this kind of device busy."""
-    widths = (3, *[32 if devices.on_cpu() else 96] * 3, 1)
+    widths = (3, *[96 if choice.compiled().is_remote else 32] * 3, 1)
     layers = known.drawn(widths, seed=0)
 
     def find() -> Complex:
@@ -119,7 +124,7 @@ def _vertex_rate() -> str:
 
 def _network_rate() -> str:
     widths = (2, 15, 15, 1)
-    count = 2**10 if devices.on_cpu() else 2**13
+    count = 2**13 if choice.compiled().is_remote else 2**10
     stack = known.drawn(widths, seed=0, batch=(count,))
 
     def find() -> tuple[Any, Any]:
@@ -131,7 +136,8 @@ def _network_rate() -> str:
     _check_euler(f_vectors)
     for member in range(0, count, count // _COMPARED):
         layers = [(kernel[member], bias[member]) for kernel, bias in stack]
-        alone = _answer_of(complex_of(layers, domain=_BOX, progress=False))
+        with choice.forcing(NUMPY):
+            alone = _answer_of(complex_of(layers, domain=_BOX, progress=False))
         if _answer(f_vectors[member], betti[member], 0)[:2] != alone[:2]:
             raise _Disagreement(f"Network {member} of the batch differs from the same network alone.")
     return f"{count / seconds:,.0f}   ({count:,} of {report.dashed(widths)}, through to Betti numbers)"

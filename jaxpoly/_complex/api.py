@@ -96,8 +96,8 @@ def complexes_of(
     `domain` may be a list, with one for each network. With a list, `params` may also be a single network,
     which is then analysed on each domain.
 
-    The work spreads over all local devices. Under `jax.distributed`, every host must make the same call
-    with the same networks, and each gets the summaries of all of them.
+    A large batch spreads over all local devices. Under `jax.distributed`, hosts that make the same call at
+    the same time share out its networks, and each gets the summaries of all of them.
 
     Raises:
         InputError: if there is no network, or the numbers of networks and domains differ.

@@ -1,26 +1,25 @@
 """The complexes of many networks, and their summaries."""
 
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, product
 from typing import Any, TypeVar, overload
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly import _memory
-from jaxpoly._complex import hosts
+from jaxpoly._blocks import cores
 from jaxpoly._complex.chunks import Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, Tables, blank_table
 from jaxpoly._errors import InputError
-from jaxpoly._extraction import devices
+from jaxpoly._extraction import hosts
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._extraction.threads import in_threads
+from jaxpoly._extraction.threads import in_threads, serial_blas
 from jaxpoly._lazy import once
 from jaxpoly._morse import Barcode, Diagram, Source, barcodes
 from jaxpoly._network import Layer, Network
@@ -29,6 +28,7 @@ from jaxpoly._problem.problem import select
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
 # networks again for anything else.
 _KEPT_BYTES = 2**30
+_BLOCKS_PER_HOST = 4
 
 Result = TypeVar("Result")
 
@@ -43,17 +43,16 @@ class Batch(Sequence[Complex]):
         self, params: Any, negative_slope: float | None, domain: Any, request: Request, progress: bool | None
     ) -> None:
         self._request, self._progress = request, progress
+        self._stacks, self._frames, self._domains = read_members(params, negative_slope, domain, request)
+        self._in_stacks = _places([stack.members for stack in self._stacks], len(self._domains))
+        self._chunks: list[Chunk] = []
         self._tables: Tables = {}
-        if jax.process_count() == 1:
-            self._extract(params, negative_slope, domain)
-            return
-        try:
-            self._extract(params, negative_slope, domain)
-            tables = self._collected(NAMES)
-        except Exception as failure:
-            hosts.agree(0, failure)
-        hosts.agree(self._fingerprint(), None)
-        self._tables = {name: hosts.total(table) for name, table in tables.items()}
+        with Progress(progress, "networks", len(self)) as bar:
+            if hosts.count() == 1:
+                self._extract(np.ones(len(self), bool), bar)
+            else:
+                self._share_out(bar)
+        self._in_chunks = _places([chunk.members for chunk in self._chunks], len(self))
 
     @property
     def f_vectors(self) -> Int[np.ndarray, "B d+1"]:
@@ -122,15 +121,14 @@ class Batch(Sequence[Complex]):
 
         def barcodes_of(chunk: Chunk) -> list[Barcode]:
             assert chunk.skeleton is not None
-            return barcodes(chunk.skeleton, bool(superlevel))
+            return barcodes(chunk.skeleton.in_order(), bool(superlevel))
 
         found = {}
         kept = [chunk for chunk in self._chunks if chunk.found is not None]
         for members, own in self._over_chunks(barcodes_of, kept):
             for member, barcode in zip(members.tolist(), own, strict=True):
                 found[member] = Diagram(barcode, Source(self._network(member), self._request.choice))
-        # Only the members of other hosts are missing.
-        return [found.get(i) or self[i].persistence(superlevel=superlevel) for i in range(len(self))]
+        return [found[member] for member in range(len(self))]
 
     def __len__(self) -> int:
         return len(self._in_stacks)
@@ -149,7 +147,7 @@ class Batch(Sequence[Complex]):
         if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
             return self._request.complex(network, self._domains[member])
         if skeleton.problem.batch:
-            skeleton = skeleton.member(place)
+            skeleton = skeleton.member(place).in_order()
             tighten(skeleton)
         return Complex(network, self._domains[member], skeleton, self._request.choice)
 
@@ -163,25 +161,44 @@ class Batch(Sequence[Complex]):
         stack, row = self._in_stacks[member]
         return Network(select(self._stacks[stack].layers, row), self._frames[member])
 
-    def _extract(self, params: Any, negative_slope: float | None, domain: Any) -> None:
-        self._stacks, self._frames, self._domains = read_members(
-            params, negative_slope, domain, self._request
-        )
-        count = len(self._domains)
-        self._in_stacks = _places([stack.members for stack in self._stacks], count)
-        room = min(_KEPT_BYTES, _memory.available() // 4, devices.free_bytes() // 4)
+    def _extract(
+        self, wanted: Bool[np.ndarray, " B"], bar: Progress, names: Sequence[str] = ()
+    ) -> list[Chunk]:
+        """Finds and keeps these networks, with at least these summaries."""
+        kept = sum(chunk.found.bytes for chunk in self._chunks if chunk.found is not None)
+        room = min(_KEPT_BYTES, _memory.available() // 4) - kept
 
         def work(job: Job) -> list[Chunk]:
             chunks = job.chunks()
-            return chunks if room >= 0 else [_with_only(chunk, ON_BOUNDARY) for chunk in chunks]
+            for chunk, name in product(chunks, names):
+                chunk.summary(name)
+            is_room = room >= 0 and (job.strategy is None or job.strategy.free_bytes() > _KEPT_BYTES)
+            return chunks if is_room else [_with_only(chunk, names or ON_BOUNDARY) for chunk in chunks]
 
-        self._chunks: list[Chunk] = []
-        with Progress(self._progress, "networks", self._share) as bar:
-            for chunks in in_threads(work, self._jobs(np.ones(count, bool))):
-                self._chunks += chunks
-                room -= sum(chunk.found.bytes for chunk in chunks if chunk.found is not None)
-                bar.advance(sum(len(chunk.members) for chunk in chunks))
-        self._in_chunks = _places([chunk.members for chunk in self._chunks], count)
+        found = []
+        for chunks in _over(work, list(self._jobs(wanted))):
+            found += chunks
+            room -= sum(chunk.found.bytes for chunk in chunks if chunk.found is not None)
+            bar.advance(sum(len(chunk.members) for chunk in chunks))
+        self._chunks += found
+        return found
+
+    def _share_out(self, bar: Progress) -> None:
+        """Each host extracts some blocks of the networks, and gets the summaries of the others."""
+        count = min(len(self), _BLOCKS_PER_HOST * hosts.count())
+        block_of = np.arange(len(self)) % count
+
+        def work(blocks: Iterator[int]) -> hosts.Results:
+            for block in blocks:
+                chunks = self._extract(block_of == block, bar, NAMES)
+                tables = self._tabled(NAMES, ((chunk.members, chunk) for chunk in chunks))
+                yield block, [tables[name][block_of == block] for name in NAMES]
+
+        self._tables = self._tabled(NAMES, ())
+        with closing(hosts.shared_out(work, range(count), (self._request, self._stacks))) as results:
+            for block, arrays in results:
+                for name, rows in zip(NAMES, arrays, strict=True):
+                    self._tables[name][block_of == block] = rows
 
     def _summary(self, name: str) -> Shaped[np.ndarray, "B columns"]:
         self._require(name)
@@ -193,46 +210,43 @@ class Batch(Sequence[Complex]):
 
     @once
     def _collected(self, names: tuple[str, ...]) -> Tables:
-        """This host's rows of some tables, in one pass, so that no network is extracted again twice."""
+        """Some tables, in one pass, so that no network is extracted again twice."""
+        ready = [c for c in self._chunks if c.found is not None or set(names) <= c.summaries.keys()]
+        return self._tabled(names, self._over_chunks(lambda chunk: _with_only(chunk, names), ready))
+
+    def _tabled(self, names: Sequence[str], chunks: Iterable[tuple[Int[np.ndarray, " _"], Chunk]]) -> Tables:
         dimension = max(stack.domain.dimension for stack in self._stacks)
         tables = {name: blank_table(name, len(self), dimension) for name in names}
-        ready = [c for c in self._chunks if c.found is not None or set(names) <= c.summaries.keys()]
-        for members, chunk in self._over_chunks(lambda chunk: _with_only(chunk, names), ready):
-            for name, rows in chunk.summaries.items():
-                tables[name][members, : rows.shape[1]] = rows
+        for (members, chunk), name in ((own, name) for own in chunks for name in names):
+            rows = chunk.summaries[name]
+            tables[name][members, : rows.shape[1]] = rows
         return tables
 
     def _over_chunks(
         self, function: Callable[[Chunk], Result], ready: Sequence[Chunk]
     ) -> Iterator[tuple[Int[np.ndarray, " _"], Result]]:
-        """The members and the result of each chunk of this host. Those not `ready` are extracted again."""
+        """The members and the result of each chunk. Networks outside the `ready` ones are extracted again."""
 
         def results(work: Chunk | Job) -> list[tuple[np.ndarray, Result]]:
             chunks = [work] if isinstance(work, Chunk) else work.chunks()
             return [(chunk.members, function(chunk)) for chunk in chunks]
 
         dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
-        waiting: Iterator[Chunk | Job] = chain(ready, self._jobs(dropped))
-        with Progress(self._progress, "networks", self._share) as bar:
-            for members, result in chain.from_iterable(in_threads(results, waiting)):
+        with Progress(self._progress, "networks", len(self)) as bar:
+            for members, result in chain.from_iterable(_over(results, [*ready, *self._jobs(dropped)])):
                 yield members, result
                 bar.advance(len(members))
 
     def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
-        """This host's share of the wanted networks."""
-        wanted = wanted & (np.arange(len(self)) % jax.process_count() == jax.process_index())
         for stack in self._stacks:
             yield from jobs(self._request, stack, np.flatnonzero(wanted[stack.members]))
 
-    @property
-    def _share(self) -> int:
-        return len(range(jax.process_index(), len(self), jax.process_count()))
 
-    def _fingerprint(self) -> int:
-        checksum = zlib.crc32(repr(self._request).encode())
-        for part in jax.tree.leaves(self._stacks):
-            checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
-        return checksum
+def _over(function: Callable[[Any], Result], items: Sequence[Chunk | Job]) -> Iterator[Result]:
+    """On as many threads as the jobs' strategies can keep busy."""
+    threads = [item.threads if isinstance(item, Job) else min(cores(), 8) for item in items]
+    with serial_blas():
+        yield from in_threads(function, items, min(max(threads, default=1), len(items)))
 
 
 def _with_only(chunk: Chunk, names: Sequence[str]) -> Chunk:

@@ -13,7 +13,7 @@ from jaxpoly._bits import unpack
 from jaxpoly._blocks import for_blocks
 from jaxpoly._complex import summaries
 from jaxpoly._domain import GivenDomain, in_words
-from jaxpoly._extraction.counts import count_on_device
+from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
 from jaxpoly._problem.skeleton import Skeleton
@@ -72,7 +72,7 @@ class Cellular:
     @property
     def f_vector(self) -> tuple[int, ...]:
         """The number of cells of each dimension from 0 to d, unbounded ones included."""
-        return self._counted or tuple(len(self._cells[k]) for k in range(self.dimension + 1))
+        return self._counted
 
     def cells(self, k: int) -> Int8[np.ndarray, "f_k N"]:
         """(f_k, N) int8: the sign sequence of each k-cell. The order is the same on every run."""
@@ -167,10 +167,9 @@ class Cellular:
         return Rays(edges, middles[edges], np.tile(directions, (len(middles), 1)))
 
     @lazy
-    def _counted(self) -> tuple[int, ...] | None:
-        """The f-vector, if it can be had without a list of the cells."""
-        (counts,) = count_on_device(self._skeleton, hidden=self._skeleton.columns.outputs == 0)
-        return None if counts[0] < 0 else tuple(counts.tolist())
+    def _counted(self) -> tuple[int, ...]:
+        hidden = self._skeleton.columns.outputs == 0
+        return tuple(cell_counts(self._skeleton, hidden=hidden, cells=lambda: self._cells)[0].tolist())
 
     @lazy
     def _cells(self) -> Coarsening:

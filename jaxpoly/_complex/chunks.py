@@ -1,7 +1,8 @@
 """Sends the networks of a stack through the kernel a chunk at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int, Shaped
@@ -10,8 +11,11 @@ from jaxpoly._complex.members import Stack
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.tables import Tables, tables_of
 from jaxpoly._errors import named
-from jaxpoly._extraction.resident import Resident
-from jaxpoly._extraction.together import Launch, extract_together, launch_for
+from jaxpoly._extraction import choice, estimates, rows
+from jaxpoly._extraction.programs import DeviceFull
+from jaxpoly._extraction.runner import Runner
+from jaxpoly._extraction.strategies import Strategy
+from jaxpoly._kernel import Plan
 from jaxpoly._pieces import may_fold
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import needs_axes
@@ -22,16 +26,17 @@ class Chunk:
     """Networks that went through the kernel together. What was found may be dropped once it is summarised."""
 
     members: Int[np.ndarray, " members"]  # their places in the batch
-    found: Skeleton | Resident | None
+    found: Skeleton | None  # its rows are in no particular order, and may be on a GPU
     summaries: Tables = field(default_factory=dict)
 
     @property
     def skeleton(self) -> Skeleton | None:
         """On the host. Fetching it frees the device's copy."""
-        found = self.found
-        if isinstance(found, Resident):
-            self.found = found = found.fetched()
+        self.found = found = self.found and rows.fetched(self.found)
         return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chunk, (self.members, self.skeleton, self.summaries)  # a copy needs no device
 
     def summary(self, name: str) -> Shaped[np.ndarray, "members columns"]:
         """Takes one of `tables.NAMES`."""
@@ -46,40 +51,65 @@ class Job:
     """Some networks of one stack, which fill one launch or less."""
 
     request: Request
-    members: Int[np.ndarray, " members"]  # their places in the batch
     stack: Stack
-    rows: Int[np.ndarray, " members"]  # their places in the stack
-    launch: Launch | None  # None if these are so large that each goes alone
+    places: Int[np.ndarray, " members"]  # in the stack
+    strategy: Strategy | None = None  # None if these are so large that each goes alone
+    plan: Plan | None = None
+    width: int = 1  # of a launch
+
+    @property
+    def threads(self) -> int:
+        """How many jobs like this may be under way. Small networks in NumPy hold the interpreter's lock."""
+        if self.strategy is None:
+            return 2  # each may take several cores itself
+        return min(self.strategy.threads(), 8 * len(self.strategy.devices)) or 1
 
     def chunks(self) -> list[Chunk]:
         """Members that overflow the shared buffers go again, alone."""
-        together = [] if self.launch is None else self._together(self.launch)
-        done = np.concatenate([self.members[:0], *(chunk.members for chunk in together)])
-        alone = np.flatnonzero(~np.isin(self.members, done))
-        return together + [self._alone(member) for member in alone.tolist()]
+        together = self._together()
+        done = [member for chunk in together for member in chunk.members]
+        alone = self.places[~np.isin(self.stack.members[self.places], done)]
+        return together + [self._alone(place) for place in alone.tolist()]
 
-    def _together(self, launch: Launch) -> list[Chunk]:
-        chunks = []
-        for done, found in extract_together(self.request.pose(*self.stack.take(self.rows)), launch):
-            chunk = Chunk(self.members[done], found)
-            for place in np.flatnonzero(~self.request.limit.allows(found.counts)).tolist():
-                assert chunk.skeleton is not None
-                with named(chunk.members[place]):
-                    self.request.check(chunk.skeleton.member(place))
-            chunks.append(chunk)
-        return chunks
+    def _together(self) -> list[Chunk]:
+        """A launch that the device has no memory for is halved."""
+        if self.strategy is None or self.plan is None or not self.width:
+            return []
+        problem = self.request.pose(*self.stack.take(self.places))
+        try:
+            found = Runner(self.strategy, self.request.limit, self.plan.room).find_stack(
+                problem, self.plan, self.width
+            )
+        except DeviceFull:
+            halves = filter(len, np.split(self.places, [self.width // 2]))
+            return [
+                chunk
+                for own in halves
+                for chunk in replace(self, places=own, width=self.width // 2)._together()
+            ]
+        chunk = Chunk(self.stack.members[self.places[found.counts > 0]], found.without_empty_members())
+        for place in np.flatnonzero(~self.request.limit.allows(found.counts[found.counts > 0])).tolist():
+            assert chunk.skeleton is not None
+            with named(chunk.members[place]):
+                self.request.check(chunk.skeleton.member(place))
+        return [chunk] if len(chunk.members) else []
 
-    def _alone(self, member: int) -> Chunk:
-        with named(self.members[member]):
-            return Chunk(self.members[[member]], self.request.extract(*self.stack.take(self.rows[member])))
+    def _alone(self, place: int) -> Chunk:
+        with named(self.stack.members[place]):
+            return Chunk(self.stack.members[[place]], self.request.extract(*self.stack.take(place)))
 
 
-def jobs(request: Request, stack: Stack, share: Int[np.ndarray, " rows"]) -> Iterator[Job]:
-    """Splits up some rows of a stack."""
-    axes = needs_axes(stack.layers, stack.domain)[share]
-    for rows in filter(len, (share[~axes], share[axes])):
-        typical = request.pose(*stack.take(rows[0]))
-        launch = None if may_fold(typical) else launch_for(typical)
-        width = 1 if launch is None else launch.width
-        for part in np.split(rows, range(width, len(rows), width)):
-            yield Job(request, stack.members[part], stack, part, launch)
+def jobs(request: Request, stack: Stack, wanted: Int[np.ndarray, " places"]) -> Iterator[Job]:
+    """Splits up some networks of a stack."""
+    axes = needs_axes(stack.layers, stack.domain)[wanted]
+    for places in filter(len, (wanted[~axes], wanted[axes])):
+        typical = request.pose(*stack.take(places[0]))
+        size = estimates.likely_rows(typical)
+        strategy = None if may_fold(typical) else choice.strategy_for(typical.columns, size, len(places))
+        if strategy is None or size > strategy.largest_in_stack:
+            yield from (Job(request, stack, own) for own in places[:, None])
+            continue
+        plan = strategy.stack_plan(strategy.shape(typical), size)
+        width = strategy.width(plan)
+        for turn, own in enumerate(np.split(places, range(width, len(places), width))):
+            yield Job(request, stack, own, strategy.turn(turn), plan, width)

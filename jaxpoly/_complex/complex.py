@@ -60,12 +60,12 @@ class Complex(Cellular):
 
     @property
     def stats(self) -> Stats:
-        """The `launches` of compiled programs and the host's `synchronisations` so far, and `host_vertices`.
+        """The `way` that the kernel ran, its `launches` and `synchronisations` so far, and `host_vertices`.
 
         The last is how many vertices need exact arithmetic on the host, which is what makes a run slow.
         """
         tally = self._skeleton.tally
-        return Stats(tally.launches, tally.synchronisations, self._skeleton.host_vertices())
+        return Stats(tally.launches, tally.synchronisations, self._skeleton.host_vertices(), tally.way)
 
     @property
     def num_regions(self) -> int:

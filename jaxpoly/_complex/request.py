@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from jaxpoly._complex import tables
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.subcomplex import Subcomplex
 from jaxpoly._complex.subsets import BOUNDARY
 from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError
+from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._layers.arrays import is_traced
@@ -87,7 +87,7 @@ class Request:
             if counts is not None:
                 return CellCounts(*counts)
             skeleton = self.check(whole_skeleton(problem, self.limit))
-            counts = tuple(tables.f_vectors(skeleton)[0].tolist()), int(tables.num_regions(skeleton)[0])
+            counts = tuple(cell_counts(skeleton)[0].tolist()), int(cell_counts(skeleton, hidden=True)[0, -1])
             bar.show(100)
             return CellCounts(*counts)
 

@@ -131,7 +131,8 @@ def _read_skeleton(file: Arrays, problem: Problem) -> Skeleton:
     )
     if 0 not in bits:  # a box of version 1, all of which is on the finite side of the wall at infinity
         vertices.positive[:, 0] |= np.uint32(1)
-    return Skeleton.of(problem, vertices, np.array([count]), np.array([int(file["exact_signs"])]), Tally())
+    exact_signs = np.array([int(file["exact_signs"])])
+    return Skeleton(problem, vertices, np.array([count]), exact_signs, Tally(), np.zeros(1, int))
 
 
 def _as_bytes(rows: Words, bits: Int[np.ndarray, " n"]) -> UInt8[np.ndarray, "cells bytes"]:

@@ -170,8 +170,8 @@ class Subcomplex(Cellular):
         return subsets.selector_of(self._name, self._skeleton.columns)
 
     @lazy
-    def _counted(self) -> None:
-        return None
+    def _counted(self) -> tuple[int, ...]:
+        return tuple(len(self._cells[k]) for k in range(self.dimension + 1))
 
     @lazy
     def _cells(self) -> Coarsening:

@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jaxpoly import _geometry
-from jaxpoly._extraction.counts import count_on_device
-from jaxpoly._extraction.resident import Resident
+from jaxpoly._extraction import rows
+from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._problem import Skeleton
 from jaxpoly._topology import Cells, betti_numbers, components
 
@@ -15,37 +15,21 @@ ON_BOUNDARY = ("betti", "compactified", "components")
 NAMES = ("f_vectors", "num_regions", "measures", *ON_BOUNDARY)
 
 
-def tables_of(found: Skeleton | Resident, name: str) -> Tables:
+def tables_of(skeleton: Skeleton, name: str) -> Tables:
     """The table with one of the NAMES, and any others that come from the same cells."""
     if name == "f_vectors":
-        return {name: f_vectors(found)}
+        return {name: cell_counts(skeleton)}
     if name == "num_regions":
-        return {name: num_regions(found)[:, None]}
+        return {name: cell_counts(skeleton, hidden=True)[:, -1:]}
     if name == "measures":
-        return {name: boundary_measures(found.fetched() if isinstance(found, Resident) else found)[:, None]}
-    return _topology(found.on_boundary() if isinstance(found, Resident) else found)
+        return {name: boundary_measures(rows.fetched(skeleton))[:, None]}
+    return _topology(rows.near_boundary(skeleton))
 
 
 def blank_table(name: str, members: int, dimension: int) -> Shaped[np.ndarray, "members columns"]:
     """Zeros, with room for networks of up to this many inputs."""
     columns = {"num_regions": 1, "measures": 1, "components": 2}.get(name, dimension + 1)
     return np.zeros((members, columns), float if name == "measures" else np.int64)
-
-
-def f_vectors(skeleton: Skeleton | Resident) -> Int[np.ndarray, "members d+1"]:
-    table = _counted(skeleton, hidden=False)
-    if len(rest := np.flatnonzero(table[:, 0] < 0)):
-        cells = skeleton.of_members(rest).cells()
-        table[rest] = np.stack([_count(skeleton, cells[k])[rest] for k in range(table.shape[1])], 1)
-    return table
-
-
-def num_regions(skeleton: Skeleton | Resident) -> Int[np.ndarray, " members"]:
-    counts = _counted(skeleton, hidden=True)[:, -1]
-    if len(rest := np.flatnonzero(counts < 0)):
-        regions = skeleton.of_members(rest).without_output().cells()[skeleton.columns.dimension]
-        counts[rest] = _count(skeleton, regions)[rest]
-    return counts
 
 
 def boundary_measures(skeleton: Skeleton) -> Float[np.ndarray, " members"]:
@@ -81,13 +65,5 @@ def _topology(skeleton: Skeleton) -> Tables:
     return {"components": found, "compactified": compactified, "betti": betti}
 
 
-def _counted(found: Skeleton | Resident, hidden: bool) -> Int[np.ndarray, "members d+1"]:
-    return (
-        found.cell_counts(hidden=hidden)
-        if isinstance(found, Resident)
-        else count_on_device(found, hidden=hidden)
-    )
-
-
-def _count(skeleton: Skeleton | Resident, cells: Cells) -> Int[np.ndarray, " members"]:
+def _count(skeleton: Skeleton, cells: Cells) -> Int[np.ndarray, " members"]:
     return np.bincount(cells.member, minlength=len(skeleton.counts))

@@ -1,43 +1,29 @@
-"""Spares the host the vertices whose coordinates the filter bounds too loosely, if there are many."""
+"""Spares the host's integers the vertices whose coordinates the filter bounds too loosely."""
 
-import jax
-import numpy as np
-
-from jaxpoly._extraction import devices, plans
-from jaxpoly._extraction.doubts import are_many
-from jaxpoly._extraction.programs import program, refusing_when_full, sharding
-from jaxpoly._extraction.settings import eagerly
-from jaxpoly._kernel import Vertices, refine, tables_for
+from jaxpoly._blocks import for_blocks
+from jaxpoly._extraction.strategies import NUMPY, SMALL, tight_shape
+from jaxpoly._kernel import refine
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.skeleton import rough_rows, take
+
+_FEW = 4  # vertices, which are quicker in integers
 
 
 def tighten(skeleton: Skeleton) -> None:
     """Works in place, on a single network's skeleton that nobody else has seen yet."""
     found = skeleton.vertices
-    rows = rough_rows(found.point, found.error)
-    if skeleton.problem.errors is not None or not are_many(len(rows), len(found.error), members=1):
+    rough = rough_rows(found.point, found.error)
+    if skeleton.problem.errors is not None or len(rough) <= _FEW:
         return
-    layout = skeleton.columns.layout
-    shape = layout.shared_shape
-    plan = plans.without_buffers(plans.plan_for(shape, plans.SMALL))
-    where = devices.local()[:1]
-    spare_words = (0, 0), (0, shape.words - layout.words)
-    windows = np.resize(rows, (-(-len(rows) // plan.window), plan.window))
-    with eagerly(), refusing_when_full():
-        launch = program(refine, plan, where)
-        arguments = jax.device_put(
-            (tables_for(layout, shape, 0), skeleton.problem.weights(shape)), sharding(where)
-        )
-        results = []
-        for window in windows:
-            own = take(found, window)
-            own = own._replace(positive=np.pad(own.positive, spare_words), zero=np.pad(own.zero, spare_words))
-            results.append(launch(*arguments, own))
-        refined = Vertices(*map(np.concatenate, zip(*jax.device_get(results), strict=True)))
-    skeleton.tally.launches += len(windows)
-    skeleton.tally.synchronisations += 1
-    is_better = refined.error < found.error[windows.ravel()]
-    better = windows.ravel()[is_better]
-    found.point[better] = refined.point[is_better]
-    found.error[better] = refined.error[is_better]
+    shape = tight_shape(skeleton.problem)
+    weights = skeleton.problem.weights(shape)
+
+    def improve(block: slice) -> None:
+        rows = rough[block]
+        refined = NUMPY.call(refine, NUMPY.plan(shape, SMALL), weights, take(found, rows))
+        is_better = refined.error < found.error[rows]
+        found.point[rows[is_better]] = refined.point[is_better]
+        found.error[rows[is_better]] = refined.error[is_better]
+
+    # A deep network's ellipsoids have a number for each pair of units.
+    for_blocks(improve, len(rough), shape.widest ** (1 + shape.is_deep) // 4)

@@ -1,177 +1,144 @@
-"""The f-vectors of a skeleton's members, and their numbers of linear regions.
+"""Counts cells: those of a generic complex from its vertices, and any others by listing them."""
 
-A generic complex of any size is counted on the device, from its vertices. For the others, the host lists the
-cells.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
 
-from jaxpoly._extraction import devices, plans
-from jaxpoly._extraction.programs import DeviceFull, program, refusing_when_full
-from jaxpoly._extraction.settings import eagerly
-from jaxpoly._kernel import MAX_ROWS, Counts, Question, Vertices, count, hash_terms
-from jaxpoly._kernel.tables import HashTerms
-from jaxpoly._problem import Columns, ExactSigns, Problem, Skeleton
+from jaxpoly._bits import bit_counts
+from jaxpoly._extraction import choice, rows
+from jaxpoly._extraction.programs import DeviceFull
+from jaxpoly._extraction.strategies import NUMPY, Strategy, room_for
+from jaxpoly._kernel import MAX_ROWS, Counts, count, hash_terms
+from jaxpoly._kernel.arrays import Array, is_numpy, padded
+from jaxpoly._problem import ExactSigns, Skeleton
 from jaxpoly._problem.counting import question_for
 from jaxpoly._problem.skeleton import take
-from jaxpoly._topology import starts_of
+from jaxpoly._topology import Coarsening
 
-_WORTH_COMPILING = 2**18  # vertices times the cells around each. The host lists so few in a blink.
-_LEAST_ROOM = 2**16
-_CACHED_ROOM = 2**14  # a CPU counts a batch in groups whose table stays in its cache
 _MOST_REFINED = 2**10
 _SALTS = 3
+_NOMINAL_SECONDS = 6e-8  # that NumPy spends on a half
 
 Table = Int[np.ndarray, "members d+1"]
 Cuts = UInt32[np.ndarray, "2 words"] | None  # see `Question`
 
 
-def count_on_device(skeleton: Skeleton, *, hidden: bool, cuts: Cuts = None) -> Table:
-    """The f-vectors, or with `hidden` those of the hidden neurons alone. A row of -1 is left to the host."""
-    member = np.repeat(np.arange(len(skeleton.counts), dtype=np.int32), skeleton.counts)
-    unknown = np.full((len(skeleton.counts), skeleton.columns.dimension + 1), -1)
-    if not suits_device(skeleton.columns, len(member)):
-        return unknown
-    is_known = np.ones(len(unknown), bool)
-    is_known[member[_has_surplus(skeleton, hidden)]] = False
+def cell_counts(
+    skeleton: Skeleton,
+    *,
+    hidden: bool = False,
+    cuts: Cuts = None,
+    cells: Callable[[], Coarsening] | None = None,
+) -> Table:
+    """Each member's f-vector, or with `hidden` that of its hidden neurons alone.
+
+    `cells` gives the list of them, for a caller that wants to keep it.
+    """
+    table = np.zeros((len(skeleton.counts), skeleton.columns.dimension + 1), np.int64)
+    is_known = np.zeros(len(table), bool)
+    if not skeleton.columns.axes and skeleton.counts.sum() <= MAX_ROWS:
+        table, is_known = _from_vertices(skeleton, hidden, cuts)
+    if is_known.all():
+        return table
+    if cells is None:
+        rest = rows.fetched(skeleton, np.repeat(~is_known, skeleton.counts) if is_known.any() else None)
+        cells = (rest.without_output() if hidden else rest).cells
+    return np.where(is_known[:, None], table, _from_cells(skeleton, cells(), cuts))
+
+
+def _from_cells(skeleton: Skeleton, cells: Coarsening, cuts: Cuts) -> Table:
+    members = len(skeleton.counts)
+    dimensions = range(skeleton.columns.dimension + 1)
+    if cuts is None:
+        return np.stack([np.bincount(cells[k].member, minlength=members) for k in dimensions], 1)
+    table = np.zeros((members, len(dimensions)), np.int64)
+    walls = skeleton.columns.wall_words
+    for k in dimensions:
+        lower, upper = (bit_counts(walls(cells[k].zero) & walls(words[None])) for words in cuts)
+        for j, number in enumerate(np.bincount(lower[upper == 0])):
+            table[0, k + j] += (-1) ** j * number
+    return table
+
+
+def _from_vertices(
+    skeleton: Skeleton, hidden: bool, cuts: Cuts
+) -> tuple[Table, Bool[np.ndarray, " members"]]:
+    """The table, and the members for which it holds."""
+    columns = skeleton.columns
+    member = skeleton.members()
+    counted = ~columns.mask(columns.head_bits if hidden else columns.head_bits[:0])
+    is_known = np.ones(len(skeleton.counts), bool)
+    is_known[member[rows.flagged(skeleton, _has_surplus, counted)]] = False
     if not is_known.any():
-        return unknown
+        return np.zeros((len(is_known), columns.dimension + 1), np.int64), is_known
 
-    is_counted = is_known.take(member)
-    if hidden and skeleton.columns.outputs:
-        is_counted &= skeleton.vertices.basis[:, -1] < skeleton.columns.head_bits[0]
-    try:
-        table, unsure = _counted(skeleton, member, is_counted, hidden, cuts)
-        if 0 < len(unsure) <= _MOST_REFINED and not skeleton.problem.batch:
-            table, unsure = _counted(_refined(skeleton, unsure), member, is_counted, hidden, cuts)
-    except DeviceFull:
-        return unknown
-    is_known[member[unsure]] = False
-    return np.where(is_known[:, None], table, unknown)
+    counts = _counted(skeleton, hidden, cuts)
+    unsure = np.flatnonzero(counts.is_unsure)
+    if 0 < len(unsure) <= _MOST_REFINED and not skeleton.problem.batch:
+        counts = _counted(_refined(skeleton, unsure), hidden, cuts)
+    is_known[member[counts.is_unsure]] = False
+    return counts.cells, is_known & ~counts.collided
 
 
-def suits_device(columns: Columns, rows: int) -> bool:
-    return not columns.axes and rows <= MAX_ROWS and rows * 3**columns.dimension >= _WORTH_COMPILING
-
-
-def room_for(rows: int) -> int:
-    room = _LEAST_ROOM
-    while room < rows:
-        room *= 4 if room < 2**20 else 2
-    return room
-
-
-def asked(problem: Problem, members: int, hidden: bool) -> tuple[HashTerms, Question]:
-    """What the kernel's `count` takes beside the vertices, with room for so many members."""
-    shape = problem.columns.layout.shared_shape
-    with np.errstate(all="ignore"):
-        question = question_for(problem, shape.words, hidden=hidden)
-    return hash_terms(shape.words, shape.wall_words, 0), question._replace(
-        terms=_padded(question.terms, members),
-        slopes=_padded(question.slopes, members),
-        rounding=_padded(question.rounding, members),
+def _has_surplus(
+    d: int, zero: UInt32[Array, "rows words"], mask: UInt32[Array, " words"]
+) -> Bool[Array, " rows"]:
+    """Which finite vertices have more than d zeros within the mask."""
+    zeros = (
+        bit_counts(zero & mask)
+        if is_numpy(zero)
+        else zero.__array_namespace__().bitwise_count(zero & mask).sum(1)
     )
+    return (zeros > d) & (zero[:, 0] & 1 == 0)
 
 
-def _has_surplus(skeleton: Skeleton, hidden: bool) -> Bool[np.ndarray, " vertices"]:
-    """Which finite vertices have more than d zeros."""
-    zero = skeleton.vertices.zero
-    if hidden:
-        zero = zero & ~skeleton.columns.mask(skeleton.columns.head_bits)
-    zeros = np.einsum("vw->v", np.bitwise_count(zero), dtype=np.int32)  # quicker than a sum over short rows
-    return (zeros > skeleton.columns.dimension) & skeleton.problem.is_finite(zero)
-
-
-def _refined(skeleton: Skeleton, rows: Int[np.ndarray, " n"]) -> Skeleton:
+def _refined(skeleton: Skeleton, chosen: Int[np.ndarray, " n"]) -> Skeleton:
     """With these vertices' coordinates correctly rounded."""
     point = skeleton.vertices.point.copy()
     error = skeleton.vertices.error.copy()
-    point[rows] = ExactSigns(skeleton.problem).points(take(skeleton.vertices, rows))
-    error[rows] = 2.0**-52 * np.abs(point[rows]).sum(1) + 2.0**-1000
+    point[chosen] = ExactSigns(skeleton.problem).points(take(skeleton.vertices, chosen))
+    error[chosen] = 2.0**-52 * np.abs(point[chosen]).sum(1) + 2.0**-1000
     return replace(skeleton, vertices=skeleton.vertices._replace(point=point, error=error))
 
 
-def _counted(
-    skeleton: Skeleton,
-    member: Int[np.ndarray, " vertices"],
-    is_counted: Bool[np.ndarray, " vertices"],
-    hidden: bool,
-    cuts: Cuts,
-) -> tuple[Table, Int[np.ndarray, " unsure"]]:
-    """The table, and the vertices with an edge that may rise or fall."""
-    members = len(skeleton.counts)
-    width = 1 if members == 1 else max(1 << (members - 1).bit_length(), 32)
-    _, question = asked(skeleton.problem, width, hidden)
-    if cuts is not None:
-        question = question._replace(cuts=_padded(cuts, 2, question.beaten_by.shape[2]))
-    ends_ray = skeleton.vertices.basis[:, 0] == 0
-    table = np.zeros((members, skeleton.columns.dimension + 1), np.int64)
-    unsure = []
-    for span, room in _groups(skeleton.counts, member, is_counted & ~ends_ray):
-        rows = span.start + np.flatnonzero(is_counted[span] & ~ends_ray[span])
-        omitted = int(np.count_nonzero(is_counted[span])) - len(rows)
-        counts = _launch(skeleton, question, rows, member.take(rows), omitted, room)
-        table += counts.cells[:members]
-        unsure.append(rows[counts.is_unsure[: len(rows)]])
-        if counts.collided:
-            table[member[span]] = -1
-    return table, np.concatenate(unsure)
+def _counted(skeleton: Skeleton, hidden: bool, cuts: Cuts) -> Counts:
+    """Rows on a device are counted there."""
+    if (device := rows.device_of(skeleton)) is not None:
+        strategy: Strategy = replace(choice.compiled(), devices=(device,))
+    else:
+        used = skeleton.counts.sum()
+        program = count, skeleton.columns.layout, room_for(used)
+        strategy = choice.choose(program, 0, _NOMINAL_SECONDS * 2 * skeleton.columns.dimension * used)
+    try:
+        return _launched(strategy, skeleton, hidden, cuts)
+    except DeviceFull:
+        return _launched(NUMPY, rows.fetched(skeleton), hidden, cuts)
 
 
-def _groups(
-    counts: Int[np.ndarray, " members"],
-    member: Int[np.ndarray, " vertices"],
-    is_sent: Bool[np.ndarray, " vertices"],
-) -> Iterator[tuple[slice, int]]:
-    """The rows of the members that share a launch, and its room."""
-    sent = np.bincount(member[is_sent], minlength=len(counts))
-    if len(counts) == 1 or sent.max() > _CACHED_ROOM or not devices.on_cpu():
-        yield slice(0, len(member)), room_for(sent.sum())
-        return
-    starts, sent_before = starts_of(counts), starts_of(sent)
-    first = 0
-    while first < len(counts):
-        end = int(np.searchsorted(sent_before, sent_before[first] + _CACHED_ROOM, "right")) - 1
-        yield slice(starts[first], starts[end]), _CACHED_ROOM
-        first = end
+def _launched(strategy: Strategy, skeleton: Skeleton, hidden: bool, cuts: Cuts) -> Counts:
+    problem, vertices, member = skeleton.problem, skeleton.vertices, skeleton.members()
+    members, used = len(skeleton.counts), len(member)
+    with np.errstate(all="ignore"):
+        question = question_for(problem, hidden=hidden)._replace(cuts=cuts)
+    if strategy.way == "compiled":  # padding lets a few programs serve all sizes
+        if rows.device_of(skeleton) is None:
+            vertices = vertices.map(lambda part: padded(part, room_for(used)))
+        member = padded(member, len(vertices.error))
+        width = 1 if members == 1 else max(1 << (members - 1).bit_length(), 32)
+        terms, slopes, rounding = (
+            padded(part, width) for part in (question.terms, question.slopes, question.rounding)
+        )
+        question = question._replace(terms=terms, slopes=slopes, rounding=rounding)
 
-
-def _launch(
-    skeleton: Skeleton,
-    question: Question,
-    rows: Int[np.ndarray, " n"],
-    member: Int[np.ndarray, " n"],
-    omitted: int,
-    room: int,
-) -> Counts:
-    shape = skeleton.columns.layout.shared_shape
-    found = skeleton.vertices if len(rows) == len(skeleton.vertices.basis) else take(skeleton.vertices, rows)
-    vertices = Vertices(
-        _padded(found.positive, room, shape.words),
-        _padded(found.zero, room, shape.words),
-        *(_padded(part, room) for part in (found.basis, found.point, found.error)),
-    )
-    arguments = question, vertices, _padded(member, room), np.int32(len(rows)), np.int32(omitted)
-    with eagerly(), refusing_when_full():
-        plan = plans.plan_for(shape, room)
-        variant = len(question.slopes), question.beaten_by.shape, question.cuts is None
-        launch = program(count, plan, devices.local()[:1], variant=variant)
-        for salt in range(_SALTS):
-            counts = jax.device_get(launch(hash_terms(shape.words, shape.wall_words, salt), *arguments))
-            skeleton.tally.launches += 1
-            skeleton.tally.synchronisations += 1 + int(counts.loop_tests) * plan.for_gpu
-            if not counts.collided:
-                break
-    return counts
-
-
-def _padded(array: np.ndarray, *sizes: int) -> np.ndarray:
-    """With zeros, to these sizes on its first axes."""
-    padded = np.zeros((*sizes, *array.shape[len(sizes) :]), array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
+    plan = strategy.plan(problem.columns.layout.shape, len(member))
+    for salt in range(_SALTS):
+        hashing = hash_terms(problem.columns.layout, salt)
+        counts = rows.on_host(
+            strategy.call(count, plan, hashing, question, vertices, member, np.int32(used)), skeleton.tally
+        )
+        skeleton.tally.launches += strategy.way == "compiled"
+        if not counts.collided:
+            break
+    return Counts(counts.cells[:members], counts.is_unsure[:used], counts.collided)

@@ -1,23 +1,20 @@
-"""Settles the vertices that the filter doubts: on the device where they are many, else on the host."""
+"""Settles on the host the vertices that the filter doubts: by the kernel's slower tiers, then in integers."""
 
 from collections.abc import Callable
+from functools import cached_property
+from math import prod
 from typing import Protocol
 
-import jax
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
-from jaxpoly._extraction.workspace import Workspace
-from jaxpoly._kernel import Selection, Vertices
+from jaxpoly._extraction.strategies import NUMPY, SMALL, tight_shape
+from jaxpoly._kernel import Selection, Vertices, Weights, filter_again, prove_zeros
+from jaxpoly._kernel.arrays import take
+from jaxpoly._problem import Problem
 
-# The device's slower tiers take a second or two to compile. So the host has the first few doubts of each
-# network, and one more for so many of its vertices.
-_FEW = 4
-_VERTICES_PER_DOUBT = 400
-
-
-def are_many(doubts: int, vertices: int, members: int) -> bool:
-    return doubts > _FEW * members + vertices // _VERTICES_PER_DOUBT
+_ELLIPSOID_NUMBERS = 2**19  # in one step
+_NOMINAL_SECONDS = 1e-3  # for each layer, when some doubts of one network are settled
 
 
 class Exact(Protocol):
@@ -30,57 +27,97 @@ class Exact(Protocol):
 
 
 class Doubts:
-    """For one run. `exact_for` is asked for each member that needs the host. Its rows have `words` words."""
+    """For one run, of one network or of a stack."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        members: int,
-        exact_for: Callable[[int], Exact],
-        words: int,
-        device_can_help: bool,
-    ) -> None:
-        self._workspace = workspace
-        self._exact_for = exact_for
-        self._exact: dict[int, Exact] = {}
-        self._words = words
-        self._device_can_help = device_can_help
-        self._uses_device = False
-        self.ruled: Int[np.ndarray, " members"] = np.zeros(members, int)  # the vertices that the host has had
+    def __init__(self, problem: Problem, exact: Callable[[Problem], Exact], few: float) -> None:
+        self._problem = problem
+        self._exact = exact
+        self._few = few
+        self._networks: dict[int, _Network] = {}
+        self.last_cost = 0.0  # of the last call of `settled`, as `choice` counts time
+
+    @property
+    def is_for_the_tiers(self) -> bool:
+        """Whether the slower tiers could settle most of them."""
+        return self._problem.errors is None
 
     @property
     def exact_signs(self) -> Int[np.ndarray, " members"]:
-        counts = np.zeros_like(self.ruled)
-        for member, exact in self._exact.items():
-            counts[member] = exact.exact_signs
-        return counts
+        return self._of_each(lambda network: network.exact_signs)
 
-    def settled(self, doubts: Selection, doubts_so_far: int, vertices_so_far: int) -> Selection:
+    @property
+    def host_settled(self) -> Int[np.ndarray, " members"]:
+        """The vertices that needed integers."""
+        return self._of_each(lambda network: network.host_settled)
+
+    def settled(self, doubts: Selection) -> Selection:
         """The same rows, with all their signs."""
-        self._uses_device |= self._device_can_help and are_many(
-            doubts_so_far, vertices_so_far, len(self.ruled)
-        )
-        if not self._uses_device:
-            doubts = self._workspace.fetch(doubts)
-            return self._by_host(doubts, doubts.rows >= 0)
+        is_stack = bool(self._problem.batch)
+        vertices = doubts.vertices.map(np.array)
+        members = vertices if is_stack else vertices.map(lambda part: part[None])
+        counts = np.count_nonzero(np.atleast_2d(doubts.rows) >= 0, 1)  # the rows in use come first
+        for member in np.flatnonzero(counts).tolist():
+            if member not in self._networks:
+                self._networks[member] = _Network(
+                    self._problem[member] if is_stack else self._problem, self._exact
+                )
+            own = Vertices(*(part[member, : counts[member]] for part in members))
+            self._networks[member].settle(own, use_tiers=counts[member] > self._few)
+        self.last_cost = _NOMINAL_SECONDS * len(self._problem.layers) * np.count_nonzero(counts)
+        return Selection(doubts.rows, vertices)
 
-        vertices, is_certain = self._workspace.settle(doubts)
-        doubts = jax.tree.map(np.array, doubts)  # they were ready before the last wait
-        for old, new in zip(doubts.vertices, vertices, strict=True):
-            old[is_certain] = new[is_certain]
-        return self._by_host(doubts, (doubts.rows >= 0) & ~is_certain)
+    def _of_each(self, number: Callable[["_Network"], int]) -> Int[np.ndarray, " members"]:
+        numbers = np.zeros(prod(self._problem.batch), int)
+        for member, network in self._networks.items():
+            numbers[member] = number(network)
+        return numbers
 
-    def _by_host(self, doubts: Selection, wanted: Bool[np.ndarray, "*batch window"]) -> Selection:
-        """Rules in place."""
-        stack = doubts.vertices if wanted.ndim > 1 else Vertices(*(part[None] for part in doubts.vertices))
-        stack = stack.with_words(self._words)
-        for member, own in enumerate(np.atleast_2d(wanted)):
-            if not own.any():
-                continue
-            if member not in self._exact:
-                self._exact[member] = self._exact_for(member)
-            ruled = self._exact[member].rule(Vertices(*(part[member, own] for part in stack)))
-            for part, new in zip(stack, ruled, strict=True):
-                part[member, own] = new
-            self.ruled[member] += own.sum()
-        return doubts
+
+class _Network:
+    """What the doubts of one network need. Each part is made when it is first wanted."""
+
+    def __init__(self, problem: Problem, exact: Callable[[Problem], Exact]) -> None:
+        self._problem = problem
+        self._make_exact = exact
+        self._plan = NUMPY.plan(tight_shape(problem), SMALL)
+        self.host_settled = 0
+
+    @property
+    def exact_signs(self) -> int:
+        return self._exact.exact_signs if self.host_settled else 0
+
+    def settle(self, doubts: Vertices, use_tiers: bool) -> None:
+        """Works in place."""
+        shape = self._plan.shape
+        left = np.arange(len(doubts.error))
+        if use_tiers:
+            size = max(_ELLIPSOID_NUMBERS // shape.widest**2, 8) if shape.is_deep else self._plan.tile // 4
+            left = np.concatenate(
+                [self._after_tiers(doubts, some) for some in np.split(left, left[size::size])]
+            )
+        if len(left):
+            _put(doubts, left, self._exact.rule(doubts.map(lambda part: part.take(left, 0))))
+            self.host_settled += len(left)
+
+    def _after_tiers(self, doubts: Vertices, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " left"]:
+        """Settles what it can of these rows, and returns the others."""
+        given = doubts.map(lambda part: take(part, rows))
+        found, is_certain = NUMPY.call(filter_again, self._plan, self._weights, given)
+        if len(lanes := np.flatnonzero(~is_certain)) and self._weights.is_exact:
+            claims = found.map(lambda part: take(part, lanes))
+            is_certain[lanes] = NUMPY.call(prove_zeros, self._plan, self._weights, claims, ~is_certain[lanes])
+        _put(doubts, rows[is_certain], found.map(lambda part: part[is_certain]))
+        return rows[~is_certain]
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return self._problem.weights(self._plan.shape)
+
+    @cached_property
+    def _exact(self) -> Exact:
+        return self._make_exact(self._problem)
+
+
+def _put(vertices: Vertices, rows: Int[np.ndarray, " n"], new: Vertices) -> None:
+    for part, own in zip(vertices, new, strict=True):
+        part[rows] = own

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxpoly._extraction.plans import SMALL
+from jaxpoly._extraction.strategies import SMALL
 from jaxpoly._kernel import Cursor, axis_exponents
 from jaxpoly._network import Layer
 from jaxpoly._problem import Columns, Problem
@@ -65,7 +65,7 @@ def crossings(problem: Problem, boxes: Boxes, steps: int = _STEPS) -> Float[np.n
 
 def _independence(columns: Columns) -> float:
     """Behind a narrow layer the neurons' normals are alike, so they meet as fewer random planes would."""
-    hidden = columns.units[:-1]
+    hidden = [units for units, neurons in zip(columns.units[:-1], columns.neurons, strict=False) if neurons]
     d = columns.dimension
     if len(hidden) < 2:
         return 1

@@ -1,4 +1,4 @@
-"""Which plan a network starts with, how that grows, and when the network is refused."""
+"""How much room a network starts with, how that grows, and when the network is refused."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +8,9 @@ import numpy as np
 from jaxpoly import _caches, _memory
 from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError, TooLargeError
-from jaxpoly._extraction import devices, estimates, plans
-from jaxpoly._extraction.workspace import has_spare_store
-from jaxpoly._kernel import Cursor, Plan
+from jaxpoly._extraction import estimates
+from jaxpoly._extraction.strategies import ROOMS, SMALL, Strategy, room_for, store_bytes
+from jaxpoly._kernel import Cursor, Shape
 from jaxpoly._problem import Columns, Problem
 
 _LARGEST_GUESS_BYTES = 3 * 2**27  # for each run
@@ -72,36 +72,41 @@ class Limit:
             _check_room(rows, room)
             self._check_course(expected, room)
 
-    def start(self, columns: Columns, at_once: int, rows: float) -> Plan:
-        """The first plan for one of so many runs, each of which is likely to need so many rows."""
-        shape = columns.layout.shared_shape
-        rooms = plans.rooms(shape)
-        modest = [
-            room for room in rooms if plans.store_bytes(plans.plan_for(shape, room)) <= _LARGEST_GUESS_BYTES
-        ]
-        room = min(plans.room_for(shape, rows), max(modest, default=rooms[0]))
-        if rows > plans.SMALL:
-            room = max(room, min(_caches.sizes.get(columns.layout, 0), 16 * room))
-        room = min(room, plans.room_for(shape, self._rows()))
-        plan = plans.plan_for(shape, max(room, plans.room_for(shape, columns.corners)))
-        if plans.store_bytes(plan) > _SURELY_FITS_BYTES and not has_spare_store(plan):
-            return plans.plan_for(shape, min(plan.room, _affordable(columns, at_once)))
-        return plan
+    def first_room(
+        self, strategy: Strategy, shape: Shape, columns: Columns, at_once: int, rows: float
+    ) -> int:
+        """For one of so many runs, each of which is likely to need so many rows."""
+        least = room_for(columns.corners)
+        if rows <= SMALL:
+            return least
+        modest = [room for room in ROOMS if store_bytes(strategy.plan(shape, room)) <= _LARGEST_GUESS_BYTES]
+        room = min(room_for(rows), max(modest, default=SMALL))
+        room = max(room, min(_caches.sizes.get(columns.layout, 0), 16 * room))
+        room = max(min(room, room_for(self._rows())), least)
+        if store_bytes(strategy.plan(shape, room)) > _SURELY_FITS_BYTES:
+            return min(room, _affordable(strategy, shape, columns, at_once))
+        return room
 
-    def grow(self, plan: Plan, columns: Columns, at_once: int, cursor: Cursor) -> Plan:
-        """The plan to start again with, after a run overflowed at this cursor."""
+    def next_room(
+        self, strategy: Strategy, shape: Shape, columns: Columns, at_once: int, cursor: Cursor
+    ) -> int:
+        """To start again with, after a run overflowed at this cursor."""
         at_once = min(at_once, 2)  # few of the runs overflow, however many cores there are
         needed = int(cursor.needed)
         expected = estimates.extrapolate(columns, cursor)
         if at_once > 1 and cursor.layer == 0:  # a run within fences still finds the whole first layer
             expected = max(expected / at_once, needed)
         self.check_rows(needed)
-        largest = _affordable(columns, at_once)
+        largest = _affordable(strategy, shape, columns, at_once)
         _check_room(at_once * needed, at_once * largest)
         if at_once * needed > _TELLING_ROWS:
             self._check_course(at_once * expected, at_once * largest)
         wanted = min(max(1.1 * needed, min(expected, 16 * needed)), 1.1 * self._rows())
-        return plans.plan_for(plan.shape, min(plans.room_for(plan.shape, max(wanted, needed)), largest))
+        room = min(room_for(max(wanted, needed)), largest)
+        if store_bytes(strategy.plan(shape, room)) <= _LARGEST_GUESS_BYTES:
+            # The next large network of this architecture then starts with room enough.
+            _caches.sizes.put(columns.layout, max(room, _caches.sizes.get(columns.layout, 0)))
+        return room
 
     def _check_course(self, expected: float, room: int) -> None:
         if self.vertices is None and expected > 3 * room:
@@ -120,21 +125,17 @@ class Limit:
         )
 
 
-def remember(columns: Columns, plan: Plan) -> None:
-    """So that the next large network of this architecture starts with room enough."""
-    if plans.store_bytes(plan) <= _LARGEST_GUESS_BYTES:
-        _caches.sizes.put(columns.layout, max(plan.room, _caches.sizes.get(columns.layout, 0)))
-
-
-def runs_at_once(columns: Columns, rows: float, wanted: int) -> int:
+def runs_at_once(strategy: Strategy, columns: Columns, rows: float, wanted: int) -> int:
     """How many runs of about so many rows may be under way. They take at most half of the memory."""
-    shape = columns.layout.shared_shape
-    room = plans.room_for(shape, rows)
-    size = plans.store_bytes(plans.plan_for(shape, room)) + 3 * room * _row_bytes(columns)
+    room = room_for(rows)
+    size = store_bytes(strategy.plan(columns.layout.shape, room)) + 3 * room * _row_bytes(columns)
     if wanted * size <= 4 * _SURELY_FITS_BYTES:
         return wanted
-    sharers = len(devices.local()) if devices.on_cpu() else 1
-    return min(wanted, max(devices.free_bytes() // (2 * size * sharers), 1))
+    return min(wanted, max(strategy.free_bytes() // (2 * size), 1) * _memories(strategy))
+
+
+def _memories(strategy: Strategy) -> int:
+    return len(strategy.devices) if strategy.is_remote else 1
 
 
 def _check_room(rows: int, room: int) -> None:
@@ -145,17 +146,16 @@ def _check_room(rows: int, room: int) -> None:
         )
 
 
-def _affordable(columns: Columns, at_once: int) -> int:
-    """The largest room that leaves memory for the host's copy of the vertices, and for their signs."""
-    shape = columns.layout.shared_shape
+def _affordable(strategy: Strategy, shape: Shape, columns: Columns, at_once: int) -> int:
+    """The largest room that leaves memory for a copy of the vertices, and on the host for their signs."""
     on_host = _kept_rows(columns)
-    on_device = 0.85 * devices.free_bytes() - 2**28
+    for_stores = (0.85 * strategy.free_bytes() - 2**28) * _memories(strategy)
 
     def fits(room: int) -> bool:
-        store = plans.store_bytes(plans.plan_for(shape, room)) + _row_bytes(columns) * room * devices.on_cpu()
-        return at_once * store < on_device and at_once * room < on_host
+        size = store_bytes(strategy.plan(shape, room)) + _row_bytes(columns) * room
+        return at_once * size < for_stores and at_once * room < on_host
 
-    return max(filter(fits, plans.rooms(shape)), default=plans.SMALL)
+    return max(filter(fits, ROOMS), default=SMALL)
 
 
 def _kept_rows(columns: Columns) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from itertools import islice
 from threading import Lock
 from typing import TypeVar
@@ -11,30 +12,31 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from jaxpoly._caches import remembered
-from jaxpoly._extraction import devices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """The results in order. Only a few items are under way, and the rest are dropped after an error."""
-    threads = threads or devices.threads()
-    chosen = devices.default()
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    # A new thread inherits neither of these.
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    context = copy_context()
     waiting = iter(items)
 
-    def on_chosen_device(item: Item) -> Result:
-        with jax.default_device(chosen):
-            return work(item)
+    def as_caller(item: Item) -> Result:
+        with jax.default_device(device):
+            return context.copy().run(work, item)
 
     pool = ThreadPoolExecutor(threads)
     try:
-        running = [pool.submit(on_chosen_device, item) for item in islice(waiting, 4 * threads)]
+        running = [pool.submit(as_caller, item) for item in islice(waiting, 4 * threads)]
         while running:
             result = running.pop(0).result()
-            running += [pool.submit(on_chosen_device, item) for item in islice(waiting, 1)]
+            running += [pool.submit(as_caller, item) for item in islice(waiting, 1)]
             yield result
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

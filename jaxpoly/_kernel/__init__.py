@@ -1,33 +1,37 @@
-"""The vertices of a network's complex and their signs, in pure padded JAX. Start reading at `advance`."""
+"""The vertices of a network's complex and their signs, in NumPy or in JAX. Start reading at `advance`."""
 
 from jaxpoly._kernel.advance import advance
 from jaxpoly._kernel.counting import Counts, Question, count
+from jaxpoly._kernel.halves import HashTerms, hash_terms, vertex_keys
+from jaxpoly._kernel.jax_plans import CpuPlan, GpuPlan
 from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL, NOTES, WORD, Layout, Shape
-from jaxpoly._kernel.plan import BATCH_AXIS, MAX_ROWS, Plan
+from jaxpoly._kernel.numpy_plan import NumpyPlan
+from jaxpoly._kernel.plan import MAX_ROWS, Plan
 from jaxpoly._kernel.refine import refine
 from jaxpoly._kernel.scaling import axis_exponents
-from jaxpoly._kernel.settle import settle
+from jaxpoly._kernel.settle import filter_again, prove_zeros
 from jaxpoly._kernel.start import choose_seeds, first_cursor, first_vertices
 from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, empty_store, store_shapes
-from jaxpoly._kernel.tables import Tables, hash_terms, tables_for
 from jaxpoly._kernel.weights import Weights, prepare
 
 __all__ = [
-    "BATCH_AXIS",
     "COORDINATES",
     "FIRST_WALL",
     "MAX_ROWS",
     "NOTES",
     "WORD",
     "Counts",
+    "CpuPlan",
     "Cursor",
+    "GpuPlan",
+    "HashTerms",
     "Layout",
+    "NumpyPlan",
     "Plan",
     "Question",
     "Selection",
     "Shape",
     "Store",
-    "Tables",
     "Vertices",
     "Weights",
     "advance",
@@ -35,12 +39,13 @@ __all__ = [
     "choose_seeds",
     "count",
     "empty_store",
+    "filter_again",
     "first_cursor",
     "first_vertices",
     "hash_terms",
     "prepare",
+    "prove_zeros",
     "refine",
-    "settle",
     "store_shapes",
-    "tables_for",
+    "vertex_keys",
 ]

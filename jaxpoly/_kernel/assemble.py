@@ -3,18 +3,14 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jaxtyping import Float, Int, UInt32
 
-from jaxpoly._kernel import lanes
+from jaxpoly._kernel import arrays
+from jaxpoly._kernel.arrays import Array, Scalar, entry, kept, reduced, take, write
 from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
 from jaxpoly._kernel.layout import RunShape
-from jaxpoly._kernel.plan import Plan, Scalar
-from jaxpoly._kernel.state import entry, take, write
-from jaxpoly._kernel.tables import Tables
+from jaxpoly._kernel.plan import Plan
 from jaxpoly._kernel.weights import Run, Weights
 
 _UNDERFLOW = 2.0**-400  # covers flushed denormals, and distrusts rows too short to square
@@ -27,7 +23,7 @@ class Systems(NamedTuple):
     scales: Float[Array, "d tile"]  # what each was multiplied by to make it so
     nearness: Float[Array, " tile"]
     # A layer's rounding changes a row's value at the true vertex by at most this * roundoff * |its inputs|.
-    exposure: Float[Array, "slots tile"]
+    exposure: Float[Array, "layers tile"]
 
 
 class _Equation(NamedTuple):
@@ -35,120 +31,112 @@ class _Equation(NamedTuple):
 
     coefficients: Float[Array, "inputs+1 tile"]  # the last is that layer's share of the constant ...
     constant: Float[Array, " tile"]  # ... and this is the later layers' share
-    exposure: Float[Array, "slots tile"]
-
-
-def assemble(plan: Plan, tables: Tables, weights: Weights, tile: Candidates) -> Systems:
-    frame = weights.frame
-    d = plan.shape.dimension
-    is_wall = tile.basis < len(frame.nearness)
-    nearness = lanes.reduced(lax.min, take(frame.nearness, jnp.where(is_wall, tile.basis, 0)))
-
-    def row(bit: Int[Array, " tile"]) -> tuple[Array, Array]:
-        neuron = _equation(plan, tables, weights, tile.positive, bit)
-        wall = take(frame.walls.T, bit).T
-        is_wall = bit < len(frame.nearness)
-        gradient = jnp.where(is_wall, wall[:d], neuron.coefficients[:d])
-        constant = jnp.where(is_wall, wall[d], neuron.coefficients[-1] + neuron.constant)
-        return jnp.concatenate([gradient, (constant * nearness)[None]]), neuron.exposure
-
-    # A basis runs from old to new, so one row at a time spares a CPU many layers for the first rows.
-    rows, exposure = jax.vmap(row)(tile.basis) if plan.for_gpu else lax.map(row, tile.basis)
-    scales = 1 / jnp.sqrt(lanes.total((rows * rows).swapaxes(0, 1)))
-    exposure = lanes.reduced(lax.max, (exposure + _UNDERFLOW) * scales[:, None])
-    return Systems(rows * scales[:, None], scales, nearness, exposure)
-
-
-def _equation(
-    plan: Plan,
-    tables: Tables,
-    weights: Weights,
-    positive: UInt32[Array, "fields tile"],
-    bit: Int[Array, " tile"],
-) -> _Equation:
-    """Each lane's neuron as a map of X. A lane that holds a wall gets zeros."""
-    runs = plan.shape.runs
-    places = [
-        _Place(weights.runs[index], shape, tables.run_starts[index], tables.first_bits, positive, bit)
-        for index, shape in enumerate(runs)
-    ]
-    nothing = jnp.zeros(len(bit))
-    equation = _Equation(
-        jnp.zeros((runs[-1].width + 1, len(bit))), nothing, jnp.zeros((plan.shape.slots, len(bit)))
-    )
-    if not plan.for_gpu:
-        return _from_top(plan, places, jnp.maximum(last_layer(plan, tables, bit), 0), equation)
-    for index, place in reversed(list(enumerate(places))):
-        equation = _through_run(plan, place, tables.run_starts[index + 1] - place.start, equation)
-    return equation
+    exposure: Float[Array, "layers tile"]
 
 
 class _Place(NamedTuple):
     """What a pass through one run reads."""
 
+    plan: Plan
     run: Run
     shape: RunShape
-    start: Scalar  # its first layer
-    first_bits: Int[Array, " slots+1"]
     positive: UInt32[Array, "fields tile"]
     bit: Int[Array, " tile"]
 
 
-def _from_top(plan: Plan, places: list[_Place], top: Scalar, blank: _Equation) -> _Equation:
-    """Pulls the equations back through these runs, from the latest layer that any of them is in.
+def assemble(plan: Plan, weights: Weights, tile: Candidates) -> Systems:
+    xp = plan.xp
+    frame = weights.frame
+    d = plan.shape.dimension
+    wall_bits = len(frame.nearness)
+    nearness = reduced(np.minimum, take(frame.nearness, kept(tile.basis, tile.basis < wall_bits)))
 
-    In that layer each is zero or a column of the kernel, and looking that up is quicker than a product.
+    def row(bit: Int[Array, " tile"]) -> tuple[Array, Array]:
+        """Each lane holds a wall or a neuron. Its terms for the other are zero."""
+        coefficients, constant, exposure = _equation(plan, weights, tile.positive, bit)
+        gradient, constant = coefficients[:d], coefficients[-1] + constant
+        if plan.needs(is_wall := bit < wall_bits):
+            wall = kept(take(frame.walls.T, bit).T, is_wall)
+            gradient, constant = gradient + wall[:d], constant + wall[d]
+        return xp.concatenate([gradient, (constant * nearness)[None]]), exposure
+
+    # A basis runs from old to new, so taking one row at a time spares the first rows many layers.
+    rows, exposure = plan.over_rows(row, tile.basis)
+    scales = 1 / xp.sqrt(arrays.squared_length(rows.swapaxes(0, 1)))
+    exposure = reduced(np.maximum, (exposure + _UNDERFLOW) * scales[:, None])
+    return Systems(rows * scales[:, None], scales, nearness, exposure)
+
+
+def _equation(
+    plan: Plan, weights: Weights, positive: UInt32[Array, "fields tile"], bit: Int[Array, " tile"]
+) -> _Equation:
+    """Each lane's neuron as a map of X. A lane that holds a wall gets zeros."""
+    zeros = plan.xp.zeros
+    runs = plan.shape.runs
+    top = last_layer(plan, bit)
+    equation = _Equation(
+        zeros((runs[-1].width + 1, len(bit))), zeros(len(bit)), zeros((plan.shape.layers, len(bit)))
+    )
+    for run, shape in zip(weights.runs[::-1], runs[::-1], strict=True):
+        place = _Place(plan, run, shape, positive, bit)
+        equation = _from_top(place, top, equation) if plan.branches else _through_run(place, equation)
+    return equation
+
+
+def _from_top(place: _Place, top: Scalar, equation: _Equation) -> _Equation:
+    """What `_through_run` gives, with no work on the layers after `top`, the latest that any lane is in.
+
+    In that layer each equation is zero or a column of the kernel, which is quicker to look up than to find.
     """
-    place, *later = places
-    looked_up = partial(_columns, place, top - place.start, blank)
-    if not later:
-        equation = looked_up()
-        return _through_run(plan, place, top - place.start, equation) if place.shape.slots > 1 else equation
+    plan, _, shape, _, bit = place
 
-    end = later[0].start
-    from_later = partial(_from_top, plan, later, top, blank)
-    if place.shape.slots == 1:
-        return lax.cond(top >= end, lambda: _through_layer(place, jnp.int32(0), from_later()), looked_up)
-    equation = lax.cond(top >= end, from_later, looked_up)
-    return _through_run(plan, place, jnp.minimum(top, end) - place.start, equation)
+    def blank() -> _Equation:
+        return equation._replace(coefficients=plan.xp.zeros((shape.inputs + 1, len(bit))))
+
+    def looked_up() -> _Equation:
+        return plan.either(top >= shape.start, partial(_columns, place, top - shape.start, equation), blank)
+
+    def passed() -> _Equation:
+        return _through_layer(place, 0, equation) if shape.layers == 1 else equation
+
+    is_last = shape.stop == plan.shape.layers
+    started = looked_up() if is_last else plan.either(top >= shape.stop, passed, looked_up)
+    if shape.layers == 1:
+        return started
+    count = plan.xp.minimum(top, shape.stop) - shape.start
+    return plan.loop(0, count, lambda done, so_far: _through_layer(place, count - 1 - done, so_far), started)
 
 
-def _through_run(plan: Plan, place: _Place, count: Scalar, equation: _Equation) -> _Equation:
-    """Pulls the equations back through the run's first `count` layers."""
-    if place.shape.slots == 1:
-        return _through_layer(place, jnp.int32(0), equation)
-    return plan.over_slots(
-        count, place.shape.slots, lambda i, e: _through_layer(place, count - 1 - i, e), equation
+def _through_run(place: _Place, equation: _Equation) -> _Equation:
+    count = place.shape.layers
+    return place.plan.over_run(
+        count, lambda done, so_far: _through_layer(place, count - 1 - done, so_far), equation
     )
 
 
-def _through_layer(place: _Place, slot: Scalar, equation: _Equation) -> _Equation:
-    """An equation of one of the layer's own neurons starts here."""
-    run = place.run
-    width = place.shape.width
-    first_bit = entry(place.first_bits, place.start + slot)
-    passed = equation.coefficients[:-1] * gates(
-        layer_fields(place.positive, first_bit, width), entry(run.slopes, slot)
-    )
-    adjoint = jnp.where(place.bit - first_bit == np.arange(width, dtype=np.int32)[:, None], 1.0, passed)
-    exposure = lanes.total(jnp.abs(adjoint) * entry(run.size, slot)[:, None])
+def _through_layer(place: _Place, index: Scalar, equation: _Equation) -> _Equation:
+    """Pulls the equations back through one layer of the run. Those of the layer's own neurons start here."""
+    plan, run, shape, positive, bit = place
+    first_bit = entry(plan.shape.first_bits, shape.start + index)
+    factors = gates(layer_fields(positive, first_bit, shape.width), entry(run.slopes, index))
+    adjoint = arrays.with_ones(equation.coefficients[:-1] * factors, bit - first_bit)
+    exposure = arrays.weighted_total(entry(run.size, index), abs(adjoint))
     return _Equation(
-        lax.dot(entry(run.kernel, slot), adjoint),
+        arrays.product(entry(run.kernel, index), adjoint),
         equation.constant + equation.coefficients[-1],
-        write(equation.exposure, place.start + slot, exposure[None]),
+        write(equation.exposure, shape.start + index, exposure[None]),
     )
 
 
-def _columns(place: _Place, slot: Scalar, equation: _Equation) -> _Equation:
+def _columns(place: _Place, index: Scalar, equation: _Equation) -> _Equation:
     """What `_through_layer` gives if all the equations so far are zero."""
-    unit = place.bit - entry(place.first_bits, place.start + slot)
-    starts = (unit >= 0) & (unit < place.shape.width)
-    # Gathering whole columns would leave them transposed in memory, which costs a slow copy.
-    rows = np.arange(place.shape.inputs + 1, dtype=np.int32)[:, None]
-    columns = take(entry(place.run.kernel, slot).reshape(-1), rows * place.shape.width + unit)
-    exposure = jnp.where(starts, take(entry(place.run.size, slot), unit), 0)
+    plan, run, shape, _, bit = place
+    unit = bit - entry(plan.shape.first_bits, shape.start + index)
+    starts = (unit >= 0) & (unit < shape.width)
+    unit = kept(unit, starts)
+    exposure = kept(take(entry(run.size, index), unit), starts)
     return _Equation(
-        jnp.where(starts, columns, 0),
+        kept(arrays.columns_of(entry(run.kernel, index), unit), starts),
         equation.constant,
-        write(equation.exposure, place.start + slot, exposure[None]),
+        write(equation.exposure, shape.start + index, exposure[None]),
     )

@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jaxtyping import Float, UInt32
 
-from jaxpoly._kernel import lanes
+from jaxpoly._kernel.arrays import Array, kept, namespace, squared_length
 from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL
 from jaxpoly._kernel.scaling import SMALLEST
 from jaxpoly._kernel.solve import GUESS_LENGTH, NullVector, Solutions
@@ -39,7 +37,7 @@ def error_radius(null: NullVector, rounding: Rounding) -> Float[Array, " tile"]:
         # The point is near Y, and not near -Y:
         & (null.height > 2 * GUESS_LENGTH * (radius + rounding.roundoff) + _WALLS_ROUNDING)
     )
-    return jnp.where(is_trusted, radius, np.inf)
+    return namespace(radius).where(is_trusted, radius, np.inf)
 
 
 def coordinates(
@@ -49,24 +47,25 @@ def coordinates(
 
     `zero` is word 0 of the true zeros. A coordinate on a box's wall, or known to vanish, comes out exact.
     """
+    xp = namespace(radius)
     point = solutions.null.point
     axes = np.arange(len(point) - 1, dtype=np.uint32)[:, None]
     is_infinite = zero & 1 == 1
     largest = frame.scale.max()
     # In units of the largest scale, the input is `upper / lower`.
-    upper = jnp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] * (frame.scale / largest)[:, None])
-    length = jnp.sqrt(lanes.reduced(lax.add, upper * upper))
-    lower = jnp.where(is_infinite, length, point[-1])
-    unit = jnp.where(is_infinite, 1.0, largest / solutions.systems.nearness)
+    upper = xp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] * (frame.scale / largest)[:, None])
+    length = xp.sqrt(squared_length(upper))
+    lower = xp.where(is_infinite, length, point[-1])
+    unit = xp.where(is_infinite, 1.0, largest / solutions.systems.nearness)
     x = upper / lower * unit
 
     low, high = frame.bounds[..., None]
     walls = (zero & frame.box_walls) >> FIRST_WALL + 2 * axes
-    clipped = jnp.where(walls & 1 != 0, low, jnp.where(walls & 2 != 0, high, jnp.clip(x, low, high)))
-    x = jnp.where(is_infinite, jnp.where(walls & 3 != 0, 0.0, x), clipped)
+    # Each coordinate is the sum of three terms, of which two are zero. No vertex is on an infinite wall.
+    x = kept(xp.where(is_infinite, x, xp.minimum(xp.maximum(x, low), high)), walls & 3 == 0)
+    for bound, side in ((low, 1), (high, 2)):
+        x += kept(xp.where(xp.isinf(bound), 0, bound), (walls & side != 0) & ~is_infinite)
 
-    error = (
-        1.01 * (radius + 4 * UNIT_ROUNDOFF) * unit * jnp.sqrt(1 + (length / lower) ** 2) / (lower - radius)
-    )
+    error = 1.01 * (radius + 4 * UNIT_ROUNDOFF) * unit * xp.sqrt(1 + (length / lower) ** 2) / (lower - radius)
     # In a tiny domain, both x and its error can underflow.
-    return x, jnp.where(lower > 2 * radius, error + SMALLEST, np.inf)
+    return x, xp.where(lower > 2 * radius, error + SMALLEST, np.inf)

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, Shaped, UInt32
 
 from jaxpoly._kernel import bits
+from jaxpoly._kernel.arrays import Array, Scalar, by_columns, entry, is_numpy, kept, read
 from jaxpoly._kernel.layout import fields_for
-from jaxpoly._kernel.plan import Plan, Scalar
-from jaxpoly._kernel.state import entry, read
-from jaxpoly._kernel.tables import Tables
+from jaxpoly._kernel.plan import Plan
 
 
 class Candidates(NamedTuple):
@@ -29,12 +27,13 @@ class Candidates(NamedTuple):
         basis: Int[Array, "tile d"],
         is_busy: Bool[Array, " tile"],
     ) -> "Candidates":
-        return cls(bits.as_fields(positive), bits.as_fields(zero), jnp.where(is_busy, basis.T, 0))
+        positive, zero, basis = map(by_columns, (positive, zero, basis))
+        return cls(bits.as_fields(positive), bits.as_fields(zero), kept(basis.T, is_busy))
 
 
-def last_layer(plan: Plan, tables: Tables, bit: Int[Array, " tile"]) -> Scalar:
+def last_layer(plan: Plan, bit: Int[Array, " tile"]) -> Scalar:
     """The latest layer that any lane's bit is in, in any network of a batch, or -1 if all are walls."""
-    return entry(tables.layer_of_field, plan.most(bit.max()) >> 4)
+    return entry(plan.shape.layout.layer_of_field, plan.most(bit.max()) >> 4)
 
 
 def layer_fields(fields: UInt32[Array, "fields *tile"], first_bit: Scalar, width: int) -> Array:
@@ -42,7 +41,22 @@ def layer_fields(fields: UInt32[Array, "fields *tile"], first_bit: Scalar, width
 
 
 def gates(
-    positive: UInt32[Array, "layer_fields tile"], slopes: Float[Array, " width"]
-) -> Float[Array, "width tile"]:
-    """The factor by which each unit's activation multiplies its value, on a cell with these signs."""
-    return jnp.where(bits.unpack(positive, len(slopes)), np.ones((), slopes.dtype), slopes[:, None])
+    positive: UInt32[Array, "layer_fields tile"],
+    slopes: Float[Array, " width"],
+    zero: UInt32[Array, "layer_fields tile"] | None = None,
+) -> Shaped[Array, "width tile"]:
+    """The factor by which each unit's activation multiplies its value, on a cell with these signs.
+
+    It is 0 for the units that are given as `zero`. Where all factors are 0 or 1, NumPy gives them as flags.
+    """
+    width = len(slopes)
+    if not is_numpy(positive):
+        factors = jnp.where(bits.unpack(positive, width), np.ones((), slopes.dtype), slopes[:, None])
+        return factors if zero is None else jnp.where(bits.unpack(zero, width), 0, factors)
+    is_positive = bits.unpack(positive if zero is None else positive & ~zero, width)
+    if not np.count_nonzero(slopes):
+        return is_positive
+    is_negative = ~is_positive if zero is None else bits.unpack(~(positive | zero), width)
+    if np.count_nonzero(slopes) == np.count_nonzero(is_one := slopes == 1):
+        return is_positive | is_negative & is_one[:, None]
+    return is_positive + is_negative * slopes[:, None]

@@ -8,7 +8,7 @@ a whole number of 16-bit fields.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,7 @@ NOTES = np.uint32(2**FIRST_WALL - 2**COORDINATES)
 
 # A network no wider than this is one run of square layers, with its inputs and outputs padded too.
 _NARROW = FIELD
-# Its slots. Ten hold four hidden layers, 16 logits and their four rounds of matches.
-_NARROW_SLOTS = (4, 10, 32)
-_SHALLOW = 10  # slots
+_SHALLOW = 10  # layers
 
 
 def fields_for(bits: int) -> int:
@@ -34,56 +32,21 @@ def fields_for(bits: int) -> int:
 
 
 class RunShape(NamedTuple):
-    """Consecutive layers whose padded kernels have one shape, so that one loop serves them all."""
+    """Consecutive layers whose kernels have one shape, so that one loop serves them all."""
 
-    slots: int  # room for this many layers, which is 1 unless the kernels are square
+    start: int  # the first of them
+    layers: int  # 1, unless the kernels are square
     inputs: int
     width: int
 
     @property
-    def is_square(self) -> bool:
-        return self.inputs == self.width
-
-
-@dataclass(frozen=True)
-class Shape:
-    """All that a compiled program knows of a network. How many slots are in use is an argument."""
-
-    dimension: int
-    wall_words: int
-    runs: tuple[RunShape, ...]
-
-    @cached_property
-    def words(self) -> int:
-        widths = [run.width for run in self.runs for _ in range(run.slots)]
-        return words_for(_first_bits(self.wall_words, widths)[-1])
-
-    @property
-    def slots(self) -> int:
-        return sum(run.slots for run in self.runs)
-
-    @property
-    def widest(self) -> int:
-        return max(run.width for run in self.runs)
-
-    @property
-    def is_wide(self) -> bool:
-        return self.widest > WORD
-
-    @property
-    def is_deep(self) -> bool:
-        """Whether a bound for each unit alone may grow too large, so that doubts are worth an ellipsoid."""
-        return self.slots > _SHALLOW
-
-    @property
-    def layer_words(self) -> int:
-        """The words that hold any one layer."""
-        return words_for(self.widest)
+    def stop(self) -> int:
+        return self.start + self.layers
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The rows of one architecture. A program with spare slots has longer rows, which begin with these."""
+    """The rows of one architecture. The layers are padded, so that many architectures have the same."""
 
     dimension: int
     wall_words: int
@@ -104,9 +67,15 @@ class Layout:
     @cached_property
     def first_bits(self) -> tuple[int, ...]:
         """Each layer's first bit, then the end of the last."""
-        return _first_bits(self.wall_words, self.widths)
+        starts = []
+        end = WORD * self.wall_words
+        for width in self.widths:
+            # A layer of several fields starts a word, so that it spans as few words as it can.
+            starts.append(end if width <= FIELD else WORD * words_for(end))
+            end = starts[-1] + FIELD * fields_for(width)
+        return (*starts, end)
 
-    @property
+    @cached_property
     def words(self) -> int:
         return words_for(self.first_bits[-1])
 
@@ -119,39 +88,67 @@ class Layout:
         return self.first_bits[layer] + np.arange(self.widths[layer], dtype=np.int32)
 
     @cached_property
-    def shape(self) -> Shape:
-        """With no slot to spare."""
-        inputs = _NARROW if self._is_narrow else self.dimension
-        kernels = zip((inputs, *self.widths), self.widths, strict=False)
-        runs = (RunShape(len(list(alike)), *kernel) for kernel, alike in groupby(kernels))
-        return Shape(self.dimension, self.wall_words, tuple(runs))
+    def layer_of_field(self) -> Int[np.ndarray, " fields"]:
+        """-1 for the walls."""
+        fields = np.arange(0, WORD * self.words, FIELD)
+        return (np.searchsorted(self.first_bits[:-1], fields, "right") - 1).astype(np.int32)
 
     @cached_property
-    def shared_shape(self) -> Shape:
-        """With spare slots, so that networks of other depths have the same."""
+    def shape(self) -> "Shape":
+        """With the padded widths, as a compiled program takes the weights."""
+        is_narrow = set(self.widths) == {_NARROW}
+        return Shape.of(self, (_NARROW if is_narrow else self.dimension, *self.widths))
 
-        def slots(run: RunShape) -> int:
-            if self._is_narrow:
-                least = max(run.slots, _NARROW_SLOTS[1] if self.dimension <= 3 else 0)
-                return next((slots for slots in _NARROW_SLOTS if slots >= least), _ceiling_power(least))
-            return _ceiling_power(max(run.slots, 2)) if run.is_square else 1
 
-        runs = (run._replace(slots=slots(run)) for run in self.shape.runs)
-        return Shape(self.dimension, self.wall_words, tuple(runs))
+@dataclass(frozen=True)
+class Shape:
+    """All that the kernel knows of a network before it sees the weights."""
+
+    layout: Layout
+    runs: tuple[RunShape, ...]
+
+    @classmethod
+    def of(cls, layout: Layout, sizes: Sequence[int]) -> "Shape":
+        """Takes the number of inputs, and then each layer's width, which is at most the layout's."""
+        runs: list[RunShape] = []
+        for kernel, alike in groupby(pairwise(sizes)):
+            runs.append(RunShape(runs[-1].stop if runs else 0, len(list(alike)), *kernel))
+        return cls(layout, tuple(runs))
 
     @property
-    def _is_narrow(self) -> bool:
-        return set(self.widths) == {_NARROW}
+    def dimension(self) -> int:
+        return self.layout.dimension
 
+    @property
+    def words(self) -> int:
+        return self.layout.words
 
-def _first_bits(wall_words: int, widths: Sequence[int]) -> tuple[int, ...]:
-    starts = []
-    end = WORD * wall_words
-    for width in widths:
-        # A layer of several fields starts a word, so that it spans as few words as it can.
-        starts.append(end if width <= FIELD else WORD * words_for(end))
-        end = starts[-1] + FIELD * fields_for(width)
-    return (*starts, end)
+    @property
+    def layers(self) -> int:
+        return self.runs[-1].stop
+
+    @cached_property
+    def first_bits(self) -> Int[np.ndarray, " layers+2"]:
+        """Each layer's first bit. The last two are the end of the last layer."""
+        return np.array([*self.layout.first_bits, self.layout.first_bits[-1]], np.int32)
+
+    @cached_property
+    def widest(self) -> int:
+        return max(run.width for run in self.runs)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.widest > WORD
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether a bound for each unit alone may grow too large, so that doubts are worth an ellipsoid."""
+        return self.layers > _SHALLOW
+
+    @property
+    def layer_words(self) -> int:
+        """The words that hold any one layer."""
+        return words_for(self.widest)
 
 
 def _padded(width: int) -> int:

@@ -1,122 +1,108 @@
-"""What is fixed when a program is compiled, and the loops whose form depends on it.
+"""How the kernel's loops and buffers are run. The rest of the kernel is written once, against a `Plan`.
 
-On a GPU the host waits for the device at every test of a run-time condition. So a GPU's plan goes through
-all of a run's slots, and discards the work of the unused ones. A CPU's plan skips them.
+`NumpyPlan` runs each step at once, on arrays of exact size, so a debugger can step through it. `CpuPlan` and
+`GpuPlan` have JAX trace the same steps into one program, with every array padded to a fixed size.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from types import ModuleType
+from typing import ClassVar, TypeVar
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
 from jaxtyping import Bool, Int
 
+from jaxpoly._kernel.arrays import Array, Scalar
 from jaxpoly._kernel.layout import Shape
 
 ROW_BITS = 26
 MAX_ROWS = 2**ROW_BITS
-BATCH_AXIS = "networks"
 
 Carry = TypeVar("Carry")
-Scalar = Int[Array, ""]
+Step = Callable[[Scalar, Carry], Carry]
+Flag = Bool[Array, ""]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(ABC):
+    """It is all that a compiled program depends on. No result depends on it."""
+
     shape: Shape
     room: int  # the most vertices that a network can have
-    tile: int  # the vertices in one step
-    pair_tile: int  # the halves of segments in one step
-    window: int  # the vertices that pass to and from the host in one launch
-    for_gpu: bool = False
-    batched: bool = False  # the code runs under a vmap over BATCH_AXIS, with all networks in step
-    careful: bool = False  # there is no host, so a doubt that the device cannot settle ends the run
-    in_turn: bool = False  # `advance` takes a batch's networks one after another, not in step
-    is_plain: bool = False  # see `signs`
+    tile: int  # the most vertices in one step
+    pair_tile: int  # the most halves of segments in one step
+    window: int  # the most vertices that pass to and from the runner in one launch
+    batched: bool = False  # every argument has a leading axis over networks, which go in step ...
+    in_turn: bool = False  # ... or one after another
+    settles: bool = False  # the slower tiers run inside the loop
+    without_host: bool = False  # a doubt that they leave ends the run
+    shares_stretches: bool = False  # see `signs`
+
+    xp: ClassVar[ModuleType]
+    branches: ClassVar[bool] = True  # whether a test of a run-time condition is cheap
 
     @property
     def rows(self) -> int:
-        """The length of a buffer. A step may run on for a whole tile past the last vertex."""
+        """The length of a buffer. A padded step may run on for a whole tile past the last vertex."""
         return self.room + self.tile + 1
 
-    @property
-    def settles(self) -> bool:
-        """Whether the slower tiers run inside the loop. A deep network has doubts in most of its rounds."""
-        return self.careful or self.shape.is_deep
+    @abstractmethod
+    def lanes(self, start: Scalar, stop: Scalar, most: int) -> Int[Array, " lanes"]:
+        """Counts up from `start`, for one step of at most so many lanes. Any from `stop` on are idle."""
+
+    @abstractmethod
+    def loop(self, start: Scalar, stop: Scalar, step: Step[Carry], carry: Carry) -> Carry:
+        """Calls `step` with `start` to `stop` - 1. The networks of a batch must share both."""
+
+    @abstractmethod
+    def repeat(self, goes_on: Callable[[Carry], Flag], step: Callable[[Carry], Carry], carry: Carry) -> Carry:
+        """A while loop."""
+
+    @abstractmethod
+    def either(self, condition: Flag, yes: Callable[[], Carry], no: Callable[[], Carry]) -> Carry:
+        """The networks of a batch must share the condition."""
+
+    @abstractmethod
+    def needs(self, flags: Bool[Array, " lanes"]) -> bool:
+        """False only if no lane has the flag, so that work which is for those lanes alone can be left out."""
+
+    @abstractmethod
+    def over_tiles(self, start: Scalar, stop: Scalar, size: int, step: Step[Carry], carry: Carry) -> Carry:
+        """Calls `step` at start, start + size, and so on. A network that is done early idles at `stop`."""
+
+    @abstractmethod
+    def over_rows(self, function: Callable[[Array], Carry], rows: Array) -> Carry:
+        """The function's results for each row, stacked."""
+
+    @abstractmethod
+    def gather(self, buffer: Array, rows: Int[Array, " lanes"]) -> Array:
+        """`buffer[rows]`, for rows that rise. It may be a view."""
+
+    @abstractmethod
+    def put(self, buffer: Array, rows: Int[Array, " n"], values: Array, wanted: Bool[Array, " n"]) -> Array:
+        """Writes the wanted values, whose rows must rise."""
+
+    @abstractmethod
+    def append(
+        self, buffer: Array, used: Scalar, values: Array, wanted: Bool[Array, " lanes"]
+    ) -> tuple[Array, Scalar]:
+        """Writes the wanted values after the entries in use, and returns how many are then in use."""
 
     def most(self, value: Scalar) -> Scalar:
         """The maximum over a batch. Loops whose bounds the networks share update their buffers in place."""
-        return lax.pmax(value, BATCH_AXIS) if self.batched else value
+        return value
 
-    def anywhere(self, condition: Bool[Array, ""]) -> Bool[Array, ""]:
+    def anywhere(self, condition: Flag) -> Flag:
         """Whether it holds for some network of the batch."""
-        return self.most(condition.astype(np.int32)) > 0
+        return condition
 
-    def over_tiles(
-        self, start: Scalar, stop: Scalar, step: Callable[[Scalar, Carry], Carry], carry: Carry
-    ) -> Carry:
-        """Calls `step` at start, start + tile, and so on. A network that is done early idles at `stop`."""
-        if self.tile >= self.room:
-            return step(start, carry)
+    def over_layers(self, count: Scalar, most: int, step: Step[Carry], carry: Carry) -> Carry:
+        """Calls `step` with 0 to `count` - 1, where `count` is at most `most`."""
+        return self.loop(0, count, step, carry)
 
-        def numbered(index: Scalar, carry: Carry) -> Carry:
-            return step(jnp.minimum(start + index * self.tile, stop), carry)
+    def over_run(self, layers: int, step: Step[Carry], carry: Carry) -> Carry:
+        """Calls `step` for each layer of a run. A run of one may change the carry's shape."""
+        return step(0, carry) if layers == 1 else self.loop(0, layers, step, carry)
 
-        return lax.fori_loop(jnp.int32(0), self._steps(start, stop), numbered, carry)
-
-    def loop_tests(self, start: Scalar, stop: Scalar) -> Scalar:
-        """How often `over_tiles` tests whether it is done."""
-        return jnp.int32(0) if self.tile >= self.room else self._steps(start, stop) + 1
-
-    def over_slots(
-        self, used: Scalar, slots: int, step: Callable[[Scalar, Carry], Carry], carry: Carry
-    ) -> Carry:
-        """Calls `step` with 0 to `used` - 1. The networks of a batch must share `used`."""
-        if not self.for_gpu:
-            return lax.fori_loop(jnp.int32(0), used, step, carry)
-
-        def if_used(index: Scalar, carry: Carry) -> Carry:
-            return _chosen(index < used, step(index, carry), carry)
-
-        return lax.fori_loop(np.int32(0), np.int32(slots), if_used, carry)
-
-    def over_run(
-        self,
-        run_starts: Int[Array, " runs+1"],
-        run: int,
-        step: Callable[[Scalar, Carry], Carry],
-        carry: Carry,
-    ) -> Carry:
-        """Calls `step` with each slot of the run that holds a layer."""
-        slots = self.shape.runs[run].slots
-        if slots == 1:
-            return step(jnp.int32(0), carry)
-        return self.over_slots(run_starts[run + 1] - run_starts[run], slots, step, carry)
-
-    def either(self, condition: Bool[Array, ""], yes: Callable[[], Carry], no: Callable[[], Carry]) -> Carry:
-        """The networks of a batch must share the condition."""
-        return _chosen(condition, yes(), no()) if self.for_gpu else lax.cond(condition, yes, no)
-
-    def put(
-        self, buffer: Array, rows: Int[Array, " tile"], values: Array, wanted: Bool[Array, " tile"]
-    ) -> Array:
-        """Writes the wanted values, whose rows must differ."""
-        if self.for_gpu:
-            # Rows that are distinct by promise get plain stores. Otherwise floats get compare-and-swap loops.
-            beyond = len(buffer) + lax.iota(np.int32, len(rows))
-            places = buffer.at[jnp.where(wanted, rows, beyond)]
-            return places.set(values, mode="drop", unique_indices=True, wrap_negative_indices=False)
-        # The other values go to the last row, which is scratch. That spares a CPU a branch.
-        places = buffer.at[jnp.where(wanted, rows, len(buffer) - 1)]
-        return places.set(values, mode="promise_in_bounds", wrap_negative_indices=False)
-
-    def _steps(self, start: Scalar, stop: Scalar) -> Scalar:
-        return self.most(lax.div(stop - start + (self.tile - 1), np.int32(self.tile)))
-
-
-def _chosen(condition: Bool[Array, ""], yes: Carry, no: Carry) -> Carry:
-    return jax.tree.map(partial(jnp.where, condition), yes, no)
+    def over_networks(self, function: Callable[..., Carry], *arguments: Array) -> Carry:
+        return function(*arguments)

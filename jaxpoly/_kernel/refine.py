@@ -12,19 +12,17 @@ rounds.
 from functools import partial
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxpoly._kernel import bits, bounds, lanes
+from jaxpoly._kernel import bits, bounds
+from jaxpoly._kernel.arrays import Array, Scalar, dots, entry, namespace, padded, product, reduced, total
 from jaxpoly._kernel.candidates import Candidates, gates, layer_fields
-from jaxpoly._kernel.plan import Plan, Scalar
+from jaxpoly._kernel.plan import Plan
 from jaxpoly._kernel.scaling import exponents_of, power_of_two
 from jaxpoly._kernel.signs import forward_pass
 from jaxpoly._kernel.solve import GUESS_LENGTH, Solutions, null_vectors, solve
-from jaxpoly._kernel.state import Vertices, entry
-from jaxpoly._kernel.tables import Tables
+from jaxpoly._kernel.state import Vertices
 from jaxpoly._kernel.weights import Run, Weights
 
 _LEADING_26_BITS = np.uint64(2**64 - 2**27)
@@ -37,29 +35,28 @@ class _Doubled(NamedTuple):
     low: Array
 
 
-def refine(plan: Plan, tables: Tables, weights: Weights, vertices: Vertices) -> Vertices:
+def refine(plan: Plan, weights: Weights, vertices: Vertices) -> Vertices:
     """The same vertices, with their points worked out again. They must have all their signs."""
+    xp = plan.xp
     # Zeros are ignored, since the bound must hold for the cell's affine maps as the assembly took them.
-    walls_only = jnp.where(np.arange(plan.shape.words) < plan.shape.wall_words, vertices.zero, 0)
-    tile = Candidates.of(vertices.positive, walls_only, vertices.basis, jnp.ones(len(walls_only), bool))
-    systems, first = solve(plan, tables, weights, tile)
+    walls_only = xp.where(np.arange(plan.shape.words) < plan.shape.layout.wall_words, vertices.zero, 0)
+    tile = Candidates.of(vertices.positive, walls_only, vertices.basis, xp.ones(len(walls_only), bool))
+    systems, first = solve(plan, weights, tile)
     # A guess that is nearly orthogonal to the solution leaves a large residual. The solution itself does not.
-    solutions = Solutions(systems, null_vectors(systems.rows, first.point))
-    passed = forward_pass(
-        plan, tables, weights, tile, solutions, sharply=plan.shape.is_deep, reads_signs=False
-    )
+    solutions = Solutions(systems, null_vectors(plan, systems.rows, first.point))
+    passed = forward_pass(plan, weights, tile, solutions, sharply=plan.shape.is_deep, reads_signs=False)
 
-    stretched = passed.point.at[-1].divide(systems.nearness)
-    on_walls = lanes.total((systems.rows * stretched).swapaxes(0, 1))
-    on_neurons = systems.scales * _basis_values(plan, tables, weights, tile, passed.point)
-    residuals = jnp.where(tile.basis < tables.first_bits[0], on_walls, on_neurons)
+    stretched = xp.concatenate([passed.point[:-1], passed.point[-1:] / systems.nearness])
+    on_walls = dots(systems.rows, stretched)
+    on_neurons = systems.scales * _basis_values(plan, weights, tile, passed.point)
+    residuals = xp.where(tile.basis < plan.shape.first_bits[0], on_walls, on_neurons)
     null = solutions.null._replace(
-        residual=1.01 * lanes.reduced(lax.max, jnp.abs(residuals)),
+        residual=1.01 * reduced(np.maximum, abs(residuals)),
         # The radius is about this point, so it is this one that must be told from its opposite.
-        height=first.height - GUESS_LENGTH * lanes.total(jnp.abs(stretched - first.point)),
+        height=first.height - GUESS_LENGTH * total(abs(stretched - first.point)),
     )
     rounding = passed.rounding._replace(assembly=passed.rounding.assembly * _share_of_rounding(plan))
-    radius = jnp.where(weights.is_exact, bounds.error_radius(null, rounding), np.inf)
+    radius = xp.where(weights.is_exact, bounds.error_radius(null, rounding), np.inf)
     point, error = bounds.coordinates(
         weights.frame, solutions, radius, bits.as_words(passed.signs.zero)[:, 0]
     )
@@ -76,46 +73,47 @@ def _share_of_rounding(plan: Plan) -> float:
 
 
 def _basis_values(
-    plan: Plan, tables: Tables, weights: Weights, tile: Candidates, point: Float[Array, "d+1 tile"]
+    plan: Plan, weights: Weights, tile: Candidates, point: Float[Array, "d+1 tile"]
 ) -> Float[Array, "d tile"]:
-    def through(
-        run: Run, start: Scalar, slot: Scalar, state: tuple[_Doubled, Array]
-    ) -> tuple[_Doubled, Array]:
+    xp = plan.xp
+
+    def through(run: Run, start: int, index: Scalar, state: tuple[_Doubled, Array]) -> tuple[_Doubled, Array]:
         inputs, values = state
-        own = Run(*(entry(part, slot) for part in run))
-        first_bit = entry(tables.first_bits, start + slot)
+        own = Run(*(entry(part, index) for part in run))
+        first_bit = entry(plan.shape.first_bits, start + index)
         z = _product(own, inputs, point[-1], _grid_bits(plan))
         units = tile.basis - first_bit
         is_here = (units >= 0) & (units < len(z.high))
-        values = jnp.where(is_here, jnp.take_along_axis(z.high, units, 0, mode="clip"), values)
-        return _gated(z, gates(layer_fields(tile.positive, first_bit, len(z.high)), own.slopes)), values
+        values = xp.where(is_here, xp.take_along_axis(z.high, units.clip(0, len(z.high) - 1), 0), values)
+        factors = gates(layer_fields(tile.positive, first_bit, len(z.high)), own.slopes)
+        return _gated(z, factors.astype(float)), values
 
-    inputs = jnp.pad(point[:-1], ((0, plan.shape.runs[0].inputs - plan.shape.dimension), (0, 0)))
-    state = _Doubled(inputs, jnp.zeros_like(inputs)), jnp.zeros(tile.basis.shape)
-    for index, run in enumerate(weights.runs):
-        state = plan.over_run(
-            tables.run_starts, index, partial(through, run, tables.run_starts[index]), state
-        )
+    inputs = padded(point[:-1], plan.shape.runs[0].inputs)
+    state = _Doubled(inputs, xp.zeros_like(inputs)), xp.zeros(tile.basis.shape)
+    for run, shape in zip(weights.runs, plan.shape.runs, strict=True):
+        state = plan.over_run(shape.layers, partial(through, run, shape.start), state)
     return state[1]
 
 
 def _product(layer: Run, inputs: _Doubled, last: Float[Array, " tile"], grid_bits: int) -> _Doubled:
+    xp = namespace(last)
     # X[d] joins the inputs, in a unit that brings the biases near 1.
-    unit = power_of_two(exponents_of(layer.largest_bias, jnp), jnp)
-    matrix = jnp.concatenate([layer.transposed, layer.kernel[-1][:, None] / unit], 1)
-    high = jnp.concatenate([inputs.high, (last * unit)[None]])
-    low = jnp.pad(inputs.low, ((0, 1), (0, 0)))
+    unit = power_of_two(exponents_of(layer.largest_bias, xp), xp)
+    matrix = xp.concatenate([layer.transposed, layer.kernel[-1][:, None] / unit], 1)
+    high = xp.concatenate([inputs.high, (last * unit)[None]])
+    low = padded(inputs.low, len(high))
 
-    leading_matrix = _on_grid(matrix, jnp.int32(-grid_bits))
-    largest = jnp.maximum(exponents_of(lanes.reduced(lax.max, jnp.abs(high)), jnp), -900)
+    leading_matrix = _on_grid(matrix, np.int32(-grid_bits))
+    largest = xp.maximum(exponents_of(reduced(np.maximum, abs(high)), xp), -900)
     leading = _on_grid(high, largest - grid_bits)
-    rest = lax.dot(leading_matrix, high - leading + low) + lax.dot(matrix - leading_matrix, high + low)
-    return _two_sum(lax.dot(leading_matrix, leading), rest)
+    rest = product(leading_matrix, high - leading + low) + product(matrix - leading_matrix, high + low)
+    return _two_sum(product(leading_matrix, leading), rest)
 
 
 def _on_grid(values: Array, exponents: Int[Array, "..."]) -> Array:
     """The nearest multiple of 2^exponents. The difference from it is a float."""
-    return jnp.round(values * power_of_two(-exponents, jnp)) * power_of_two(exponents, jnp)
+    xp = namespace(values)
+    return xp.round(values * power_of_two(-exponents, xp)) * power_of_two(exponents, xp)
 
 
 def _two_sum(a: Array, b: Array) -> _Doubled:

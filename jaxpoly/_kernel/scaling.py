@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._domain import Domain
-from jaxpoly._kernel.state import AnyArray as Array
+from jaxpoly._kernel.arrays import Array
 from jaxpoly._network import Layer
 
 NO_EXPONENT = -(2**24)  # that of zero

@@ -7,27 +7,25 @@ value moves when the point does. A sign is certain if the value clears its stret
 A unit whose stretch is 0 has no live input, so it is zero by structure. A unit that neither test settles is a
 *suspect*. It is marked as zero, and its candidate is in doubt until that is proved or refuted.
 
-A *plain* plan takes every unit to be active for the stretches, so the whole tile shares them. That is quicker
-and just as sound, but it is looser and finds no zeros by structure.
+A plan that *shares stretches* takes every unit to be active for them, so one set serves the whole tile. That
+is quicker and just as sound, but it is looser and finds no zeros by structure.
 """
 
 from functools import partial
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt32
 
-from jaxpoly._kernel import bits, bounds, ellipsoids, lanes
+from jaxpoly._kernel import arrays, bits, bounds, ellipsoids
+from jaxpoly._kernel.arrays import Array, Scalar, chosen, entry, kept, reduced, take, write
 from jaxpoly._kernel.bounds import Rounding
 from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
 from jaxpoly._kernel.ellipsoids import Ellipsoid
 from jaxpoly._kernel.layout import COORDINATES, FIELD, Shape
-from jaxpoly._kernel.plan import Plan, Scalar
+from jaxpoly._kernel.plan import Plan
 from jaxpoly._kernel.solve import Solutions
-from jaxpoly._kernel.state import Vertices, entry, take, write
-from jaxpoly._kernel.tables import Tables
+from jaxpoly._kernel.state import Vertices
 from jaxpoly._kernel.weights import Run, Weights
 
 # Stretches are float32. One that is not zero is kept above this, and so are weights above LEAST_MAGNITUDE.
@@ -65,7 +63,6 @@ class _Setting(NamedTuple):
 
     plan: Plan
     reads_signs: bool
-    first_bits: Int[Array, " slots+1"]
     cutting: UInt32[Array, "fields 1"]
     solutions: Solutions
     layer: Scalar  # that of the candidates
@@ -82,7 +79,6 @@ class Passed(NamedTuple):
 
 def filter_signs(
     plan: Plan,
-    tables: Tables,
     weights: Weights,
     tile: Candidates,
     solutions: Solutions,
@@ -90,9 +86,7 @@ def filter_signs(
     sharply: bool = False,
 ) -> Verdicts:
     """Completes the signs of the candidates' layer and all later ones. `sharply` adds the ellipsoids."""
-    _, rounding, signs = forward_pass(
-        plan, tables, weights, tile, solutions, sharply=sharply, reads_signs=True
-    )
+    _, rounding, signs = forward_pass(plan, weights, tile, solutions, sharply=sharply, reads_signs=True)
     radius = bounds.error_radius(solutions.null, rounding)
     x, error = bounds.coordinates(weights.frame, solutions, radius, signs.zero[0] | signs.zero[1] << FIELD)
     vertices = Vertices(bits.as_words(signs.positive), bits.as_words(signs.zero), tile.basis.T, x.T, error)
@@ -101,7 +95,6 @@ def filter_signs(
 
 def forward_pass(
     plan: Plan,
-    tables: Tables,
     weights: Weights,
     tile: Candidates,
     solutions: Solutions,
@@ -110,70 +103,71 @@ def forward_pass(
     reads_signs: bool,
 ) -> Passed:
     """Without `reads_signs`, it takes the candidates' signs as they are."""
+    xp = plan.xp
     d = plan.shape.dimension
-    zero = tile.zero.at[0].set(tile.zero[0] | _zero_coordinates(weights, tile.basis))
-    is_live = zero[0] >> np.roll(np.arange(d + 1, dtype=np.uint32), -1)[:, None] & 1 == 0
-    units = jnp.where(np.arange(d + 1)[:, None] < d, 1, solutions.systems.nearness) * is_live
+    zero = xp.array(tile.zero)  # a copy, which the pass may write to
+    if not plan.shares_stretches:
+        zero = write(zero, 0, zero[:1] | _zero_coordinates(weights, tile.basis))
+    # X[d] is zero on the wall at infinity, which has bit 0. The other coordinates' bits follow it.
+    is_live = zero[0] >> np.array([*range(COORDINATES, COORDINATES + d), 0], np.uint32)[:, None] & 1 == 0
+    units = xp.concatenate([is_live[:d], is_live[d:] * solutions.systems.nearness])
     point = solutions.null.point * units
-    stretch = jnp.where(is_live, jnp.maximum(units, _LEAST_STRETCH), 0).astype(
-        float if sharply else np.float32
-    )
-
-    if plan.is_plain:
-        stretch = jnp.ones((d + 1, 1), np.float32)
+    if plan.shares_stretches:
+        stretch = xp.ones((d + 1, 1), np.float32)
+    else:
+        stretch = kept(xp.maximum(units, _LEAST_STRETCH), is_live).astype(float if sharply else np.float32)
 
     def as_inputs(rows: Array) -> Array:
-        return jnp.pad(rows[:d], ((0, plan.shape.runs[0].inputs - d), (0, 0)))
+        return arrays.padded(rows[:d], plan.shape.runs[0].inputs)
 
-    drift = weights.roundoff * _roundings(plan.shape, tables.layers, sharply)
-    nothing = jnp.zeros_like(point[0])
+    drift = weights.roundoff * _roundings(plan.shape, sharply)
+    nothing = xp.zeros_like(point[0])
     state = _Pass(
         as_inputs(point),
         as_inputs(stretch),
-        ellipsoids.with_axes(jnp.concatenate([as_inputs(stretch), stretch[d:]])) if sharply else None,
+        ellipsoids.with_axes(xp.concatenate([as_inputs(stretch), stretch[d:]])) if sharply else None,
         Rounding(nothing, nothing, weights.roundoff, drift),
-        tile.positive,
+        xp.array(tile.positive),
         zero,
-        jnp.zeros_like(zero[0]),
+        xp.zeros_like(zero[0]),
     )
-    layer = last_layer(plan, tables, tile.basis[-1])
+    layer = last_layer(plan, tile.basis[-1])
     cutting = bits.as_fields(weights.cutting[None])
-    setting = _Setting(
-        plan, reads_signs, tables.first_bits, cutting, solutions, layer, tile.basis[-1], point[d], stretch[d]
-    )
-    for index, run in enumerate(weights.runs):
-        step = partial(_through_layer, setting, run, tables.run_starts[index])
-        state = plan.over_run(tables.run_starts, index, step, state)
+    setting = _Setting(plan, reads_signs, cutting, solutions, layer, tile.basis[-1], point[d], stretch[d])
+    for run, shape in zip(weights.runs, plan.shape.runs, strict=True):
+        state = plan.over_run(shape.layers, partial(_through_layer, setting, run, shape.start), state)
     return Passed(point, state.rounding, _Signs(state.positive, state.zero, state.suspects))
 
 
-def _roundings(shape: Shape, layers: Scalar, sharply: bool) -> Float[Array, ""]:
+def _roundings(shape: Shape, sharply: bool) -> float:
     """A forward pass errs no more than moving the point by so many times `roundoff` could."""
-    for_norms = shape.is_wide * layers * np.sqrt(shape.widest)
-    for_ellipsoids = sharply * np.sqrt(shape.slots * (shape.widest + 1))
-    return layers + for_norms + for_ellipsoids
+    for_norms = shape.is_wide * shape.layers * np.sqrt(shape.widest)
+    for_ellipsoids = sharply * np.sqrt(shape.layers * (shape.widest + 1))
+    return shape.layers + for_norms + for_ellipsoids
 
 
-def _through_layer(setting: _Setting, run: Run, start: Scalar, slot: Scalar, state: _Pass) -> _Pass:
-    own = Run(*(entry(part, slot) for part in run))
-    depth = start + slot
+def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state: _Pass) -> _Pass:
+    plan = setting.plan
+    xp = plan.xp
+    own = Run(*(entry(part, index) for part in run))
+    depth = start + index
     width = len(own.slopes)
-    first_bit = entry(setting.first_bits, depth)
-    magnitudes = own.magnitudes.astype(state.stretch.dtype)
-    z = lax.dot(own.transposed, state.values) + own.kernel[-1][:, None] * setting.last_value
-    stretch = lax.dot(magnitudes[:, :-1], state.stretch) + magnitudes[:, -1:] * setting.last_stretch
-    if setting.plan.shape.is_wide:
-        stretch = jnp.minimum(stretch, own.steepest[:, None])
+    first_bit = entry(plan.shape.first_bits, depth)
+    magnitudes = xp.asarray(own.magnitudes, state.stretch.dtype)
+    z = arrays.affine(own.transposed, own.kernel[-1], state.values, setting.last_value)
+    stretch = arrays.affine(magnitudes[:, :-1], magnitudes[:, -1], state.stretch, setting.last_stretch)
+    if plan.shape.is_wide:
+        stretch = xp.minimum(stretch, own.steepest[:, None])
 
     ellipsoid = state.ellipsoid
     if ellipsoid is not None:
         length = _length(setting, own, state.values)
         ellipsoid = ellipsoids.through_kernel(ellipsoid, own, length, state.rounding.roundoff)
-        stretch = jnp.minimum(stretch, 1.01 * ellipsoids.reach(ellipsoid))
+        stretch = xp.minimum(stretch, 1.01 * ellipsoids.reach(ellipsoid))
 
     # The systems were assembled from the layers up to the candidates' own, and no later ones.
-    rounding = setting.plan.either(
-        depth <= jnp.maximum(setting.layer, 0),
+    rounding = plan.either(
+        (depth <= setting.layer) | (depth == 0),
         partial(_with_layer, setting, own, depth, state),
         lambda: state.rounding,
     )
@@ -184,17 +178,15 @@ def _through_layer(setting: _Setting, run: Run, start: Scalar, slot: Scalar, sta
     )
     signs = known
     if setting.reads_signs:
-        threshold = 1.01 * (bounds.error_radius(setting.solutions.null, rounding) + rounding.drift)
-        read_off = partial(_read_off, setting, own, first_bit, known, z, stretch, threshold)
-        signs = setting.plan.either(depth >= setting.layer, read_off, lambda: known)
+        read_off = partial(_read_off, setting, own, first_bit, known, z, stretch, rounding)
+        signs = plan.either(depth >= setting.layer, read_off, lambda: known)
 
-    is_zero = bits.unpack(signs.zero, width)
-    factors = jnp.where(is_zero, 0, gates(signs.positive, own.slopes))
-    steepness = jnp.maximum(jnp.abs(own.slopes), (own.slopes != 0) * _LEAST_SLOPE).astype(stretch.dtype)
-    if setting.plan.is_plain:
-        stretch *= jnp.maximum(steepness, 1)[:, None]
+    factors = gates(signs.positive, own.slopes, signs.zero)
+    steepness = xp.maximum(abs(own.slopes), (own.slopes != 0) * _LEAST_SLOPE).astype(stretch.dtype)
+    if plan.shares_stretches:
+        stretch *= xp.maximum(steepness, 1)[:, None]
     else:
-        stretch *= jnp.where(is_zero, 0, gates(signs.positive, steepness))
+        stretch *= factors if factors.dtype == bool else gates(signs.positive, steepness, signs.zero)
     return _Pass(
         values=z * factors,
         stretch=_kept_live(stretch),
@@ -208,7 +200,7 @@ def _through_layer(setting: _Setting, run: Run, start: Scalar, slot: Scalar, sta
 
 def _with_layer(setting: _Setting, own: Run, depth: Scalar, state: _Pass) -> Rounding:
     exposure = entry(setting.solutions.systems.exposure, depth)
-    stretch = 1.01 * lanes.total(state.stretch) + own.largest_bias * setting.last_stretch
+    stretch = 1.01 * arrays.total(state.stretch) + own.largest_bias * setting.last_stretch
     return state.rounding._replace(
         assembly=state.rounding.assembly + exposure * _length(setting, own, state.values),
         feedback=state.rounding.feedback + exposure * stretch,
@@ -222,47 +214,48 @@ def _read_off(
     known: _Signs,
     z: Float[Array, "width tile"],
     stretch: Float[Array, "width tile"],
-    threshold: Float[Array, " tile"],
+    rounding: Rounding,
 ) -> _Signs:
     """A zero keeps the perturbed sign that it came with."""
-    # A twin of the neuron that made the candidate is zero there too.
-    unit = setting.newest - first_bit
-    newest = jnp.where((unit >= 0) & (unit < len(z)), take(own.twins, unit), -1)
-    is_twin = own.twins[:, None] == newest
+    error = stretch * (1.01 * (bounds.error_radius(setting.solutions.null, rounding) + rounding.drift))
     # With a stretch of 0, a unit is both above and below. With NaN or infinity about, it is neither.
-    error = stretch * threshold
-    packed = bits.pack((z - error >= 0) | is_twin, (z + error <= 0) | is_twin)
-    above = packed & bits.LOW_FIELD
-    below = packed >> FIELD
+    is_above, is_below = z - error >= 0, z + error <= 0
+    if setting.plan.needs(own.twins != np.arange(len(z))):
+        # A twin of the neuron that made the candidate is zero there too.
+        unit = setting.newest - first_bit
+        is_twin = own.twins[:, None] == chosen((unit >= 0) & (unit < len(z)), take(own.twins, unit), -1)
+        is_above, is_below = is_above | is_twin, is_below | is_twin
+    above, below = bits.pack(is_above, is_below)
 
     unknown = layer_fields(setting.cutting, first_bit, len(z)) & ~known.zero
     signed = unknown & (above ^ below)
     return _Signs(
         positive=known.positive & ~signed | above & signed,
         zero=known.zero | unknown & ~signed,
-        suspects=known.suspects | lanes.reduced(lax.bitwise_or, unknown & ~above & ~below),
+        suspects=known.suspects | reduced(np.bitwise_or, unknown & ~above & ~below),
     )
 
 
 def _kept_live(stretch: Float[Array, "units tile"]) -> Float[Array, "units tile"]:
     least = _LEAST_STRETCH if stretch.dtype == np.float32 else _LEAST_SHARP_STRETCH
-    return jnp.where((stretch > 0) & (stretch < least), least, stretch)
+    return arrays.namespace(stretch).maximum(stretch, kept(stretch.dtype.type(least), stretch > 0))
 
 
 def _length(setting: _Setting, own: Run, values: Float[Array, "units tile"]) -> Float[Array, " tile"]:
     """Of a layer's inputs, as `Run.size` needs it. The stretch covers values too small to square."""
-    return jnp.sqrt(lanes.total(values * values)) + own.largest_bias * jnp.abs(setting.last_value)
+    return setting.plan.xp.sqrt(arrays.squared_length(values)) + own.largest_bias * abs(setting.last_value)
 
 
 def _zero_coordinates(weights: Weights, basis: Int[Array, "d tile"]) -> UInt32[Array, " tile"]:
-    """The coordinates that vanish because k independent equations mention only those k.
+    """The bits of the coordinates that vanish by structure.
 
-    That finds the origin of a network with zero biases, and where axis-parallel planes meet infinity.
+    A basis's equations are independent. So if k of them mention only some k coordinates of X, those are all
+    zero. That finds the origin of a network with zero biases, and where axis-parallel planes meet infinity.
+    The sets that are tried are what each equation mentions, and all the coordinates but X[d].
     """
+    xp = arrays.namespace(basis)
     every = np.uint32(2 ** (len(basis) + COORDINATES) - 1)
-    mentions = jnp.where(basis < len(weights.mentions), take(weights.mentions, basis), every)
-    groups = jnp.concatenate([mentions, jnp.full_like(mentions[:1], every & ~bits.ONE)])
-    equations = lanes.reduced(lax.add, (mentions[:, None] & ~groups == 0).astype(np.uint32))
-    return lanes.reduced(
-        lax.bitwise_or, jnp.where(equations >= lax.population_count(groups), groups, bits.NONE)
-    )
+    mentions = chosen(basis < len(weights.mentions), take(weights.mentions, basis), every)
+    sets = xp.concatenate([mentions, xp.full_like(mentions[:1], every & ~bits.ONE)])
+    equations_within = reduced(np.add, (mentions[:, None] & ~sets == 0).astype(np.uint8))
+    return reduced(np.bitwise_or, kept(sets, equations_within >= xp.bitwise_count(sets)))

@@ -10,9 +10,9 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly._bits import pack
 from jaxpoly._domain import Corners
+from jaxpoly._kernel.arrays import Array
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Shape
 from jaxpoly._kernel.scaling import exponents_of, shifted
-from jaxpoly._kernel.state import AnyArray as Array
 from jaxpoly._kernel.state import Cursor, Selection, Vertices
 from jaxpoly._network import Layer
 
@@ -46,7 +46,7 @@ def choose_seeds(
 
 def seed_words(seeds: Int[Array, "*batch seeds"], shape: Shape) -> UInt32[Array, "*batch seeds words"]:
     """A row for each seed, in which its bit alone is set."""
-    is_in_word = shape.wall_words + seeds[..., None] // WORD == np.arange(shape.words)
+    is_in_word = shape.layout.wall_words + seeds[..., None] // WORD == np.arange(shape.words)
     return is_in_word.astype(np.uint32) << (seeds[..., None] % WORD).astype(np.uint32)
 
 
@@ -70,7 +70,7 @@ def first_vertices(
     count, columns = corners.zero.shape
     chosen = Corners(*(part[np.minimum(rows, count - 1)] for part in corners))
     wall_bits = np.r_[0, FIRST_WALL : FIRST_WALL + columns - 1 - seeds.shape[-1]].astype(np.int32)
-    seed_bits = WORD * shape.wall_words + seeds
+    seed_bits = WORD * shape.layout.wall_words + seeds
     own_words = seed_words(seeds, shape)
 
     def packed(flags: Bool[np.ndarray, "window columns"]) -> UInt32[Array, "*batch window words"]:

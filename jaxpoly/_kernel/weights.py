@@ -15,10 +15,10 @@ from jaxtyping import Bool, Float, Float32, Int, UInt32
 from jaxpoly._bits import pack_in_order
 from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
+from jaxpoly._kernel.arrays import Array
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout, RunShape, Shape
 from jaxpoly._kernel.scaling import NO_EXPONENT, SMALLEST, axis_exponents, exponents_of, power_of_two, shifted
 from jaxpoly._kernel.start import seed_words
-from jaxpoly._kernel.state import AnyArray as Array
 from jaxpoly._network import Layer
 
 UNIT_ROUNDOFF = 2.0**-53
@@ -29,17 +29,17 @@ _WORTH_NORMS = 4  # layers
 
 
 class Run(NamedTuple):
-    """Consecutive layers of one padded shape. Each column's largest entry is between 1/2 and 1 in size."""
+    """Consecutive layers of one shape. Each column's largest entry is between 1/2 and 1 in size."""
 
-    kernel: Float[Array, "*batch slots inputs+1 width"]  # the last row is the bias
-    transposed: Float[Array, "*batch slots width inputs"]  # XLA's quickest product takes no transpose
-    magnitudes: Float32[Array, "*batch slots width inputs+1"]  # at least the true weights' sizes
+    kernel: Float[Array, "*batch layers inputs+1 width"]  # the last row is the bias
+    transposed: Float[Array, "*batch layers width inputs"]  # XLA's quickest product takes no transpose
+    magnitudes: Float32[Array, "*batch layers width inputs+1"]  # at least the true weights' sizes
     # A unit rounds by at most roundoff * size * (|inputs| + largest_bias * X[d]).
-    size: Float[Array, "*batch slots width"]
-    largest_bias: Float[Array, "*batch slots"]
-    slopes: Float[Array, "*batch slots width"]  # 1 for a carried unit
-    steepest: Float32[Array, "*batch slots width"]  # a Lipschitz constant of each unit in X, or infinity
-    twins: Int[Array, "*batch slots width"]  # units with the same number here are multiples of one another
+    size: Float[Array, "*batch layers width"]
+    largest_bias: Float[Array, "*batch layers"]
+    slopes: Float[Array, "*batch layers width"]  # 1 for a carried unit
+    steepest: Float32[Array, "*batch layers width"]  # a Lipschitz constant of each unit in X, or infinity
+    twins: Int[Array, "*batch layers width"]  # units with the same number here are multiples of one another
 
 
 class Frame(NamedTuple):
@@ -56,14 +56,14 @@ class Weights(NamedTuple):
     runs: tuple[Run, ...]
     frame: Frame
     cutting: UInt32[Array, "*batch words"]  # the bits of the neurons, except the seeds
-    rounds: Int[Array, "*batch slots+1"]  # the most neurons of one layer that can define a vertex
+    rounds: Int[Array, "*batch layers+1"]  # the most neurons of one layer that can define a vertex
     # Later layers cut only on the - side of these first-layer neurons, and on the + side of these.
     fences: UInt32[Array, "*batch 2 words"]
     # The coordinates that each wall and first-layer neuron mentions, as the bits that note them to be zero.
     mentions: UInt32[Array, "*batch wall_bits+width"]
-    # The first layer's equations, scaled so that their lengths add up to 2 at most: see `solve.guesses`.
+    # The first layer's equations, scaled so that their lengths add up to 2 at most: see `solve._guesses`.
     # The first table has the seeds alone.
-    slants: Float[Array, "*batch 2 d+1 width"]
+    first_neurons: Float[Array, "*batch 2 d+1 width"]
     inward: Float[Array, "*batch d+1"]  # the mean of the unit walls
     roundoff: Float[Array, "*batch"]  # the relative error of one layer's sums
     is_exact: Bool[Array, "*batch"]  # these are the true weights and walls, and no approximation
@@ -73,29 +73,28 @@ def prepare(
     layers: Sequence[Layer],
     domain: Domain,
     seeds: Int[Array, "*batch seeds"],
-    layout: Layout,
     shape: Shape,
     xp: ModuleType,
     errors: Sequence[Float[Array, "*batch inputs+1 units"]] | None = None,
 ) -> Weights:
-    """`shape` is one of the layout's. `errors` bounds how far the true weights are from these."""
-    d = layout.dimension
+    """`errors` bounds how far the true weights are from these."""
+    d = shape.dimension
     batch = layers[0].bias.shape[:-1]
     roundoff = 1.01 * UNIT_ROUNDOFF * (max(layer.units for layer in layers) + d + len(layers) + 4)
     axes = axis_exponents(layers[0], domain, xp)
     frame = _frame(domain, axes, shape, xp)
-    is_exact = _is_unclamped(frame.walls, 2) & (errors is None)
+    is_exact = _is_unclamped(frame.walls, 2)
+    for error in errors or ():
+        is_exact = is_exact & (error == 0).all((-2, -1))
 
     runs = []
     exponents = _padded(axes, shape.runs[0].inputs, xp)
-    first = 0
-    for run_shape in layout.shape.runs:
-        span = slice(first, first + run_shape.slots)
+    for run_shape in shape.runs:
+        span = slice(run_shape.start, run_shape.stop)
         slack = None if errors is None else [error / roundoff for error in errors[span]]
         run, exponents = _rescaled(layers[span], slack, exponents, run_shape, xp)
         is_exact = is_exact & _is_unclamped(run.kernel, 3) & _is_unclamped(run.slopes, 2)
         runs.append(run)
-        first = span.stop
 
     is_worth_norms = shape.is_wide and len(layers) >= _WORTH_NORMS * (1 if errors is None else 2)
     runs = _with_lipschitz_constants(runs, roundoff, is_worth_norms, xp)
@@ -104,19 +103,16 @@ def prepare(
     equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]
     is_seed = (seeds[..., None] == np.arange(equations.shape[-1])).any(-2)
     neurons = tuple(layer.neurons for layer in layers)
-    cutting, rounds = _neuron_tables(layout, shape, neurons)
+    cutting, rounds = _neuron_tables(shape.layout, neurons)
     walls = frame.walls[..., FIRST_WALL : FIRST_WALL + domain.outer_walls]
     return Weights(
-        runs=tuple(
-            _with_slots(_with_twins(run, is_exact, xp), run_shape.slots, len(batch), xp)
-            for run, run_shape in zip(runs, shape.runs, strict=True)
-        ),
+        runs=tuple(_with_twins(run, is_exact, xp) for run in runs),
         frame=frame,
         cutting=cutting & ~seed_words(seeds, shape).sum(-2, dtype=np.uint32),
         rounds=xp.broadcast_to(rounds, (*batch, len(rounds))),
         fences=xp.zeros((*batch, 2, shape.words), np.uint32),
         mentions=_mentions(xp.concatenate([frame.walls, equations], -1)),
-        slants=_slants(equations, is_seed, neurons[0], xp),
+        first_neurons=_first_neurons(equations, is_seed, neurons[0], xp),
         inward=_unit(walls, xp).sum(-1) / max(walls.shape[-1], 1),
         roundoff=xp.full(batch, roundoff),
         is_exact=is_exact,
@@ -187,9 +183,9 @@ def _with_lipschitz_constants(runs: list[Run], roundoff: float, wanted: bool, xp
         norms = xp.maximum(_spectral_norms(run.kernel, xp), frobenius / np.sqrt(run.size.shape[-1]))
         norms = (norms + roundoff * frobenius) * xp.maximum(xp.abs(run.slopes).max(-1), 1)
         constants = []
-        for slot in range(norms.shape[-1]):
+        for layer in range(norms.shape[-1]):
             constants.append(constant)
-            constant = xp.hypot(norms[..., slot] * constant, 1)
+            constant = xp.hypot(norms[..., layer] * constant, 1)
         steepest = 1.01 * xp.maximum(run.size, LEAST_MAGNITUDE) * xp.stack(constants, -1)[..., None]
         bounded.append(run._replace(steepest=steepest.astype(np.float32)))
     return bounded
@@ -221,16 +217,12 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
     return run._replace(twins=xp.where(is_twin & xp.asarray(is_exact)[..., None, None], first, units))
 
 
-def _with_slots(run: Run, slots: int, axis: int, xp: ModuleType) -> Run:
-    return Run(*(_padded(part, slots, xp, axis=axis) for part in run))
-
-
 def _frame(domain: Domain, axes: Int[Array, "*batch d"], shape: Shape, xp: ModuleType) -> Frame:
     *batch, d = axes.shape
     units = _padded(axes, d + 1, xp)[..., None]
     largest = (exponents_of(domain.walls.mT, xp) + units).max(-2, keepdims=True)
     own = shifted(domain.walls.mT, units - largest, xp)
-    after = WORD * shape.wall_words - FIRST_WALL - own.shape[-1]
+    after = WORD * shape.layout.wall_words - FIRST_WALL - own.shape[-1]
     infinity = np.eye(d + 1)[:, d:]
     unused = [xp.broadcast_to(infinity, (*batch, d + 1, count)) for count in (FIRST_WALL, after)]
     walls = xp.concatenate([unused[0], own, unused[1]], -1)
@@ -247,7 +239,7 @@ def _mentions(equations: Float[Array, "*batch d+1 n"]) -> UInt32[Array, "*batch 
     return ((equations != 0) * notes[:, None]).sum(-2, dtype=np.uint32)
 
 
-def _slants(
+def _first_neurons(
     equations: Float[Array, "*batch d+1 width"],
     is_seed: Bool[Array, "*batch width"],
     neurons: int,
@@ -267,10 +259,10 @@ def _unit(columns: Float[Array, "*batch d+1 n"], xp: ModuleType) -> Float[Array,
 
 @remembered
 def _neuron_tables(
-    layout: Layout, shape: Shape, neurons: tuple[int, ...]
-) -> tuple[UInt32[np.ndarray, " words"], Int[np.ndarray, " slots+1"]]:
-    flags = np.zeros(WORD * shape.words, bool)
-    rounds = np.zeros(shape.slots + 1, np.int32)
+    layout: Layout, neurons: tuple[int, ...]
+) -> tuple[UInt32[np.ndarray, " words"], Int[np.ndarray, " layers+1"]]:
+    flags = np.zeros(WORD * layout.words, bool)
+    rounds = np.zeros(len(neurons) + 1, np.int32)
     for layer, count in enumerate(neurons):
         flags[layout.bits(layer)[:count]] = True
         rounds[layer] = min(layout.dimension, count)

@@ -52,7 +52,7 @@ def barcodes(skeleton: Skeleton, superlevel: bool) -> list[Barcode]:
             vertices=take(skeleton.vertices, rows[own]),
             counts=np.array([len(rows[own])]),
             exact_signs=skeleton.exact_signs[[index]],
-            ruled=skeleton.ruled[[index]],
+            host_settled=skeleton.host_settled[[index]],
         )
         found.append(Barcode(critical, levels[own], bars.dimensions[own_bars], ends[own_bars], superlevel))
     return found

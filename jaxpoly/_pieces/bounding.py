@@ -12,18 +12,15 @@ from jaxtyping import Float, Int
 from jaxpoly._blocks import cores
 from jaxpoly._exact import ranges
 from jaxpoly._exact.ranges import Step, Zonotope
-from jaxpoly._extraction import devices
+from jaxpoly._extraction import choice, programs
 from jaxpoly._extraction.estimates import Boxes
-from jaxpoly._extraction.programs import program, refusing_when_full
-from jaxpoly._extraction.settings import eagerly
+from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._extraction.threads import in_threads
-from jaxpoly._kernel import MAX_ROWS, Plan
 from jaxpoly._network import Layer
-from jaxpoly._problem import Problem
 
 Array = Any  # of NumPy or of JAX
 
-_WORTH_COMPILING = 2**17  # boxes times their room
+_NOMINAL_SECONDS = 6e-9  # that NumPy spends on one symbol of one unit in one box
 _ROOMS = (16, 48, 144, 432)  # for the neurons' symbols
 _TILES = 16  # in a launch
 
@@ -43,54 +40,53 @@ class Bounds(NamedTuple):
 class Bounder:
     """For one network."""
 
-    def __init__(self, layers: Sequence[Layer], problem: Problem) -> None:
+    def __init__(self, layers: Sequence[Layer]) -> None:
         self._steps = ranges.steps_of(layers)
         self._widest = max(layer.units for layer in layers)
-        self._shape = problem.columns.layout.shared_shape
+        self._units = tuple(layer.units for layer in layers)
 
     def __call__(self, boxes: Boxes, bending: Int[np.ndarray, " boxes"]) -> Bounds:
-        """`bending` guesses what the result will say. A box costs by that, so like go with like."""
+        """`bending` guesses what the result will say. The cost grows with it, so boxes are grouped by it."""
         order = np.argsort(bending, kind="stable")
         sizes = np.searchsorted(_ROOMS, bending[order])
         jobs = []
         for rows in np.split(order, np.flatnonzero(np.diff(sizes)) + 1):
             room = next((room for room in _ROOMS if room >= bending[rows[-1]]), 0)
-            if room and len(rows) * room >= _WORTH_COMPILING:
-                size = _TILES * self._tile(room)
+            seconds = _NOMINAL_SECONDS * len(rows) * room * sum(self._units)
+            strategy = choice.choose((self._units, room), 0, seconds)
+            if room and strategy.way == "compiled":
+                size = _TILES * self._tile(strategy, room)
             else:
                 room, size = 0, max(2**18 // (self._widest * (int(bending[rows[-1]]) + 8)), 1)
-            jobs += [(rows[start : start + size], room) for start in range(0, len(rows), size)]
+            jobs += [(strategy, rows[start : start + size], room) for start in range(0, len(rows), size)]
 
-        def bounded(job: tuple[np.ndarray, int]) -> Bounds:
-            rows, room = job
-            with np.errstate(all="ignore"):
-                return self._on_device(boxes[rows], room) if room else _bounds(self._steps, boxes[rows])
+        @np.errstate(all="ignore")
+        def bounded(job: tuple[Strategy, np.ndarray, int]) -> Bounds:
+            strategy, rows, room = job
+            return self._compiled(strategy, boxes[rows], room) if room else _bounds(self._steps, boxes[rows])
 
-        found = in_threads(bounded, jobs, cores() + 1) if len(jobs) > 1 else map(bounded, jobs)
+        found = in_threads(bounded, jobs, min(len(jobs), cores() + 1))
         places = np.argsort(order)
         return Bounds(*(np.concatenate(parts).take(places, 0) for parts in zip(*found, strict=True)))
 
-    def _tile(self, room: int) -> int:
+    def _tile(self, strategy: Strategy, room: int) -> int:
         """The boxes of a step. On a CPU their generators stay in its cache."""
-        floats = 2**17 if devices.on_cpu() else 2**24
-        return max(floats // (self._widest * room) // 32 * 32, 32) + 16
+        return max(strategy.step_floats // (self._widest * room) // 32 * 32, 32) + 16
 
-    def _on_device(self, boxes: Boxes, room: int) -> Bounds:
-        tiles = np.resize(boxes, (_TILES, self._tile(room), *boxes.shape[1:]))
-        plan = Plan(self._shape, room=MAX_ROWS, tile=tiles.shape[1], pair_tile=0, window=room)
-        variant = tuple(step.matrix.shape for step in self._steps)
-        with eagerly(), refusing_when_full():
-            found = program(_in_tiles, plan, devices.local()[:1], variant=variant)(self._steps, tiles)
-            return Bounds(
-                *(part.reshape(-1, *part.shape[2:])[: len(boxes)] for part in map(np.asarray, found))
-            )
+    def _compiled(self, strategy: Strategy, boxes: Boxes, room: int) -> Bounds:
+        tiles = np.resize(boxes, (_TILES, self._tile(strategy, room), *boxes.shape[1:]))
+        found = programs.fetched(strategy.call(_in_tiles, (room, self._units), self._steps, tiles))
+        return Bounds(*(part.reshape(-1, *part.shape[2:])[: len(boxes)] for part in found))
 
 
-def _in_tiles(plan: Plan, steps: Sequence[Step], tiles: Float[Array, "tiles tile 2 d"]) -> Bounds:
-    """The plan's window is the room for the neurons' symbols, of which early layers need only a part."""
+def _in_tiles(
+    static: tuple[int, Any], steps: Sequence[Step], tiles: Float[Array, "tiles tile 2 d"]
+) -> Bounds:
+    """Takes the room for the neurons' symbols, of which early layers need only a part, and the widths."""
+    room, _ = static
     through = np.cumsum([len(step.bias) for step in steps[:-1]])
     shares = np.minimum(through / through.max(initial=1) + 0.3, 1)
-    rooms = (tiles.shape[-1] + np.minimum(plan.window * shares, through)).astype(int).tolist()
+    rooms = (tiles.shape[-1] + np.minimum(room * shares, through)).astype(int).tolist()
     return lax.map(lambda boxes: _bounds(steps, boxes, rooms, jnp), tiles)
 
 

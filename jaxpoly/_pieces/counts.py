@@ -17,22 +17,21 @@ from jaxtyping import Int, UInt32
 from jaxpoly._bits import bit_counts
 from jaxpoly._domain import Domain
 from jaxpoly._errors import TooLargeError
-from jaxpoly._extraction import estimates
-from jaxpoly._extraction.alone import Found, Runner
-from jaxpoly._extraction.counts import count_on_device
+from jaxpoly._extraction import choice, estimates
+from jaxpoly._extraction.counts import cell_counts
+from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.limits import Limit
+from jaxpoly._extraction.runner import Runner
 from jaxpoly._extraction.threads import serial_blas
-from jaxpoly._kernel import WORD, Vertices
+from jaxpoly._kernel import WORD
 from jaxpoly._memory import SMALLER
 from jaxpoly._network import Layer
 from jaxpoly._pieces import cuts
 from jaxpoly._pieces.folding import Folder
-from jaxpoly._pieces.hosts import Arrays
 from jaxpoly._pieces.piece import Piece
-from jaxpoly._pieces.spread import spread, task_for
+from jaxpoly._pieces.spread import find_piece, spread
 from jaxpoly._problem import Problem, Skeleton
 from jaxpoly._problem.problem import pose_exactly
-from jaxpoly._problem.tally import Tally
 
 MOST_VERTICES = 10**11
 _SALTS = 3
@@ -51,7 +50,9 @@ def counts_in_boxes(
 
     `problem` is that of `layers`. `show` hears the share of the work that is done.
     """
-    if not cuts.is_worth_counting_in_boxes(estimates.likely_rows(problem)):
+    likely = estimates.likely_rows(problem)
+    scale = choice.piece_scale(likely)
+    if not cuts.is_worth_counting_in_boxes(likely, scale):
         return None
     if (least := estimates.few_vertices(problem)) > MOST_VERTICES:
         raise TooLargeError(
@@ -60,7 +61,7 @@ def counts_in_boxes(
         )
     with serial_blas():
         for salt in range(_SALTS):
-            boxes, rows = cuts.boxes_of(problem, salt)
+            boxes, rows = cuts.boxes_of(problem, scale, salt)
             if len(boxes) == 1:
                 break
             domains = zip(map(problem.domain.clipped, boxes), boxes, rows, strict=True)
@@ -79,18 +80,15 @@ def _total(
     d = whole.columns.dimension
     folder = Folder(pose_exactly(layers, Domain.box(np.repeat([[0.0], [1.0]], d, 1))).layers)
 
-    def work(runner: Runner, some: list[Piece]) -> list[Arrays]:
-        problems = [pose_exactly(layers, piece.domain) for piece in some]
-        tasks = [
-            task_for(own, piece, folder, Vertices.copy) for own, piece in zip(problems, some, strict=True)
-        ]
-        parts = zip(problems, some, runner.find(tasks), strict=True)
-        return [[_counts(own, _cut_words(whole, own, piece), found)] for own, piece, found in parts]
+    def work(runner: Runner, piece: Piece) -> Arrays:
+        problem = pose_exactly(layers, piece.domain)
+        return [_counts(find_piece(runner, problem, piece, folder), _cut_words(whole, problem, piece))]
 
     totals = np.zeros(d + 2, np.int64)
     done = 0.0
     expected = sum(piece.rows for piece in pieces)
-    with closing(spread(whole, pieces, work, limit.lifted(), Tally(), "counts")) as results:
+    runner = Runner(choice.strategy_for(whole.columns, expected), limit.lifted(), expected)
+    with closing(spread(runner, whole, pieces, work, "counts")) as results:
         for place, (counts,) in results:
             if not len(counts):
                 raise _CutThroughVertex
@@ -108,9 +106,9 @@ def _cut_words(whole: Problem, problem: Problem, piece: Piece) -> CutWords:
     return np.stack([columns.mask(own[flags]) for own, flags in zip(bits, is_cut, strict=True)])
 
 
-def _counts(problem: Problem, cut_words: CutWords, found: Found) -> Int[np.ndarray, " counts"]:
+def _counts(skeleton: Skeleton, cut_words: CutWords) -> Int[np.ndarray, " counts"]:
     """The box's share of the f-vector, then of the regions. It is empty if a cut passes through a vertex."""
-    skeleton = found.skeleton(problem, Tally())
+    problem = skeleton.problem
     _, zero, basis, _, _ = skeleton.vertices
     every = cut_words[0] | cut_words[1]
     on_cuts = bit_counts(problem.columns.wall_words(zero) & every[: problem.columns.layout.wall_words])
@@ -118,18 +116,5 @@ def _counts(problem: Problem, cut_words: CutWords, found: Found) -> Int[np.ndarr
     defining = every[basis[rows] // WORD] >> (basis[rows] % WORD).astype(np.uint32) & 1
     if (defining.sum(1) < on_cuts[rows]).any():
         return np.zeros(0, np.int64)
-    return np.append(_share(skeleton, cut_words, hidden=False), _share(skeleton, cut_words, hidden=True)[-1])
-
-
-def _share(skeleton: Skeleton, cut_words: CutWords, *, hidden: bool) -> Int[np.ndarray, " d+1"]:
-    counts = count_on_device(skeleton, hidden=hidden, cuts=cut_words)[0]
-    if counts[0] >= 0:
-        return counts
-    cells = (skeleton.without_output() if hidden else skeleton).cells()
-    counts = np.zeros_like(counts)
-    walls = skeleton.columns.wall_words
-    for k in range(len(counts)):
-        lower, upper = (bit_counts(walls(cells[k].zero) & walls(words[None])) for words in cut_words)
-        for j, count in enumerate(np.bincount(lower[upper == 0])):
-            counts[k + j] += (-1) ** j * count
-    return counts
+    cells, hidden = (cell_counts(skeleton, hidden=hidden, cuts=cut_words)[0] for hidden in (False, True))
+    return np.append(cells, hidden[-1])

@@ -3,16 +3,19 @@
 A box is cut into boxes, which bounds each piece's memory and lets it be folded. A *fence* is a cut along a
 first-layer neuron. It adds no vertices of its own and suits any domain, but every piece must find the whole
 first layer. So fences serve for the first few cuts, and where boxes cannot.
+
+All sizes in rows are multiplied by a `scale`, the strategy's `piece_scale`.
 """
 
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Int
 
 from jaxpoly._domain import Domain
-from jaxpoly._extraction import devices
 from jaxpoly._extraction.estimates import Boxes, crossings, neuron_values, points_in, typical_vertices
+from jaxpoly._pieces import halving
 from jaxpoly._pieces.folding import may_fold
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import Problem
@@ -22,92 +25,87 @@ _USUAL_WIDTH = 64  # units in a layer, for which that holds
 _WORTH_BOXES = 2**19
 _LARGEST = 2**19
 _USUAL_EXTRA = 0.12  # of the vertices, for a cut. In many dimensions it is more, and pieces stay larger.
-_GPU_FACTOR = 32  # a GPU's pieces are so much larger
 _ENOUGH_PIECES = 64  # to keep the cores busy
 _MOST_PIECES = 2**16
 _MOST_FENCES = 4
 _SAMPLES = 128
 
 
-def scale() -> int:
-    """How many times larger than a CPU's the pieces should be."""
-    return 1 if devices.on_cpu() else _GPU_FACTOR
+def is_worth_cutting(rows: float, scale: float = 1) -> bool:
+    return rows > _WORTH_CUTTING * scale
 
 
-def is_worth_cutting(rows: float) -> bool:
-    return rows > _WORTH_CUTTING * scale()
-
-
-def is_worth_counting_in_boxes(rows: float) -> bool:
-    return rows > _LARGEST * scale()
+def is_worth_counting_in_boxes(rows: float, scale: float) -> bool:
+    return rows > _LARGEST * scale
 
 
 def is_cut_into_boxes(problem: Problem) -> bool:
     return problem.domain.is_box and problem.domain.is_bounded
 
 
-def pieces_of(problem: Problem, rows: float) -> list[Piece]:
+def pieces_of(problem: Problem, rows: float, scale: float) -> list[Piece]:
     """For a network that needs at most about so many rows."""
     domain = problem.domain
-    if not devices.on_cpu() and rows <= _WORTH_BOXES * scale():
-        return [Piece(domain, rows)]  # each piece would bring as many waits of the host again
-    fences = 0 if may_fold(problem) else _fences_for(problem, rows)
+    if scale > 1 and rows <= _WORTH_BOXES * scale:
+        return [
+            Piece(domain, rows)
+        ]  # a GPU needs no second piece to keep busy, and each brings its own waits
+    fences = 0 if may_fold(problem) else _fences_for(problem, rows / scale)
     if is_cut_into_boxes(problem):
         crossed = crossings(problem, domain.bounds[None])
         rows = min(rows, typical_vertices(crossed)[0])
-        fences = fences and _fences_for(problem, rows)
+        fences = fences and _fences_for(problem, rows / scale)
         is_cheap = _extra_share(crossed)[0] < _USUAL_EXTRA / 2
-        if not fences or (rows > _WORTH_BOXES * scale() and is_cheap):
-            boxes, counts = boxes_of(problem)
+        if not fences or (rows > _WORTH_BOXES * scale and is_cheap):
+            boxes, counts = boxes_of(problem, scale)
             if len(boxes) > 1:
                 return [Piece(Domain.box(box), count) for box, count in zip(boxes, counts, strict=True)]
     return [Piece(domain, rows / 2**fences, own) for own in _fence_tree(problem, fences)]
 
 
+class _Boxes(NamedTuple):
+    boxes: Boxes
+    crossed: Float[np.ndarray, "boxes d"]
+    # How often a cut left nearly all the vertices on this side, as where many neurons meet in a point.
+    stalls: Int[np.ndarray, " boxes"]
+
+
 @np.errstate(all="ignore")
-def boxes_of(problem: Problem, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, " boxes"]]:
+def boxes_of(problem: Problem, scale: float, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, " boxes"]]:
     """Boxes that fill the domain's bounds, and about how many rows each needs. Each salt has other cuts."""
     random = np.random.default_rng(salt)
-    boxes = problem.domain.bounds[None]
-    crossed = crossings(problem, boxes)
-    # Where many neurons meet in a point, or at infinity, a half can hold as much as the whole.
-    stalls = np.zeros(1, int)
-    while len(boxes) < _MOST_PIECES:
-        rows = typical_vertices(crossed) / scale()
+
+    def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts:
+        boxes, crossed, stalls = table
+        count = len(boxes) + sum(len(own.boxes) for own in finished)
+        rows = typical_vertices(crossed) / scale
         extra = _extra_share(crossed)
-        # The larger a piece, the more of its work is worth spending on vertices at a cut.
-        least = _worth_a_first_cut(problem) if len(boxes) == 1 else _WORTH_CUTTING
-        is_worthwhile = (rows > least) & (extra < np.maximum(rows / 2**22, len(boxes) == 1))
+        # A box is cut for one of two reasons. The first is memory. Where cuts add many vertices, as they do
+        # in many dimensions, a box may be up to 32 times as large before that applies.
         is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, 32)
-        wanted = is_too_large | (is_worthwhile & (len(boxes) < _ENOUGH_PIECES))
-        wanted &= stalls <= problem.columns.dimension
-        axes = crossed.argmax(1)
+        # The second is to keep the cores busy. The first cut may double the vertices. A later one may add a
+        # share that grows with the box: a quarter at a million rows.
+        is_cheap = extra < (1 if count == 1 else rows / 2**22)
+        is_large = rows > (_worth_a_first_cut(problem) if count == 1 else _WORTH_CUTTING)
+        is_wanted = is_too_large | (is_large & is_cheap & (count < _ENOUGH_PIECES))
+        is_wanted &= (stalls <= problem.columns.dimension) & (count < _MOST_PIECES)
+
         # The cuts are random, so that no vertex lies on them. The first few also share out the work evenly.
-        middles = points_in(problem, boxes, random.uniform(0.49, 0.51, (len(boxes), 1, boxes.shape[2])))
-        cuts = np.where(wanted, middles[np.arange(len(boxes)), 0, axes], np.nan)
-        for index in np.flatnonzero(wanted & (len(boxes) < _ENOUGH_PIECES)):
-            cuts[index] = _median(problem, boxes[index], axes[index], random)
-        halves, is_cut = halved(boxes, axes, cuts)
-        if not is_cut.any():
-            break
-        across = crossings(problem, halves)
-        has_stalled = typical_vertices(across) > 0.85 * np.repeat(typical_vertices(crossed[is_cut]), 2)
-        stalls = np.concatenate([stalls[~is_cut], np.repeat(stalls[is_cut], 2) + has_stalled])
-        boxes = np.concatenate([boxes[~is_cut], halves])
-        crossed = np.concatenate([crossed[~is_cut], across])
-    return boxes, typical_vertices(crossed)
+        axes = crossed.argmax(1)
+        places = points_in(problem, boxes, random.uniform(0.49, 0.51, (len(boxes), 1, boxes.shape[2])))[:, 0]
+        for index in np.flatnonzero(is_wanted & (count < _ENOUGH_PIECES)):
+            places[index] = _median(problem, boxes[index], axes[index], random)
+        return halving.across(np.where(is_wanted, axes, -1), places)
 
+    def examine(halves: _Boxes) -> _Boxes:
+        crossed = crossings(problem, halves.boxes)
+        has_stalled = typical_vertices(crossed) > 0.85 * typical_vertices(halves.crossed)
+        return _Boxes(halves.boxes, crossed, halves.stalls + has_stalled)
 
-def halved(
-    boxes: Boxes, axes: np.ndarray, cuts: Float[np.ndarray, " boxes"]
-) -> tuple[Float[np.ndarray, "halves 2 d"], Bool[np.ndarray, " boxes"]]:
-    """The halves of the boxes whose cut lies strictly inside, and which those are."""
-    low, high = boxes[np.arange(len(boxes)), :, axes].T
-    is_cut = (low < cuts) & (cuts < high)
-    halves = np.repeat(boxes[is_cut, None], 2, 1)
-    for side in (0, 1):
-        halves[np.arange(len(halves)), side, 1 - side, axes[is_cut]] = cuts[is_cut]
-    return halves.reshape(-1, *boxes.shape[1:]), is_cut
+    whole = problem.domain.bounds[None]
+    found = halving.halve(_Boxes(whole, crossings(problem, whole), np.zeros(1, int)), cuts_for, examine)
+    assert found is not None
+    return found.boxes, typical_vertices(found.crossed)
 
 
 def _worth_a_first_cut(problem: Problem) -> float:

@@ -1,15 +1,16 @@
 """Chooses pieces so small that a wide network is narrow in each, once it is folded."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Int8
 
+from jaxpoly._blocks import cores
 from jaxpoly._domain import Domain
 from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.threads import in_threads
-from jaxpoly._pieces import cuts
-from jaxpoly._pieces.folding import Folder
+from jaxpoly._pieces import halving
+from jaxpoly._pieces.folding import BENDS, Folder
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import Problem
 
@@ -23,11 +24,17 @@ _MOST_PIECES = 2**14
 _WIDTHS = tuple(2**power for power in range(5, 14))
 
 
-def narrow_pieces(problem: Problem, folder: Folder) -> list[Piece] | None:
-    """None if the network gains too little from that."""
-    boxes = problem.domain.bounds[None]
-    crossed = crossings(problem, boxes)
-    width, bending = _best_width(problem)
+class _Boxes(NamedTuple):
+    boxes: Boxes
+    crossed: Float[np.ndarray, "boxes d"]
+    signs: Int8[np.ndarray, "boxes neurons"]  # as `Folder.stable_signs` gives them, or all BENDS if not asked
+
+
+def narrow_pieces(problem: Problem, folder: Folder, scale: float) -> list[Piece] | None:
+    """None if the network gains too little from that. `scale` is the strategy's `piece_scale`."""
+    whole = problem.domain.bounds[None]
+    crossed = crossings(problem, whole)
+    width, bending = _best_width(problem, scale)
     if (
         not width
         or not problem.domain.is_box
@@ -35,28 +42,32 @@ def narrow_pieces(problem: Problem, folder: Folder) -> list[Piece] | None:
     ):
         return None
 
-    done: list[tuple[Boxes, np.ndarray, np.ndarray]] = []
-    while len(boxes):
-        # The ranges cost far more than the crossings, so they are not asked where the answer is plain.
-        signs = np.zeros((len(boxes), len(problem.columns.bits)), np.int8)
+    def with_signs(boxes: Boxes, crossed: Float[np.ndarray, "boxes d"]) -> _Boxes:
+        """The ranges cost far more than the crossings, so a box that is plainly too large gets none."""
+        signs = np.full((len(boxes), len(problem.columns.bits)), BENDS, np.int8)
         is_asked = crossed.sum(1) < 1.8 * bending / _BENDING
         signs[is_asked] = _stable_signs(problem, folder, boxes[is_asked])
-        is_small = crossed.sum(1) < bending / _BENDING / 3  # its ranges must be loose, and cutting is no cure
-        wanted = ~is_asked | ((folder.widths(signs) > width) & ~is_small)
-        axes = crossed.argmax(1)
-        low, high = boxes[np.arange(len(boxes)), :, axes].T
-        # Off the middle, where the vertices of many networks lie.
-        halves, is_cut = cuts.halved(boxes, axes, np.where(wanted, 0.4987 * low + 0.5013 * high, np.nan))
-        signs[~is_asked & ~is_cut] = _stable_signs(problem, folder, boxes[~is_asked & ~is_cut])
-        done.append((boxes[~is_cut], typical_vertices(crossed[~is_cut]), signs[~is_cut]))
-        boxes = halves
-        if len(boxes) > 4 * _MOST_PIECES or len(done) > 16 * problem.columns.dimension:
-            return None  # many neurons meet in a point
-        crossed = crossings(problem, boxes, steps=1) if len(boxes) else crossed
+        return _Boxes(boxes, crossed, signs)
 
-    boxes, rows, signs = map(np.concatenate, zip(*done, strict=True))
+    def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts | None:
+        if len(table.boxes) > 4 * _MOST_PIECES or len(finished) > 16 * problem.columns.dimension:
+            return None  # many neurons meet in a point
+        is_small = (
+            table.crossed.sum(1) < bending / _BENDING / 3
+        )  # its ranges must be loose, and cutting is no cure
+        is_wanted = (folder.widths(table.signs) > width) & ~is_small
+        places = 0.4987 * table.boxes[:, 0] + 0.5013 * table.boxes[:, 1]  # many networks have a vertex at 0
+        return halving.across(np.where(is_wanted, table.crossed.argmax(1), -1), places)
+
+    def examine(halves: _Boxes) -> _Boxes:
+        return with_signs(halves.boxes, crossings(problem, halves.boxes, steps=1))
+
+    found = halving.halve(with_signs(whole, crossed), cuts_for, examine)
+    if found is None:
+        return None
+    boxes, rows, signs = found.boxes, typical_vertices(found.crossed), found.signs
     widths = np.maximum(padded_widths(folder, signs), width if len(boxes) > 1 else 0)
-    cost = (rows * _cost(problem, widths) + _run_cost(problem, widths)).sum()
+    cost = (rows * _cost(problem, widths) + _run_cost(problem, widths, scale)).sum()
     if _LEAST_GAIN * cost > rows.sum() * _whole_cost(problem) and len(boxes) > 1:
         return None
     parts = zip(boxes, rows, signs, widths.tolist(), strict=True)
@@ -80,13 +91,11 @@ def padded_widths(folder: Folder, signs: Int8[np.ndarray, "boxes neurons"]) -> I
 def _stable_signs(problem: Problem, folder: Folder, boxes: Boxes) -> Int8[np.ndarray, "boxes neurons"]:
     size = max(2**14 // max(problem.columns.units) // len(problem.layers), 1)
     blocks = [boxes[start : start + size] for start in range(0, len(boxes), size)]
-    signs = list(
-        in_threads(folder.stable_signs, blocks) if len(blocks) > 1 else map(folder.stable_signs, blocks)
-    )
+    signs = in_threads(folder.stable_signs, blocks, min(len(blocks), cores()))
     return np.concatenate([np.zeros((0, len(problem.columns.bits)), np.int8), *signs])
 
 
-def _best_width(problem: Problem) -> tuple[int, float]:
+def _best_width(problem: Problem, scale: float) -> tuple[int, float]:
     """The width at which a vertex costs least, or 0, and how many neurons may then bend in a piece."""
     hidden = sum(neurons > 0 for neurons in problem.columns.neurons[:-1]) or 1
     best = (_whole_cost(problem) / _LEAST_GAIN, 0, 0.0)
@@ -94,7 +103,7 @@ def _best_width(problem: Problem) -> tuple[int, float]:
         # A layer in the middle has its own neurons, and carries those of the layers on one side.
         bending = (width - problem.columns.dimension) * hidden / ((hidden + 1) // 2)
         inner = inner_vertices(_crossed(problem, bending))
-        cost = _rows(problem, bending) * _cost(problem, width) + _run_cost(problem, width)
+        cost = _rows(problem, bending) * _cost(problem, width) + _run_cost(problem, width, scale)
         best = min(best, (float(cost / inner), width, bending))
     return best[1:]
 
@@ -120,6 +129,6 @@ def _whole_cost(problem: Problem) -> float:
     return _UNIT * sum(widths) + sum(map(int.__mul__, widths, widths[1:]))
 
 
-def _run_cost(problem: Problem, widths: Any) -> Any:
+def _run_cost(problem: Problem, widths: Any, scale: float) -> Any:
     """Folding costs about as much as two vertices of the whole network for each unit of the width."""
-    return _RUN * cuts.scale() ** 2 + 2 * widths * _whole_cost(problem)
+    return _RUN * scale**2 + 2 * widths * _whole_cost(problem)

@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 
 
 def own_vertices(whole: Problem, piece: Problem, found: Vertices) -> Vertices:
-    """A copy of the rows that are the piece's own, with their walls as the whole problem has them."""
+    """The rows that are the piece's own, with their walls as the whole problem has them."""
     if piece.fences:
         minus, plus = piece.fence_words(found.positive.shape[1])
         is_own = np.ones(len(found.error), bool)
@@ -45,7 +45,7 @@ def own_vertices(whole: Problem, piece: Problem, found: Vertices) -> Vertices:
             is_own &= found.positive[:, word] & (minus[word] | plus[word]) == plus[word]
         return take(found, np.flatnonzero(is_own))
     if piece.domain is whole.domain:
-        return found.copy()
+        return found
 
     is_inner = _inner_bits(whole, piece)
     is_own = np.ones(len(found.error), bool)

@@ -4,7 +4,6 @@ The domain is halved again and again, and the boxes that provably miss the bound
 """
 
 from collections.abc import Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from jaxpoly._errors import TooLargeError
 from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._network import Layer
+from jaxpoly._pieces import halving
 from jaxpoly._pieces.bounding import Bounder
 from jaxpoly._problem import Problem
 
@@ -40,10 +40,7 @@ class Leaves(NamedTuple):
     spread: Float[np.ndarray, " boxes"]  # it may be infinite
     crossed: Float[np.ndarray, "boxes d"]  # about how many neurons cross a line along each axis
     bending: Int[np.ndarray, " boxes"]  # how many may change sign
-    path: Int[np.ndarray, " boxes"]  # rising; a digit for each halving says which child the box lies in
-
-    def take(self, rows: Int[np.ndarray, " n"]) -> "Leaves":
-        return Leaves(*(part.take(rows, 0) for part in self))
+    path: Int[np.ndarray, " boxes"]  # rising; AXES_AT_ONCE bits for each level say which part the box is
 
     def may_meet(self) -> Bool[np.ndarray, " boxes"]:
         """False only where the box surely misses the slab."""
@@ -65,44 +62,52 @@ def total(rows: Float[np.ndarray, "n d"]) -> Float[np.ndarray, " n"]:
 @np.errstate(all="ignore")
 def leaves_of(layers: Sequence[Layer], problem: Problem, limit: Limit) -> Leaves | None:
     """None if that would take longer than the whole complex."""
-    bounder = Bounder(layers, problem)
+    bounder = Bounder(layers)
     root = problem.domain.bounds[None]
     crossed = crossings(problem, root)[0] + 1
     budget = max(float(typical_vertices(crossed)), min(problem.columns.guess, 2**22)) / 2
-    leaves = _bounded(bounder, root, np.array([len(problem.columns.bits)]), np.zeros(1, np.int64), crossed)
-    is_open = np.ones(len(leaves.path), bool)  # the boxes that have just been made
-    for level in range(min(_MOST_HALVINGS * -(-len(crossed) // AXES_AT_ONCE), _MOST_LEVELS)):
-        if level > 1 and len(leaves.path) and np.isnan(leaves.value).all():
+    levels = min(_MOST_HALVINGS * -(-len(crossed) // AXES_AT_ONCE), _MOST_LEVELS)
+    level = 0
+
+    def cuts_for(leaves: Leaves, finished: list[Leaves]) -> halving.Cuts | None:
+        nonlocal budget, level
+        level = len(finished)
+        if level > 1 and all(np.isnan(own.value).all() for own in (leaves, *finished)):
             return None
         work = leaves.work()
         if problem.columns.guess > _SURELY_FITS:
-            _check_course(work, limit)
+            _check_course(np.concatenate([work, *(own.work() for own in finished)]), limit)
         axes = np.argsort(-crossed, kind="stable")[:AXES_AT_ONCE]
         axes = axes[crossed[axes] >= crossed.max() / 2]
-        low, high = leaves.boxes[:, :, axes].swapaxes(0, 1)
-        middles = low / 2 + high / 2
+        crossed[axes] /= 2
         # Loose ranges hide how many neurons cross a box.
         is_loose = leaves.bending > 4 * total(leaves.crossed) + 8
-        is_open &= ((work > _WORTH_HALVING) | is_loose) & ((low < middles) & (middles < high)).all(1)
-        if not is_open.any():
-            break
-        _memory.require(2**12 * is_open.sum(), f"Halving {is_open.sum():,} boxes")
-        children = _halves(leaves.take(np.flatnonzero(is_open)), axes, middles[is_open])
-        budget -= _BOUNDING * len(children.path)
-        if budget < 0:
-            return leaves if level > 2 else None
-        crossed[axes] /= 2
-        if len(children.path):
-            children = _bounded(
-                bounder, children.boxes, children.bending * 5 // 8 + 4, children.path, crossed
-            )
-        kept = leaves.take(np.flatnonzero(~is_open))
-        kept = kept._replace(path=kept.path << AXES_AT_ONCE)
-        leaves = Leaves(*map(np.concatenate, zip(kept, children, strict=True)))
-        order = np.argsort(leaves.path, kind="stable")
-        leaves = leaves.take(order)
-        is_open = order >= len(kept.path)
-    return leaves
+        is_wanted = ((work > _WORTH_HALVING) | is_loose) & (level < levels)
+        # About two thirds of the parts meet their parent's slab, and must be bounded.
+        budget -= _BOUNDING * is_wanted.sum() * 2 ** len(axes) * 2 / 3
+        if budget < 0 and level <= 2:
+            return None
+        is_wanted &= budget >= 0
+        _memory.require(2**12 * is_wanted.sum(), f"Halving {is_wanted.sum():,} boxes")
+        is_cut = is_wanted[:, None] & np.isin(np.arange(len(crossed)), axes)
+        return np.where(is_cut, leaves.boxes[:, 0] / 2 + leaves.boxes[:, 1] / 2, np.nan)
+
+    def examine(parts: Leaves) -> Leaves:
+        """They come with their parents' slabs, which already rule out some."""
+        ranks = np.arange(len(parts.path)) - np.searchsorted(parts.path, parts.path)
+        parts = parts._replace(path=parts.path | ranks << AXES_AT_ONCE * (_MOST_LEVELS - 1 - level))
+        parts = halving.take(parts, np.flatnonzero(parts.may_meet()))
+        if not len(parts.path):
+            return parts
+        return _bounded(bounder, parts.boxes, parts.bending * 5 // 8 + 4, parts.path, crossed)
+
+    first = _bounded(bounder, root, np.array([len(problem.columns.bits)]), np.zeros(1, np.int64), crossed)
+    leaves = halving.halve(first, cuts_for, examine)
+    if leaves is None:
+        return None
+    while leaves.path.any() and not (leaves.path % 2**AXES_AT_ONCE).any():  # the levels that were not reached
+        leaves = leaves._replace(path=leaves.path >> AXES_AT_ONCE)
+    return halving.take(leaves, np.argsort(leaves.path))
 
 
 def _check_course(work: Float[np.ndarray, " boxes"], limit: Limit) -> None:
@@ -112,18 +117,6 @@ def _check_course(work: Float[np.ndarray, " boxes"], limit: Limit) -> None:
             f"The boundary may lie among {work.sum():.0e} vertices. {_memory.SMALLER} "
             "To try anyway, pass max_vertices."
         )
-
-
-def _halves(
-    parents: Leaves, axes: Int[np.ndarray, " axes"], middles: Float[np.ndarray, "boxes axes"]
-) -> Leaves:
-    """The children that meet their parents' slabs, which they have for now."""
-    ends = np.array(list(product((0, 1), repeat=len(axes))))
-    children = parents.take(np.repeat(np.arange(len(parents.path)), len(ends)))
-    boxes = children.boxes.reshape(-1, len(ends), *parents.boxes.shape[1:])
-    boxes[:, np.arange(len(ends))[:, None], ends, axes] = middles[:, None]
-    children.path[:] = np.ravel(parents.path[:, None] << AXES_AT_ONCE | np.arange(len(ends)))
-    return children.take(np.flatnonzero(children.may_meet()))
 
 
 def _bounded(
@@ -147,4 +140,4 @@ def _bounded(
         bending=bounds.bending,
         path=path,
     )
-    return leaves.take(np.flatnonzero(bounds.contenders > 1))
+    return halving.take(leaves, np.flatnonzero(bounds.contenders > 1))

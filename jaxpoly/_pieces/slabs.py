@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 from jaxpoly._domain import Corners, Domain
 from jaxpoly._extraction.estimates import Boxes, crossings, typical_vertices
 from jaxpoly._kernel import FIRST_WALL, WORD
-from jaxpoly._pieces import cuts
+from jaxpoly._pieces import halving
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._pieces.pruning import AXES_AT_ONCE, MARGIN, Leaves, total
 from jaxpoly._problem import Problem
@@ -40,11 +40,11 @@ class _Slabs(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def pieces_around(leaves: Leaves, problem: Problem) -> list[Piece] | None:
+def pieces_around(leaves: Leaves, problem: Problem, scale: float) -> list[Piece] | None:
     """None if they would be no less work than the whole complex."""
     if not len(leaves.path):
         return []
-    slabs = _chosen(leaves, problem.domain)
+    slabs = _chosen(leaves, problem.domain, scale)
     whole = typical_vertices(crossings(problem, problem.domain.bounds[None]))[0]
     # The guesses for the whole can be far too low for a trained network, whose neurons crowd the boundary.
     if slabs.work.sum() > (whole / 2 if len(slabs.work) == 1 else 8 * max(whole, problem.columns.guess)):
@@ -54,7 +54,7 @@ def pieces_around(leaves: Leaves, problem: Problem) -> list[Piece] | None:
     starts = [0]
     work = 0.0
     for index, own in enumerate(slabs.work.tolist()):
-        if index - starts[-1] == most or (work and work + own > _LARGEST * cuts.scale()):
+        if index - starts[-1] == most or (work and work + own > _LARGEST * scale):
             starts.append(index)
             work = 0
         work += own
@@ -62,7 +62,7 @@ def pieces_around(leaves: Leaves, problem: Problem) -> list[Piece] | None:
     return [_piece(slabs.take(group), problem.domain, most) for group in groups]
 
 
-def _chosen(leaves: Leaves, domain: Domain) -> _Slabs:
+def _chosen(leaves: Leaves, domain: Domain, scale: float) -> _Slabs:
     """From the bottom up, until few ancestors are less work than their parts."""
     slabs = _around(leaves, np.arange(len(leaves.path)), domain)
     path = leaves.path
@@ -73,10 +73,9 @@ def _chosen(leaves: Leaves, domain: Domain) -> _Slabs:
         joint = _around(leaves, firsts, domain)
         owner = np.searchsorted(firsts, slabs.first, "right") - 1
         is_joined = joint.work + _SLAB <= np.bincount(owner, slabs.work + _SLAB)
-        is_joined &= joint.work <= _LARGEST * cuts.scale()
+        is_joined &= joint.work <= _LARGEST * scale
         is_over = 16 * (is_joined[owner].sum() - is_joined.sum()) < len(owner) - len(firsts)
-        parts = zip(slabs.take(~is_joined[owner]), joint.take(is_joined), strict=True)
-        slabs = _Slabs(*map(np.concatenate, parts))
+        slabs = halving.joined([slabs.take(~is_joined[owner]), joint.take(is_joined)])
         slabs = slabs.take(np.argsort(slabs.first))
     return slabs
 

@@ -1,85 +1,75 @@
 """Runs pieces on every core, on all the local devices, and on other hosts that have the same problem."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import partial
-from itertools import islice
+from dataclasses import replace
 from threading import Event, Lock
 
 import numpy as np
 
-from jaxpoly._blocks import cores
-from jaxpoly._extraction import devices, limits
-from jaxpoly._extraction.alone import Runner, Task
-from jaxpoly._extraction.limits import Limit
+from jaxpoly._extraction import hosts, limits
+from jaxpoly._extraction.hosts import Arrays
+from jaxpoly._extraction.runner import Runner, Task
 from jaxpoly._extraction.threads import in_threads
-from jaxpoly._kernel import Vertices
 from jaxpoly._pieces.folding import Folder, may_fold
-from jaxpoly._pieces.hosts import Arrays, sharing
 from jaxpoly._pieces.narrowing import folded_if_worthwhile
 from jaxpoly._pieces.piece import Piece
-from jaxpoly._problem import ExactSigns, Problem
-from jaxpoly._problem.tally import Tally
+from jaxpoly._problem import Problem, Skeleton
 
-_BRIEF = 2**16  # rows
 _SPARE = 1.75  # room, over the estimate
 
 
-def task_for(problem: Problem, piece: Piece, folder: Folder, kept: Callable[[Vertices], Vertices]) -> Task:
-    """`problem` is the piece's own. `kept` gets its vertices as that has them, whether folded or not."""
+def find_piece(runner: Runner, problem: Problem, piece: Piece, folder: Folder) -> Skeleton:
+    """`problem` is the piece's own. The skeleton is too, whether or not the network was folded on the way."""
     if may_fold(problem):
         piece = folded_if_worthwhile(problem, folder, piece)
     folded = None if piece.signs is None else folder.fold(problem, piece.signs, piece.width)
     if folded is None:
-        return Task(problem, partial(ExactSigns, problem), kept)
-    return Task(folded.problem, folded.exact, lambda vertices: kept(folded.expand(vertices)))
+        return runner.find(Task(problem))
+    skeleton = runner.find(Task(folded.problem, lambda _: folded.exact()))
+    return replace(skeleton, problem=problem, vertices=folded.expand(skeleton.vertices))
 
 
 def spread(
+    runner: Runner,
     whole: Problem,
     pieces: Sequence[Piece],
-    work: Callable[[Runner, list[Piece]], list[Arrays]],
-    limit: Limit,
-    tally: Tally,
+    work: Callable[[Runner, Piece], Arrays],
     purpose: str,
 ) -> Generator[tuple[int, Arrays], None, None]:
-    """Each piece's place and result, in any order. `work` takes a piece for each device.
+    """Each piece's place and result, in any order.
 
     Close it, so that after an error no run goes on and no other host waits.
     """
     if not pieces:
         return
-    width = len(devices.local())
+    strategy = runner.strategy
     sizes = np.array([piece.rows for piece in pieces])
     rows = _SPARE * float(np.quantile(sizes, 0.9))
-    # A spare thread keeps the cores busy while another is in Python, which matters if the pieces are small.
-    wanted = max(cores() // width, 2) + (rows < _BRIEF) if devices.on_cpu() else 3
-    threads = limits.runs_at_once(whole.columns, rows, min(wanted, -(-len(pieces) // width)))
+    threads = limits.runs_at_once(strategy, whole.columns, rows, min(strategy.threads(), len(pieces)))
     called_off = Event()
-    runner = Runner(limit, rows, threads, width > 1, lambda _: not called_off.is_set(), tally)
+    runner = replace(runner, rows=rows, at_once=threads, goes_on=lambda _: not called_off.is_set())
     lock = Lock()
 
-    def results(places: Iterator[int], most: int) -> Iterator[tuple[int, Arrays]]:
-        def next_job(_: int) -> list[tuple[int, Arrays]]:
+    def results(places: Iterator[int]) -> Iterator[tuple[int, Arrays]]:
+        def next_result(turn: int) -> tuple[int, Arrays] | None:
             with lock:
-                job = [] if called_off.is_set() else list(islice(places, width))
-            return list(zip(job, work(runner, [pieces[place] for place in job]), strict=True))
+                place = None if called_off.is_set() else next(places, None)
+            if place is None:
+                return None
+            return place, work(replace(runner, strategy=strategy.turn(turn)), pieces[place])
 
-        for done in in_threads(next_job, range(-(-most // width)), threads):
-            yield from done
+        return filter(None, in_threads(next_result, range(len(pieces)), threads))
 
     # The largest go first, so that the cores end together.
     order = np.argsort(-sizes, kind="stable").tolist()
+    description = (
+        purpose,
+        whole.columns,
+        whole.layers,
+        whole.domain.walls,
+        [(p.domain.walls, p.fences) for p in pieces],
+    )
     try:
-        with sharing(whole, pieces, purpose) as hosts:
-            left = set(order)
-            for place, arrays in results(filter(hosts.claim, order), len(order)):
-                hosts.offer(place, arrays)
-                left.remove(place)
-                yield place, arrays
-            for place in sorted(left):
-                if (fetched := hosts.fetch(place)) is not None:
-                    left.remove(place)
-                    yield place, fetched
-            yield from results(iter(sorted(left)), len(left))
+        yield from hosts.shared_out(results, order, description)
     finally:
         called_off.set()

@@ -12,7 +12,7 @@ from jaxpoly._problem.problem import Problem
 from jaxpoly._problem.tournament import tournament
 
 
-def question_for(problem: Problem, words: int, *, hidden: bool, xp: ModuleType = np) -> Question:
+def question_for(problem: Problem, *, hidden: bool, xp: ModuleType = np) -> Question:
     """For the user's complex, or with `hidden` for that of the hidden neurons alone. It must have no axes.
 
     The height is a sum of positive multiples of the walls and of the seeds' sizes, so it grows along every
@@ -20,6 +20,7 @@ def question_for(problem: Problem, words: int, *, hidden: bool, xp: ModuleType =
     """
     columns = problem.columns
     d = columns.dimension
+    words = columns.layout.words
     first = problem.layers[0]
     equations = xp.concatenate([first.kernel, first.bias[..., None, :]], -2).mT
     seeds = _weighted(xp.take_along_axis(equations, problem.seeds[..., None], -2), 0, xp)

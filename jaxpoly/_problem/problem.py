@@ -43,8 +43,7 @@ class Problem:
 
     def weights(self, shape: Shape, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
-            layout = self.columns.layout
-            weights = prepare(self.layers, self.domain, self.seeds, layout, shape, xp, self.errors)
+            weights = prepare(self.layers, self.domain, self.seeds, shape, xp, self.errors)
         return weights._replace(fences=self.fence_words(shape.words)) if self.fences else weights
 
     def fence_words(self, words: int) -> UInt32[np.ndarray, "2 words"]:

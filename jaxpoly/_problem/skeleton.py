@@ -1,47 +1,47 @@
-"""What the kernel found, on the host. Every other result is worked out from it."""
+"""What the kernel found. Every other result is worked out from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._kernel import NOTES, Vertices
+from jaxpoly._blocks import for_blocks
+from jaxpoly._kernel import Vertices
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
+from jaxpoly._problem.order import canonical_order
 from jaxpoly._problem.problem import Problem
 from jaxpoly._problem.tally import Tally
 from jaxpoly._topology import Coarsening, Lattice, Selector
 
 _ACCURACY = 9.9e-10  # of a point: relative, beyond norm 1
+_WORTH_CORES = 2**17  # rows
 _REFINED_AT_ONCE = 2**12
 
 
 @dataclass(frozen=True)
 class Skeleton:
-    """The vertices of the perturbed complex, those at infinity included. A stack's come member by member."""
+    """The vertices of the perturbed complex, those at infinity included. A stack's come member by member.
+
+    Those of a batch may still be on a GPU. Then only `_extraction.rows` and `_extraction.counts` can read
+    them.
+    """
 
     problem: Problem
     vertices: Vertices
     counts: Int[np.ndarray, " members"]
     exact_signs: Int[np.ndarray, " members"]
     tally: Tally
-    ruled: Int[np.ndarray, " members"]  # the vertices whose signs the host settled
+    host_settled: Int[np.ndarray, " members"]  # the vertices whose signs the host settled
 
     @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        vertices: Vertices,
-        counts: Int[np.ndarray, " members"],
-        exact_signs: Int[np.ndarray, " members"],
-        tally: Tally,
-        ruled: Int[np.ndarray, " members"] | None = None,
-    ) -> "Skeleton":
-        """Takes the vertices for its own, and drops the kernel's notes on zero coordinates."""
-        vertices.zero[:, 0] &= ~NOTES
-        return cls(
-            problem, vertices, counts, exact_signs, tally, np.zeros_like(counts) if ruled is None else ruled
-        )
+    def joined(cls, problem: Problem, parts: Sequence["Skeleton"]) -> "Skeleton":
+        """For a stack, from the skeleton of each member."""
+        vertices = Vertices(*map(np.concatenate, zip(*(part.vertices for part in parts), strict=True)))
+        numbers = ((part.counts, part.exact_signs, part.host_settled) for part in parts)
+        counts, exact_signs, host_settled = map(np.concatenate, zip(*numbers, strict=True))
+        return cls(problem, vertices, counts, exact_signs, parts[0].tally, host_settled)
 
     @property
     def columns(self) -> Columns:
@@ -51,6 +51,19 @@ class Skeleton:
     def bytes(self) -> int:
         return sum(part.nbytes for part in self.vertices)
 
+    def members(self) -> Int[np.ndarray, " vertices"]:
+        """Whose each vertex is."""
+        return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
+
+    def counts_among(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " members"]:
+        """How many of these rows, which rise, each member has."""
+        return np.diff(np.searchsorted(rows, self.counts.cumsum()), prepend=0)
+
+    def in_order(self) -> "Skeleton":
+        """With each member's rows in an order that does not show how they were found, and each just once."""
+        rows = canonical_order(self.vertices, self.columns.layout, self.members())
+        return replace(self, vertices=take(self.vertices, rows), counts=self.counts_among(rows))
+
     def cells(self, selector: Selector | None = None) -> Coarsening:
         """The true cells of the whole domain, or of a closed set. `.fine` has the helpers' cuts too."""
         columns = self.columns
@@ -59,7 +72,7 @@ class Skeleton:
 
     def lattice(self, selector: Selector | None, lines: int = 0) -> Lattice:
         """The cells of a closed set, as the helpers cut them."""
-        member = np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
+        member = self.members()
         vertices = self.vertices
         first_unit = self.columns.layout.first_unit_bit
         return Lattice(vertices.positive, vertices.zero, vertices.basis, member, first_unit, selector, lines)
@@ -76,7 +89,7 @@ class Skeleton:
 
     def host_vertices(self) -> int:
         """How many vertices of a single network need the host, for their signs or for their coordinates."""
-        return int(self.ruled[0]) + len(rough_rows(self.vertices.point, self.vertices.error))
+        return int(self.host_settled[0]) + len(rough_rows(self.vertices.point, self.vertices.error))
 
     def member(self, index: int) -> "Skeleton":
         end = self.counts[: index + 1].sum()
@@ -87,20 +100,24 @@ class Skeleton:
             self.counts[[index]],
             self.exact_signs[[index]],
             replace(self.tally),
-            self.ruled[[index]],
+            self.host_settled[[index]],
         )
 
     def only(self, kept: Bool[np.ndarray, " vertices"]) -> "Skeleton":
         """Some of the vertices."""
         rows = np.flatnonzero(kept)
-        counts = np.diff(np.searchsorted(rows, self.counts.cumsum()), prepend=0)
-        return replace(self, vertices=take(self.vertices, rows), counts=counts)
+        return replace(self, vertices=take(self.vertices, rows), counts=self.counts_among(rows))
 
-    def of_members(self, members: Int[np.ndarray, " n"]) -> "Skeleton":
-        """The others keep their places, and have no vertices."""
-        if len(members) == len(self.counts):
-            return self
-        return self.only(np.repeat(np.isin(np.arange(len(self.counts)), members), self.counts))
+    def without_empty_members(self) -> "Skeleton":
+        kept = np.flatnonzero(self.counts)
+        return Skeleton(
+            self.problem[kept],
+            self.vertices,
+            self.counts[kept],
+            self.exact_signs[kept],
+            self.tally,
+            self.host_settled[kept],
+        )
 
     def without_output(self) -> "Skeleton":
         """The skeleton of the hidden neurons alone."""
@@ -125,4 +142,14 @@ def rough_rows(
 
 
 def take(vertices: Vertices, rows: Int[np.ndarray, " n"]) -> Vertices:
-    return Vertices(*(part.take(rows, 0) for part in vertices))
+    """Many rows are shared among the cores."""
+    if len(rows) < _WORTH_CORES:
+        return vertices.map(lambda part: part.take(rows, 0))
+    taken = vertices.map(lambda part: np.empty((len(rows), *part.shape[1:]), part.dtype))
+
+    def fill(block: slice) -> None:
+        for part, own in zip(vertices, taken, strict=True):
+            part.take(rows[block], 0, own[block], mode="wrap")  # the default mode would write twice
+
+    for_blocks(fill, len(rows), 4)
+    return taken

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._extraction import plans
+from jaxpoly._extraction import choice
 from jaxpoly._kernel import Vertices, count, hash_terms
 from jaxpoly._problem import Problem
 from jaxpoly._problem.counting import question_for
@@ -36,13 +36,17 @@ def from_vertices(
 ) -> Known:
     shape = problem.columns.layout.shape
     room = len(rows.mask)
-    plan = plans.plan_for(shape, room)
-    terms = jax.tree.map(jnp.asarray, hash_terms(shape.words, shape.wall_words, 0))
-    question = jax.tree.map(jnp.asarray, question_for(problem, shape.words, hidden=hidden, xp=jnp))
+    plan = choice.compiled().plan(shape, room)
+    terms = jax.tree.map(jnp.asarray, hash_terms(shape.layout, 0))
+    question = jax.tree.map(jnp.asarray, question_for(problem, hidden=hidden, xp=jnp))
     vertices = Vertices(rows.positive, rows.zero, rows.basis, points, errors)
     counts = count(plan, terms, question, vertices, jnp.zeros(room, np.int32), Span.covering(rows.mask).stop)
     is_degenerate = (rows.without_output() if hidden else rows).is_irregular()
-    return Known(counts.cells[0], ~counts.collided & ~(counts.is_unsure | is_degenerate).any())
+    cells = counts.cells[0].astype(np.int32)
+    is_certain = (
+        ~counts.collided & ~(counts.is_unsure | is_degenerate).any() & (cells == counts.cells[0]).all()
+    )
+    return Known(cells, is_certain)
 
 
 def f_vector(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32, UInt64
 
-from jaxpoly._extraction import devices
+from jaxpoly._extraction import choice
 
 Carry = TypeVar("Carry")
 Entries = Int[Array, " tile"]
@@ -39,7 +39,7 @@ class Span(NamedTuple):
 
     def fold(self, step: Callable[[Entries, Any], Carry], carry: Carry) -> Carry:
         """Calls `step` on each tile, in rising order. The last one is filled up with NOWHERE."""
-        size = min(2**10 if devices.on_cpu() else 2**17, self.room)
+        size = min(choice.compiled().step_floats // 2**7, self.room)
 
         def next_tile(state: tuple[Array, Carry]) -> tuple[Array, Carry]:
             start, carry = state

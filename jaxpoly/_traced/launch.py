@@ -12,10 +12,11 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Int
 
-from jaxpoly import _memory
+from jaxpoly import _forks, _memory
 from jaxpoly._caches import remembered
 from jaxpoly._errors import JaxpolyError, TooLargeError
-from jaxpoly._extraction import devices, plans
+from jaxpoly._extraction import choice
+from jaxpoly._extraction.strategies import OnCpu, store_bytes
 from jaxpoly._kernel import (
     MAX_ROWS,
     Cursor,
@@ -27,7 +28,7 @@ from jaxpoly._kernel import (
     empty_store,
     first_cursor,
     first_vertices,
-    tables_for,
+    hash_terms,
 )
 from jaxpoly._problem import Problem
 
@@ -45,7 +46,8 @@ class Outcome(NamedTuple):
 
 def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
-    if not devices.has_float64():
+    _forks.require_jax("A call with size=")
+    if not choice.has_float64():
         raise JaxpolyError(
             "size= runs on the device of the surrounding program, and this one has no IEEE float64. "
             "Use a CPU or a GPU, or the eager call, which moves to the CPU by itself."
@@ -60,7 +62,7 @@ def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     )
     cursor = Cursor.of(first_cursor(corners, ()))
     cursor = cursor._replace(collided=skip.astype(np.int32), queued=jnp.where(skip, 0, cursor.queued))
-    return _batchable(layout, room, False)(weights, jnp.stack(cursor), given)
+    return _batchable(choice.compiled(), layout, room, False)(weights, jnp.stack(cursor), given)
 
 
 def _rows(problem: Problem, size: int) -> int:
@@ -73,15 +75,16 @@ def _rows(problem: Problem, size: int) -> int:
     if columns.outputs > 1:
         factor *= 2 * comb(planes, d) / comb(planes - columns.outputs + 2, d)
     if not problem.domain.is_bounded:  # the narrower a layer, the more of the later neurons are parallel
-        narrowest = max(min((layer.units for layer in problem.layers[:-1]), default=d), d)
+        narrowest = max(min((layer.units for layer in problem.layers[:-1] if layer.neurons), default=d), d)
         factor *= 2 * comb(narrowest + 2, d) / comb(narrowest, d)
     return min(int(factor * size), 4 * (size + comb(planes, d))) + _SPARE_ROWS + max(2**d, columns.corners)
 
 
 def _room(problem: Problem, size: int) -> int:
     room = _rows(problem, size)
-    plan = plans.plan_for(problem.columns.layout.shape, room)
-    if room > MAX_ROWS or 2 * plans.store_bytes(plan) > devices.free_bytes():
+    strategy = choice.compiled()
+    plan = strategy.plan(problem.columns.layout.shape, room)
+    if room > MAX_ROWS or 2 * store_bytes(plan) > strategy.free_bytes():
         raise TooLargeError(
             f"size={size} needs buffers of {room:,} rows, which is more than the kernel or the memory at "
             f"hand can hold. Pass a smaller size. {_memory.SMALLER}"
@@ -90,9 +93,9 @@ def _room(problem: Problem, size: int) -> int:
 
 
 @remembered
-def _batchable(layout: Layout, room: int, batched: bool) -> Any:
+def _batchable(strategy: OnCpu, layout: Layout, room: int, batched: bool) -> Any:
     """Under `vmap` the networks share their loops, as in `complexes_of`. Nested axes become one."""
-    run = custom_vmap(partial(_run, layout, room, batched))
+    run = custom_vmap(partial(_run, strategy, layout, room, batched))
 
     @run.def_vmap
     def _(count: int, is_mapped: Any, *arguments: Any) -> tuple[Outcome, Any]:
@@ -102,7 +105,7 @@ def _batchable(layout: Layout, room: int, batched: bool) -> Any:
         weights, cursor, given = jax.tree.map(spread, tuple(is_mapped), arguments)
         axes = cursor.shape[:-1]
         flat = jax.tree.map(lambda array: lax.collapse(array, 0, len(axes)), (weights, cursor, given))
-        outcome = _batchable(layout, room, True)(*flat)
+        outcome = _batchable(strategy, layout, room, True)(*flat)
         outcome = jax.tree.map(lambda array: array.reshape(*axes, *array.shape[1:]), outcome)
         return outcome, jax.tree.map(lambda _: True, outcome)
 
@@ -110,6 +113,7 @@ def _batchable(layout: Layout, room: int, batched: bool) -> Any:
 
 
 def _run(
+    strategy: OnCpu,
     layout: Layout,
     room: int,
     batched: bool,
@@ -117,10 +121,11 @@ def _run(
     packed: Int[Array, "*batch fields"],
     given: Selection,
 ) -> Outcome:
-    plan = plans.plan_for(layout.shape, room, batched=batched, careful=True)
-    tables = jax.tree.map(jnp.asarray, tables_for(layout, plan.shape, 0))
+    plan = (strategy.plan_in_step if batched else strategy.plan)(layout.shape, room)
+    plan = replace(plan, settles=True, without_host=True)
+    terms = jax.tree.map(jnp.asarray, hash_terms(layout, 0))
     store = empty_store(plan, packed.shape[:-1])
-    store, packed, _ = advance(plan, tables, jnp.int32(_NO_BUDGET), weights, store, packed, given)
+    store, packed, _ = advance(plan, terms, jnp.int32(_NO_BUDGET), weights, store, packed, given)
     cursor = Cursor.of(packed)
     # The rows past the room are scratch, and a batch has another number of them.
     vertices = jax.tree.map(lambda part: lax.slice_in_dim(part, 0, room, axis=int(batched)), store.vertices)

@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._extraction import devices
+from jaxpoly._extraction import choice
 from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.flags import all_choices, find, places_of
 from jaxpoly._traced.groups import NOWHERE, Entries, Span, indices, take
@@ -65,14 +65,14 @@ def boundary_measure(model: Model, rows: Rows, points: Bits, ok: Bool[Array, ""]
 @jax.custom_jvp
 def _finite_measure(model: Model, rows: Rows, points: Bits, extras: Extras) -> Float[Array, ""]:
     scalar = jax.ShapeDtypeStruct((), model.dtype)
-    return sealed(_measure, model, rows, points, extras, like=scalar, in_turn=devices.on_cpu())
+    return sealed(_measure, model, rows, points, extras, like=scalar, in_turn=not choice.compiled().is_remote)
 
 
 @_finite_measure.defjvp
 def _(
     primals: tuple[Model, Rows, Bits, Extras], tangents: tuple[Model, Rows, Bits, Extras]
 ) -> tuple[Array, Array]:
-    total, gradient = sealed(_measure_and_gradient, *primals, in_turn=devices.on_cpu())
+    total, gradient = sealed(_measure_and_gradient, *primals, in_turn=not choice.compiled().is_remote)
     return total, (gradient * tangents[0].rounded).sum()
 
 

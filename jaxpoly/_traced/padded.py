@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int, Int8
 from jaxpoly._arguments import is_index
 from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, TooLargeError
-from jaxpoly._extraction import devices
+from jaxpoly._extraction import choice
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import Layer, read_layers
@@ -225,7 +225,7 @@ def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool
     shaped: Any = jax.ShapeDtypeStruct
     like = counts.Known(shaped((rows.dimension + 1,), np.int32), shaped((), bool))
     arrays = model, rows, points, errors
-    return sealed(counts.known, *arrays, like=like, in_turn=devices.on_cpu(), hidden=hidden)
+    return sealed(counts.known, *arrays, like=like, in_turn=not choice.compiled().is_remote, hidden=hidden)
 
 
 def _counted(function: Callable[..., Array], shape: tuple[int, ...], *arrays: Any, **static: Any) -> Array:

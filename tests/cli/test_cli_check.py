@@ -38,8 +38,8 @@ def test_a_disagreement_is_named_and_fails(run, monkeypatch, wrong):
     monkeypatch.setattr(check, "_vertex_rate", lambda: "untimed")
     monkeypatch.setattr(check, "_network_rate", lambda: "untimed")
     out, err = run("check", status=1)
-    assert out.count("FAILED: 'generic' gave") == 3 and out.count("untimed") == 2
-    assert "3 of 5 checks failed" in err
+    assert out.count("FAILED: 'generic' gave") == 4 and out.count("untimed") == 2
+    assert "4 of 6 checks failed" in err
 
 
 @pytest.fixture

@@ -1,15 +1,17 @@
 """Every member of a batch is what `complex_of` gives for it alone."""
 
+from dataclasses import replace
+
 import jax
 import networks
 import numpy as np
 import pytest
+import strategies
 from exactness.compare import as_params
 from same import assert_identical
 
 import jaxpoly
 from jaxpoly._complex import batch as batch_module
-from jaxpoly._extraction import plans
 
 WIDTHS = (2, 8, 8, 1)
 PLAIN = [networks.normal, networks.zero_bias, networks.integer, networks.low_rank, networks.near_parallel]
@@ -26,9 +28,10 @@ def assert_equals_alone(batch, members, **keywords):
     regions = batch.num_regions
     measures = batch.boundary_measures()
     for i, (member, params) in enumerate(zip(batch, members, strict=True)):
-        alone = jaxpoly.complex_of(params, **keywords)
+        with strategies.using("numpy"):
+            alone = jaxpoly.complex_of(params, **keywords)
+            assert_identical(member, alone)
         boundary = alone.decision_boundary()
-        assert_identical(member, alone)
         assert member.is_generic == alone.is_generic
         assert regions[i] == len(alone.linear_regions())
         assert measures[i] == pytest.approx(boundary.measure(), rel=1e-9, abs=0)
@@ -40,13 +43,12 @@ def assert_equals_alone(batch, members, **keywords):
 @pytest.mark.parametrize(
     "keywords", [{}, {"domain": jaxpoly.Box(-1, 2), "level": 0.5, "negative_slope": 0.25}]
 )
-def test_a_stack_with_degenerate_members(keywords):
+def test_a_stack_with_degenerate_members(keywords, strategy):
     members = [make(WIDTHS, seed) for seed in range(8) for make in PLAIN]
     stack = jax.tree.map(lambda *arrays: np.stack(arrays), *members)
     assert_equals_alone(jaxpoly.complexes_of(stack, **keywords), members, **keywords)
 
 
-@pytest.mark.slow
 def test_a_list_of_mixed_architectures():
     members = [as_params(make(WIDTHS, 1)) for make in (networks.normal, networks.classifier, networks.leaky)]
     members += [networks.normal((1, 8, 1)), networks.normal(WIDTHS, 2)]
@@ -57,9 +59,10 @@ def test_a_list_of_mixed_architectures():
         batch[5]
 
 
-@pytest.mark.slow
-def test_a_member_that_overflows_goes_again_alone(monkeypatch):
-    monkeypatch.setattr(plans, "batch_room", lambda rows: 112)
+def test_a_member_that_overflows_goes_again_alone(strategy, monkeypatch):
+    kind = type(strategies.named(strategy))
+    stack_plan = kind.stack_plan
+    monkeypatch.setattr(kind, "stack_plan", lambda *given: replace(stack_plan(*given), room=112))
     members = [networks.normal(WIDTHS, seed) for seed in range(8)]
     members[3] = [(kernel, bias - 100 * (i == 1)) for i, (kernel, bias) in enumerate(members[3])]
     batch = jaxpoly.complexes_of(members, domain=jaxpoly.Box(-3, 3))

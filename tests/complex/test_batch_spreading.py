@@ -28,28 +28,36 @@ def expected():
 
 
 def test_three_devices():
-    script = f"""
-import jax
+    script = """
+import json, os, jax
+os.environ["JAXPOLY_WAY"] = "compiled"
 jax.config.update("jax_num_cpu_devices", 3)
-{SUMMARISE}
-from jaxpoly import _caches
-print(json.dumps([report, len(_caches.buffers.take(lambda key: key[0][0].batched).keys.sharding.device_set)]))
+import networks, jaxpoly
+many = [networks.normal((2, 8, 8, 1), seed) for seed in range(150)]
+regions = jaxpoly.complexes_of(many).num_regions.tolist()
+stores = iter(lambda: jaxpoly._caches.buffers.take(lambda key: key[0][0].batched), None)
+print(json.dumps([regions, len({store.keys.device for store in stores})]))
 """
-    assert report(start(script)) == [expected(), 3]
+    many = [networks.normal((2, 8, 8, 1), seed) for seed in range(150)]
+    assert report(start(script)) == [jaxpoly.complexes_of(many).num_regions.tolist(), 3]
 
 
-def test_two_hosts_share_the_work_and_fail_together():
+def test_two_hosts_share_the_work_and_neither_needs_the_other():
+    """Each block waits for the other host to start on one, so that a quick host cannot take them all."""
     script = f"""
+import itertools, jaxpoly
+store, numbers = jax._src.distributed.global_state.client, itertools.count()
+extract = jaxpoly.Batch._extract
+def in_step(*arguments):
+    store.wait_at_barrier(f"test{{next(numbers)}}", 200_000)
+    return extract(*arguments)
+jaxpoly.Batch._extract = in_step
 {SUMMARISE}
-errors = []
-for faulty in (members[host:], members if host else []):
-    try:
-        jaxpoly.complexes_of(faulty)
-    except jaxpoly.JaxpolyError as error:
-        errors.append(str(error))
-print(json.dumps([report, sum(len(chunk.members) for chunk in batch._chunks), errors]))
+jaxpoly.Batch._extract = extract
+own = sum(len(chunk.members) for chunk in batch._chunks)
+print(json.dumps([report, own, jaxpoly.complexes_of(members[host:]).f_vectors.tolist()]))
 """
-    for child, cause in zip(start_two_hosts(script), ("no networks", "host 0"), strict=True):
-        summaries, own, (different, failed) = report(child)
-        assert summaries == expected() and own == 7
-        assert "different networks" in different and cause in failed
+    summaries, own, different = zip(*map(report, start_two_hosts(script)), strict=True)
+    assert list(summaries) == [expected()] * 2
+    assert min(own) > 0 and sum(own) == 14
+    assert list(different) == [expected()[0], expected()[0][1:]]

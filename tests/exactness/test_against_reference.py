@@ -19,6 +19,12 @@ def test_seeded_networks(d, boxed, kind):
     check(draw(kind, d, seed), draw_box(d, seed) if boxed else None)
 
 
+@pytest.mark.parametrize("kind", networks.MAKERS)
+def test_every_strategy(kind, strategy):
+    for seed, box in enumerate([None, (-1.0, 1.5)]):
+        check(networks.MAKERS[kind]((3, 4, 3, 1), 3 * seed), box)
+
+
 @pytest.mark.parametrize("widths", [(1, 4, 4, 1), (2, 4, 3, 3, 1), (3, 4, 2, 1)])
 def test_all_combinations_in_all_regions_give_the_same_vertices(widths):
     layers = networks.normal(widths, seed=23)

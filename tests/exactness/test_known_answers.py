@@ -46,8 +46,10 @@ def assert_answers(case, cx, cells, incidences):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_jaxpoly(name):
+def test_jaxpoly(name, strategy):
     case = CASES[name]
+    if strategy == "gpu" and len(case["betti"]) != 3:
+        pytest.skip("A GPU's plans are slow on a CPU, so they get the planar cases.")
     cx = complex_of(load(name), case.get("box"), negative_slope=case.get("negative_slope"))
     dimensions = range(len(cx.f_vector))
     incidences = [cx.boundary_matrix(k).count_nonzero() for k in dimensions[1:]]

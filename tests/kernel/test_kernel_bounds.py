@@ -8,13 +8,13 @@ from dataclasses import replace
 import networks
 import numpy as np
 import pytest
+import strategies
 from exact_vertices import assert_certified
 from exactness.compare import as_params
 
 import jaxpoly
 from jaxpoly import Box
 from jaxpoly._exact.residues import largest_primes
-from jaxpoly._extraction import doubts
 from jaxpoly._kernel import weights
 from jaxpoly._problem import Problem
 
@@ -62,20 +62,21 @@ HARD = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("way", strategies.NAMES[:2])
 @pytest.mark.parametrize("name", HARD)
-def test_hard_networks_are_certified_on_the_device(name):
+def test_hard_networks_are_certified_by_the_kernel(name, way):
     make, domain = HARD[name]
-    cx = jaxpoly.complex_of(as_params(make()), domain=domain)
+    with strategies.using(way, few_doubts=0):
+        cx = jaxpoly.complex_of(as_params(make()), domain=domain)
     assert_certified(cx, sample=40)
     assert cx.stats.host_vertices < 0.01 * len(cx.vertices)
 
 
-@pytest.fixture
-def slower_tiers(monkeypatch):
-    """Even one doubt, or one rough vertex, is worth the device's slower tiers."""
-    monkeypatch.setattr(doubts, "_FEW", 0)
-    monkeypatch.setattr(doubts, "_VERTICES_PER_DOUBT", 10**9)
+@pytest.fixture(params=strategies.NAMES[:2])
+def slower_tiers(request):
+    """Even one doubt is worth them."""
+    with strategies.using(request.param, few_doubts=0):
+        yield
 
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
@@ -84,7 +85,6 @@ def test_every_kind_is_certified_after_the_slower_tiers(kind, slower_tiers):
         assert_certified(jaxpoly.complex_of(as_params(networks.MAKERS[kind]((2, 5, 4, 1))), domain=domain))
 
 
-@pytest.mark.slow
 def test_deep_degenerate_networks_are_certified_after_the_slower_tiers(slower_tiers):
     assert_certified(jaxpoly.complex_of(networks.ternary((2, *[6] * 30, 1), seed=1), domain=SQUARE))
 
@@ -111,7 +111,6 @@ def test_an_error_that_would_underflow():
     assert_certified(jaxpoly.complex_of(layers, domain=Box(-1e-305, 1e-305)))
 
 
-@pytest.mark.slow
 def test_a_value_that_fades_past_the_least_float_is_no_zero():
     """Each layer multiplies a carried unit by 2^-200, and adds a neuron that is switched off."""
     fading = np.array([[0, 1], [0, 2.0**-200]]), np.array([-1.0, 0]), np.zeros(1)
@@ -121,7 +120,6 @@ def test_a_value_that_fades_past_the_least_float_is_no_zero():
     assert cx.signs[:, -1].tolist() == [1, 1]
 
 
-@pytest.mark.slow
 def test_cancellation_in_the_folded_neurons():
     layers = with_stable_pairs((2, 24, 24, 1), 400, mix=1e6)
     assert_certified(jaxpoly.complex_of(layers, domain=SQUARE), sample=20)

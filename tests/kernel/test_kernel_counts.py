@@ -1,22 +1,16 @@
-"""The counts that the device makes from the vertices are those of the listed cells."""
+"""The counts that the kernel makes from the vertices are those of the listed cells."""
 
 import networks
 import numpy as np
 import pytest
+import strategies
 from exactness.compare import as_params
 from reference import Reference
 
 import jaxpoly
-from jaxpoly._extraction import counts
 from jaxpoly._problem import Skeleton
 
 DOMAINS = {"whole": None, "box": jaxpoly.Box(-2, 2)}
-
-
-@pytest.fixture(autouse=True)
-def even_small_complexes(monkeypatch):
-    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
-    monkeypatch.setattr(counts, "_LEAST_ROOM", 3000)  # no multiple of a step, so that the last two overlap
 
 
 @pytest.fixture
@@ -27,7 +21,8 @@ def no_lattice(monkeypatch):
 
 def listed(params, domain):
     """The f-vector and the number of regions, from the cells themselves."""
-    cx = jaxpoly.complex_of(params, domain=domain)
+    with strategies.using("numpy"):
+        cx = jaxpoly.complex_of(params, domain=domain)
     return tuple(len(cx.cells(k)) for k in range(cx.dimension + 1)), len(cx.linear_regions().signs)
 
 
@@ -51,10 +46,8 @@ def test_every_kind_of_network_is_counted_exactly(kind):
         assert cx.num_regions == len(cx.linear_regions().signs)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("domain", DOMAINS.values(), ids=DOMAINS)
-def test_a_batch_is_counted_in_groups_and_its_degenerate_members_apart(monkeypatch, domain):
-    monkeypatch.setattr(counts, "_CACHED_ROOM", 1000)
+def test_a_batch_is_counted_together_and_its_degenerate_members_apart(strategy, domain):
     members = [(networks.normal if seed % 4 else networks.integer)((3, 6, 5, 1), seed) for seed in range(14)]
     batch = jaxpoly.complexes_of(members, domain=domain)
     f_vectors, regions = zip(*(listed(layers, domain) for layers in members), strict=True)
@@ -62,9 +55,7 @@ def test_a_batch_is_counted_in_groups_and_its_degenerate_members_apart(monkeypat
     np.testing.assert_array_equal(batch.num_regions, regions)
 
 
-@pytest.mark.slow
-def test_a_generic_batch_lists_no_cells(monkeypatch, no_lattice):
-    monkeypatch.setattr(counts, "_CACHED_ROOM", 1000)
+def test_a_generic_batch_lists_no_cells(strategy, no_lattice):
     members = [networks.normal((3, 6, 5, 1), seed) for seed in range(14)]
     f_vectors, regions = zip(*(listed(layers, None) for layers in members), strict=True)
     no_lattice()

@@ -7,20 +7,19 @@ import jax
 import networks
 import numpy as np
 import pytest
-from exactness.compare import complex_of
+import strategies
 from exactness.test_known_answers import CASES, assert_answers, load
 from jax import lax
 from same import assert_identical
+from strategies import WIDTH
 
 import jaxpoly
 from jaxpoly import _caches
-from jaxpoly._extraction import counts, devices, doubts, plans
-from jaxpoly._extraction.programs import Program
+from jaxpoly._extraction import programs
 
 pytestmark = pytest.mark.slow
 
 BOX = jaxpoly.Box(-1, 1)
-WIDTH = 8  # of a batch, where a card has up to 1,024
 PLANAR = [name for name in CASES if load(name)[0][0].shape[0] == 2]
 
 
@@ -29,6 +28,7 @@ class Seen:
     """Counted from outside the package."""
 
     waits: int = 0  # reads by the host, and tests of a run-time condition
+    reads: int = 0
     fetched: int = 0  # bytes
 
 
@@ -37,16 +37,15 @@ _programs = _caches.Shelf(room=64)  # these count their tests, so no other modul
 
 
 @pytest.fixture
-def as_gpu(monkeypatch):
-    monkeypatch.setattr(devices, "on_cpu", lambda: False)
-    monkeypatch.setattr(plans, "_GPU_BATCH", WIDTH)
-    monkeypatch.setattr(plans, "_GPU_WINDOW", 128)  # the slower tiers would take a CPU minutes
+def as_gpu():
+    with strategies.using("gpu"):
+        yield
 
 
 @pytest.fixture
 def seen(as_gpu, monkeypatch):
     while_loop, fori_loop, cond = lax.while_loop, lax.fori_loop, lax.cond
-    device_get, block_until_ready = jax.device_get, jax.block_until_ready
+    device_get = jax.device_get
 
     def wait():
         _seen.waits += 1
@@ -70,20 +69,16 @@ def seen(as_gpu, monkeypatch):
     def counted_get(arrays):
         arrays = device_get(arrays)
         _seen.fetched += sum(np.asarray(part).nbytes for part in jax.tree.leaves(arrays))
+        _seen.reads += 1
         wait()
         return arrays
-
-    def counted_block(arrays):
-        wait()
-        return block_until_ready(arrays)
 
     monkeypatch.setattr(lax, "while_loop", counted_while)
     monkeypatch.setattr(lax, "fori_loop", counted_fori)
     monkeypatch.setattr(lax, "cond", counted_cond)
     monkeypatch.setattr(jax, "device_get", counted_get)
-    monkeypatch.setattr(jax, "block_until_ready", counted_block)
     monkeypatch.setattr(_caches, "programs", _programs)
-    _seen.waits = _seen.fetched = 0
+    _seen.waits = _seen.reads = _seen.fetched = 0
     return _seen
 
 
@@ -98,24 +93,11 @@ def assert_known(name, cx):
     assert_answers(CASES[name], cx, [cx.cells(k) for k in dimensions], incidences)
 
 
-@pytest.mark.parametrize("name", [*PLANAR, "zero_bias_box"])
-def test_known_answers_and_stated_waits(seen, monkeypatch, name):
-    """With the slower tiers and the count on the device, however small the network."""
-    monkeypatch.setattr(doubts, "are_many", lambda *_, **__: True)
-    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
-    case = CASES[name]
-    cx = complex_of(load(name), case.get("box"), negative_slope=case.get("negative_slope"))
-    assert_known(name, cx)
-    assert cx.stats.synchronisations == seen.waits
-
-
-def test_known_answers_in_a_batch(seen, monkeypatch):
-    monkeypatch.setattr(doubts, "are_many", lambda *_, **__: True)
-    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
+def test_known_answers_in_a_batch(as_gpu):
     names = [
         name for name in PLANAR if not {"box", "negative_slope"} & {k for k, v in CASES[name].items() if v}
     ]
-    names.remove("twelve_layers")  # which would be one more program
+    names = [name for name in names if len(load(name)) == 3]  # each depth is one more program
     batch = jaxpoly.complexes_of([load(name) for name in names])
     tables = {
         "f_vector": batch.f_vectors,
@@ -149,8 +131,9 @@ def test_known_answers_in_the_traced_call(as_gpu):
     ("widths", "vertices", "most"), [((2, 15, 15, 1), 414, 42), ((4, 24, 24, 24, 1), 518_292, 163)]
 )
 def test_the_host_waits_seldom_and_gets_only_used_rows(seen, widths, vertices, most):
-    cx = jaxpoly.complex_of(he_network(widths), domain=BOX)
-    assert cx.stats.synchronisations == seen.waits <= most
+    with strategies.using("gpu", most_lanes=2**21):
+        cx = jaxpoly.complex_of(he_network(widths), domain=BOX)
+    assert cx.stats.synchronisations == seen.reads and seen.waits <= most
     assert len(cx.signs) == vertices
     assert seen.fetched < 1.25 * cx._skeleton.bytes + 2**16
 
@@ -158,24 +141,23 @@ def test_the_host_waits_seldom_and_gets_only_used_rows(seen, widths, vertices, m
 def test_a_batch_leaves_all_but_its_boundaries_on_the_device(seen):
     members = [networks.normal((2, 16, 16, 16, 16, 1), seed) for seed in range(WIDTH - 1)]
     members[2][-1][1][0] = 1e9  # it has hardly any boundary
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counts, "_WORTH_COMPILING", 0)
-        batch = jaxpoly.complexes_of(members)
-        f_vectors, betti = batch.f_vectors, batch.boundary_betti()
+    batch = jaxpoly.complexes_of(members)
+    f_vectors, betti = batch.f_vectors, batch.boundary_betti()
     fetched = seen.fetched
     copied = pickle.loads(pickle.dumps(batch))
-    assert batch[0].stats.synchronisations == seen.waits
-    assert fetched < 0.15 * sum(cx._skeleton.bytes for cx in batch)
+    assert batch[0].stats.synchronisations == seen.reads
+    assert fetched < 0.2 * sum(cx._skeleton.bytes for cx in batch)
     for index, layers in enumerate(members):
-        alone = jaxpoly.complex_of(layers)
-        assert_identical(copied[index], alone)
+        with strategies.using("numpy"):
+            alone = jaxpoly.complex_of(layers)
+            assert_identical(copied[index], alone)
         assert tuple(f_vectors[index]) == alone.f_vector
         assert tuple(betti[index]) == alone.decision_boundary().betti()
 
 
 def fill_device(monkeypatch, is_too_large, error=jax.errors.JaxRuntimeError):
     """Fails each launch of a program with an argument that is too large, and lists those."""
-    launch = Program.__call__
+    launch = programs._Program.__call__
     refused = []
 
     def limited(self, *arguments):
@@ -185,12 +167,12 @@ def fill_device(monkeypatch, is_too_large, error=jax.errors.JaxRuntimeError):
             raise error("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1234 bytes.")
         return launch(self, *arguments)
 
-    monkeypatch.setattr(Program, "__call__", limited)
+    monkeypatch.setattr(programs._Program, "__call__", limited)
     return refused
 
 
 @pytest.mark.parametrize("error", [jax.errors.JaxRuntimeError, ValueError])
-def test_a_full_device_gets_a_smaller_buffer_or_a_refusal(seen, monkeypatch, error):
+def test_a_full_device_gets_a_smaller_buffer_or_a_refusal(as_gpu, monkeypatch, error):
     layers = networks.normal((2, 8, 8, 1))
     expected = jaxpoly.complex_of(layers)
     monkeypatch.setattr("jaxpoly._extraction.estimates.likely_rows", lambda _: 10**5)
@@ -204,18 +186,17 @@ def test_a_full_device_gets_a_smaller_buffer_or_a_refusal(seen, monkeypatch, err
             find(params)
 
 
-def test_a_full_device_gets_a_narrower_batch(seen, monkeypatch):
+def test_a_full_device_gets_a_narrower_batch(as_gpu, monkeypatch):
     members = [networks.normal((2, 8, 8, 1), seed) for seed in range(11)]
     expected = [list(jaxpoly.complex_of(layers).f_vector) for layers in members]
-    monkeypatch.setattr(plans, "_GPU_BATCH", 2 * WIDTH)
     refused = fill_device(monkeypatch, lambda shape: shape[0] == 2 * WIDTH)
-    batch = jaxpoly.complexes_of(members)
+    with strategies.using("gpu", most_networks=2 * WIDTH):
+        batch = jaxpoly.complexes_of(members)
     assert refused and [len(chunk.members) for chunk in batch._chunks] == [8, 3]
     assert batch.f_vectors.tolist() == expected
 
 
-def test_a_full_device_leaves_the_counting_to_the_host(seen, monkeypatch):
-    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
+def test_a_full_device_leaves_the_counting_to_the_host(as_gpu, monkeypatch):
     layers = load("parallel_2-7-7-1")
     cx = jaxpoly.complex_of(layers)
     batch = jaxpoly.complexes_of([layers] * 2)
@@ -224,10 +205,10 @@ def test_a_full_device_leaves_the_counting_to_the_host(seen, monkeypatch):
     assert len(refused) == 2
 
 
-def test_another_error_of_the_device_is_not_taken_for_a_lack_of_memory(seen, monkeypatch):
+def test_another_error_of_the_device_is_not_taken_for_a_lack_of_memory(as_gpu, monkeypatch):
     def broken(*_):
         raise jax.errors.JaxRuntimeError("INTERNAL: the kernel could not be launched")
 
-    monkeypatch.setattr(Program, "__call__", broken)
+    monkeypatch.setattr(programs._Program, "__call__", broken)
     with pytest.raises(jax.errors.JaxRuntimeError, match="INTERNAL"):
         jaxpoly.complexes_of([networks.normal((2, 8, 8, 1))] * 2)

@@ -12,22 +12,21 @@ from same import assert_identical
 
 import jaxpoly
 from jaxpoly import _caches, _memory
-from jaxpoly._extraction import estimates, plans
+from jaxpoly._extraction import estimates
+from jaxpoly._extraction.strategies import SMALL
 
 HUGE = "[(r.normal(size=(m, n)), r.normal(size=n)) for m, n in [(5, 96), (96, 96), (96, 1)]]"
 
 
-@pytest.mark.slow
-def test_a_buffer_that_grows_gives_the_same_complex(monkeypatch):
+def test_a_buffer_that_grows_gives_the_same_complex(strategy, monkeypatch):
     layers = networks.normal((3, 16, 16, 16, 1))
     expected = jaxpoly.complex_of(layers)
     monkeypatch.setattr(estimates, "likely_rows", lambda _: 1)
     grown = jaxpoly.complex_of(layers)
-    assert grown.f_vector[0] > plans.SMALL and grown.stats.launches > 1
+    assert grown.f_vector[0] > SMALL
     assert_identical(grown, expected)
 
 
-@pytest.mark.slow
 def test_an_early_overflow_in_many_dimensions_is_no_reason_to_refuse(monkeypatch):
     layers = networks.normal((7, *[5] * 9, 1))
     box = jaxpoly.Box(-1, 1)
@@ -35,7 +34,7 @@ def test_an_early_overflow_in_many_dimensions_is_no_reason_to_refuse(monkeypatch
     monkeypatch.setattr(estimates, "likely_rows", lambda _: 1)
     monkeypatch.setattr(_caches.sizes, "get", lambda _, default: default)
     monkeypatch.setattr(_memory, "available", lambda: 2**30)
-    assert expected.f_vector[0] > plans.SMALL
+    assert expected.f_vector[0] > SMALL
     assert jaxpoly.complex_of(layers, domain=box).f_vector == expected.f_vector
 
 

@@ -10,7 +10,6 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import networks
 import numpy as np
 import pytest
@@ -20,8 +19,7 @@ from reference import to_fractions
 import jaxpoly
 from jaxpoly._bits import pack
 from jaxpoly._domain import Domain
-from jaxpoly._extraction.settings import eagerly
-from jaxpoly._kernel import Layout, Plan, bounds, counting, prepare, tables_for
+from jaxpoly._kernel import Layout, NumpyPlan, bounds, counting, prepare
 from jaxpoly._kernel.assemble import Systems
 from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.refine import _basis_values, _share_of_rounding
@@ -41,7 +39,7 @@ SOLVED = (np.nan,) * 3
 @pytest.fixture(autouse=True)
 def kernel_settings(monkeypatch):
     monkeypatch.setattr("jaxpoly._kernel.weights._WORTH_NORMS", 0)
-    with eagerly():
+    with np.errstate(all="ignore"):
         yield
 
 
@@ -146,31 +144,30 @@ def cases(tier):
 
 @cache
 def watching(tier):
-    """A program that also returns the values and stretches of every layer."""
+    """A pass that also returns the values and stretches of every layer."""
     layout, sharply = TIERS[tier]
-    tables = jax.tree.map(jnp.asarray, tables_for(layout, layout.shape, 0))
-    plan = Plan(layout.shape, room=0, tile=1, pair_tile=0, window=1)
+    plan = NumpyPlan(layout.shape, room=0, tile=1, pair_tile=0, window=1)
 
     def run(weights, positive, zero, basis, point):
         seen = []
 
-        class Watched(Plan):
-            def over_run(self, _, run, step, state):
-                for slot in range(self.shape.runs[run].slots):
-                    state = step(jnp.int32(slot), state)
+        class Watched(NumpyPlan):
+            def over_run(self, layers, step, state):
+                for index in range(layers):
+                    state = step(index, state)
                     seen.append((state.values, state.stretch))
                 return state
 
         tile = Candidates.of(positive, zero, basis, np.ones(1, bool))
-        systems, null = solve(plan, tables, weights, tile)
-        solutions = Solutions(systems, null._replace(point=jnp.where(jnp.isnan(point), null.point, point)))
+        systems, null = solve(plan, weights, tile)
+        solutions = Solutions(systems, null._replace(point=np.where(np.isnan(point), null.point, point)))
         passed = forward_pass(
-            Watched(**vars(plan)), tables, weights, tile, solutions, sharply=sharply, reads_signs=False
+            Watched(**vars(plan)), weights, tile, solutions, sharply=sharply, reads_signs=False
         )
-        doubled = _basis_values(plan, tables, weights, tile, passed.point)
+        doubled = _basis_values(plan, weights, tile, passed.point)
         return systems, passed.point, passed.signs.zero[0], passed.rounding, seen, doubled
 
-    return jax.jit(run), _share_of_rounding(plan)
+    return run, _share_of_rounding(plan)
 
 
 class Cell:
@@ -183,7 +180,7 @@ class Cell:
         errors = [s * np.abs(np.vstack(layer[:2])) for s, layer in zip(slacks, layers, strict=True)]
         square = Domain.box(np.array([[-1.0, -1], [1, 1]]))
         with np.errstate(all="ignore"):
-            weights = prepare(layers, square, np.zeros(0, int), layout, layout.shape, np, errors)
+            weights = prepare(layers, square, np.zeros(0, int), layout.shape, np, errors)
 
         def bits(units):
             return np.array([layout.first_bits[unit[0]] + unit[1] if unit else 0 for unit in units], np.int32)
@@ -195,7 +192,9 @@ class Cell:
         zero = words([None]) * (None in case.basis)
         point = np.array(case.point, float)[:, None]
         found = program(weights, ~words(case.negative), zero, bits(case.basis)[None], point)
-        found = jax.tree.map(lambda part: np.asarray(part)[..., 0] if part.ndim else np.asarray(part), found)
+        found = jax.tree.map(
+            lambda part: np.asarray(part)[..., 0] if np.ndim(part) else np.asarray(part), found
+        )
         self.systems, point, zero, rounding, self.seen, self.doubled = found
         self.is_finite = np.isfinite(point).all()
         self.point = to_fractions(np.nan_to_num(point))
@@ -252,7 +251,6 @@ def assembled(tier):
     return found
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_a_stretch_is_at_least_the_gradient(tier):
     for cell in cells(tier):
@@ -262,7 +260,6 @@ def test_a_stretch_is_at_least_the_gradient(tier):
             assert_at_most(lengths, stretch[: len(lengths)].astype(float), f"layer {depth}")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_the_drift_covers_a_forward_pass(tier):
     for cell in cells(tier):
@@ -273,7 +270,6 @@ def test_the_drift_covers_a_forward_pass(tier):
                 assert cell.worst_rounding(depth, 0) * abs(cell.gates[depth][0]) <= most, "the worst"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tier", ["narrow", "wide"])
 def test_the_exposure_covers_the_assembly(tier):
     for cell in assembled(tier):
@@ -285,7 +281,6 @@ def test_the_exposure_covers_the_assembly(tier):
             assert scale * cell.worst_rounding(*unit) <= most, "the worst"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_assembly_and_feedback_cover_the_exposed_inputs(tier):
     for cell in assembled(tier):
@@ -295,7 +290,6 @@ def test_assembly_and_feedback_cover_the_exposed_inputs(tier):
             assert all(cell.exposed(inputs) <= feedback for inputs in cell.along_axes)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tier", ["narrow", "wide"])
 def test_a_residual_in_doubled_floats_errs_by_its_share(tier):
     for cell in assembled(tier):
@@ -312,6 +306,7 @@ def test_a_residual_in_doubled_floats_errs_by_its_share(tier):
 # From a system to a radius, and on to coordinates
 
 LANES = 256
+PLAN = NumpyPlan(NARROW.shape, room=0, tile=LANES, pair_tile=0, window=0)
 
 
 def unit_vectors(vectors):
@@ -325,14 +320,14 @@ def solved_systems(height):
     angles = rng.choice([np.pi / 2, 0.5, 0.01], (LANES, 1))
     rows = np.stack([first, np.cos(angles) * first + np.sin(angles) * second], 1)
     guess = height * null + rng.uniform(-1, 1, (LANES, 1)) * first + rng.uniform(-1, 1, (LANES, 1)) * second
-    return rows, guess, jax.tree.map(np.asarray, jax.jit(null_vectors)(rows.transpose(1, 2, 0), guess.T))
+    return rows, guess, null_vectors(PLAN, rows.transpose(1, 2, 0), guess.T)
 
 
 def radii(null, assembly=0.0, feedback=0.0, drift=0.0):
     """With a roundoff that is too small to matter by itself."""
     tiny = 2.0**-80
     sums = (np.broadcast_to(part / tiny, LANES) for part in (assembly, feedback))
-    return np.asarray(jax.jit(bounds.error_radius)(null, bounds.Rounding(*sums, tiny, drift)))
+    return bounds.error_radius(null, bounds.Rounding(*sums, tiny, drift))
 
 
 @pytest.mark.parametrize("height", [1, 1e-4])
@@ -382,7 +377,7 @@ def test_coordinates_are_within_their_error(scale, radius, is_infinite):
         return bounds.coordinates(frame, solutions, radius, zero)
 
     zero = np.full(LANES, is_infinite, np.uint32)
-    x, error = map(np.asarray, jax.jit(coordinates)(np.array([scale / 4, scale]), point.T, radius, zero))
+    x, error = coordinates(np.array([scale / 4, scale]), point.T, np.float64(radius), zero)
     assert np.isfinite(error).mean() > 0.7
     assert_at_most([distance(*pair) for pair in zip(x.T, true, strict=True)], error, "the distance")
 
@@ -394,12 +389,12 @@ def test_coordinates_are_within_their_error(scale, radius, is_infinite):
 @pytest.mark.parametrize("domain", [None, jaxpoly.Box(-3, 2)], ids=["space", "box"])
 def test_heights_are_within_their_error(moved, domain):
     skeleton = jaxpoly.complex_of(networks.normal((2, 6, 1)), domain=domain)._skeleton
-    question = question_for(skeleton.problem, skeleton.columns.layout.words, hidden=False)
+    question = question_for(skeleton.problem, hidden=False)
     rng = np.random.default_rng(0)
     true = rng.normal(size=(LANES, 2))
     point = true + 0.999 * moved * unit_vectors(rng.normal(size=(LANES, 2)))
     vertices = skeleton.vertices._replace(point=point, error=np.full(LANES, moved, float))
-    height, error = map(np.asarray, jax.jit(counting._heights)(question, vertices, np.zeros(LANES, np.int32)))
+    height, error = counting._heights(question, vertices, np.zeros(LANES, np.int32))
     exact = abs(to_fractions(np.c_[true, np.ones(LANES)]) @ to_fractions(question.terms[0]).T).sum(1)
     assert (error < 1e-4).all()
     assert_at_most(abs(to_fractions(height) - exact), error, "the height")

@@ -32,7 +32,7 @@ def boxes(patch, places=(0, 0.5)):
     """Many degenerate networks have vertices on these cuts."""
     cutting(patch)
 
-    def pieces(problem, rows):
+    def pieces(problem, rows, scale):
         return [Piece(Domain.box(box), 100) for box in grid(problem.domain.bounds, places)]
 
     patch(cuts, "pieces_of", pieces)
@@ -42,7 +42,7 @@ def folds(patch):
     patch(folding, "_NARROW", 0)
     patch(narrowing, "_LEAST_GAIN", 0)
     patch(narrowing, "_WIDTHS", (16,))  # which needs no program of its own
-    patch(narrowing, "_best_width", lambda problem: (16, 6.0))
+    patch(narrowing, "_best_width", lambda problem, scale: (16, 6.0))
 
 
 def pruned(patch):
@@ -58,7 +58,7 @@ def counted_in_boxes(patch, places, shift=0):
     """The first cuts are at these places, and later ones beside them, by another amount on each axis."""
     tried = []
 
-    def boxes_of(problem, salt):
+    def boxes_of(problem, scale, salt):
         tried.append(salt)
         found = grid(problem.domain.bounds, places, shift + salt * np.e / 1000)
         return found, np.full(len(found), 100.0)

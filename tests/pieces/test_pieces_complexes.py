@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import networks
 import numpy as np
 import pytest
+import strategies
 from exactness.compare import as_params, check
 from pieces import forced
-from same import assert_same_in_any_order
+from same import assert_identical
 
 import jaxpoly
 from jaxpoly._exact import ranges
@@ -19,7 +20,6 @@ from jaxpoly._pieces import cuts, folding, narrowing
 BOX = jaxpoly.Box(-1, 1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("box", [None, (-1.0, 1.0)])
 def test_fences(kind, box, monkeypatch):
@@ -27,15 +27,17 @@ def test_fences(kind, box, monkeypatch):
     check(networks.MAKERS[kind]((2, 5, 6, 1), 3), box)
 
 
+@pytest.mark.parametrize("way", strategies.NAMES)
 @pytest.mark.parametrize("kind", ["normal", "ternary", "zero_bias"])
-def test_fences_in_a_polyhedron(kind, monkeypatch):
+def test_fences_in_a_polyhedron(kind, way, monkeypatch):
     layers = networks.MAKERS[kind]((3, 7, 6, 1), 0)
     pyramid = jaxpoly.Polyhedron([[1, 0, 1], [-1, 0, 1], [0, 1, 1], [0, -1, 1]], [1, 1, 1, 1])
     whole = jaxpoly.complex_of(layers, domain=pyramid)
     forced.fences(monkeypatch.setattr, depth=4)
-    cut = jaxpoly.complex_of(layers, domain=pyramid)
-    assert cut.stats.launches >= 16
-    assert_same_in_any_order(cut, whole)
+    with strategies.using(way, piece_scale=1):
+        cut = jaxpoly.complex_of(layers, domain=pyramid)
+    assert len(cuts.pieces_of(cut._skeleton.problem, 1000, 1)) == 16
+    assert_identical(cut, whole)
 
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
@@ -51,8 +53,8 @@ def test_the_chosen_boxes_fill_the_domain(monkeypatch):
     monkeypatch.setattr(cuts, "_fences_for", lambda *_: 0)
     monkeypatch.setattr(cuts, "_LARGEST", 16)
     cut = jaxpoly.complex_of(layers, domain=BOX)
-    assert cut.stats.launches > 2
-    assert_same_in_any_order(cut, whole)
+    assert len(cuts.pieces_of(cut._skeleton.problem, 1000, 1)) > 2
+    assert_identical(cut, whole)
 
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
@@ -66,7 +68,6 @@ def test_folding(kind, box, monkeypatch):
     assert folded and all(folded)
 
 
-@pytest.mark.slow
 def test_a_wide_network_runs_on_the_neurons_that_bend(monkeypatch):
     monkeypatch.setattr(narrowing, "_WIDTHS", (16,))
     rng = np.random.default_rng(0)

@@ -3,11 +3,11 @@
 import networks
 import numpy as np
 import pytest
+import strategies
 from exactness.compare import as_params
 from pieces import forced
 
 import jaxpoly
-from jaxpoly._extraction import counts
 from jaxpoly._pieces import cuts
 
 DOMAINS = {
@@ -41,16 +41,17 @@ def test_a_cut_through_a_vertex_is_moved(kind, domain, monkeypatch):
     assert tried == [0, 1]
 
 
-@pytest.mark.parametrize("outputs", [1, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("way", strategies.NAMES[:2])
+@pytest.mark.parametrize("outputs", [1, 3])
 @pytest.mark.parametrize("domain", [None, jaxpoly.Box(-1, 1)])
-def test_the_device_counts_the_chosen_boxes(domain, outputs, monkeypatch):
+def test_the_chosen_boxes_are_counted_from_their_vertices(domain, outputs, way, monkeypatch):
     layers = networks.normal((3, 10, 10, outputs), 1)
     answer = expected(layers, domain=domain)
     monkeypatch.setattr(cuts, "_LARGEST", 16 if outputs == 1 else 1)
-    monkeypatch.setattr(counts, "_WORTH_COMPILING", 0)
     monkeypatch.delattr(jaxpoly._problem.Skeleton, "cells")
-    assert len(cuts.boxes_of(jaxpoly.complex_of(layers, domain=domain)._skeleton.problem)[0]) > 2
-    assert jaxpoly.count_cells(layers, domain=domain) == answer
+    assert len(cuts.boxes_of(jaxpoly.complex_of(layers, domain=domain)._skeleton.problem, 1)[0]) > 2
+    with strategies.using(way):
+        assert jaxpoly.count_cells(layers, domain=domain) == answer
 
 
 def test_it_takes_the_keywords_of_complex_of(capsys):

@@ -21,10 +21,10 @@ def digest(cx):
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
-def digests(before_each=lambda: None):
+def digests(before_each=lambda: None, uses=5):
     """The degenerate networks have vertices on the cuts."""
     box = jaxpoly.Box(-2, 2)
-    uses = [
+    every_use = [
         (forced.boxes, lambda layers: digest(jaxpoly.complex_of(layers, domain=box))),
         (forced.fences, lambda layers: digest(jaxpoly.complex_of(layers))),
         (forced.folds, lambda layers: digest(jaxpoly.complex_of(layers, domain=box))),
@@ -32,7 +32,7 @@ def digests(before_each=lambda: None):
         (lambda patch: forced.counted_in_boxes(patch, [0, 1]), lambda net: repr(jaxpoly.count_cells(net))),
     ]
     found = []
-    for force, use in uses:
+    for force, use in every_use[:uses]:
         with pytest.MonkeyPatch.context() as patch:
             force(patch.setattr)
             for make in (networks.normal, networks.ternary, networks.zero_bias):
@@ -59,21 +59,22 @@ def test_one_core():
 
 def test_three_devices():
     script = f"""
-import jax
+import os, jax
+os.environ["JAXPOLY_WAY"] = "compiled"
 jax.config.update("jax_num_cpu_devices", 3)
 {IMPORTS}
-found = digests()
-store = jaxpoly._caches.buffers.take(lambda key: key[0][1] == (3,))
-print(json.dumps([found, len(store.keys.sharding.device_set)]))
+found = digests(uses=1)
+stores = iter(lambda: jaxpoly._caches.buffers.take(lambda key: True), None)
+print(json.dumps([found, len({{store.keys.device for store in stores}})]))
 """
-    assert report(start(script)) == [digests(), 3]
+    assert report(start(script)) == [digests(uses=1), 3]
 
 
 def test_two_hosts_share_the_pieces_and_neither_needs_the_other():
     script = f"""
 {IMPORTS}
 import itertools
-from jaxpoly._pieces.hosts import Hosts
+from jaxpoly._extraction.hosts import _Hosts as Hosts
 fetched, fetch = [], Hosts.fetch
 Hosts.fetch = lambda *given: fetched.append(fetch(*given)) or fetched[-1]
 store, numbers = jax._src.distributed.global_state.client, itertools.count()

@@ -3,6 +3,7 @@
 import networks
 import numpy as np
 import pytest
+import strategies
 from exactness.compare import as_params
 from pieces import forced
 from same import assert_same_in_any_order
@@ -21,8 +22,8 @@ def leaves(monkeypatch):
     found = []
     around = skeletons.pieces_around
 
-    def recording(leaves, problem):
-        pieces = around(leaves, problem)
+    def recording(leaves, *others):
+        pieces = around(leaves, *others)
         if pieces is not None:
             found.append(leaves)
         return pieces
@@ -73,12 +74,12 @@ def test_specks_beside_a_large_component_and_far_from_it(leaves, monkeypatch):
     assert jaxpoly.boundary_of(layers, domain=BOX, level=-5).f_vector == (0, 0, 0)
 
 
-@pytest.mark.parametrize("on_device", [False, True])
-def test_a_classifier_sheds_most_of_the_domain_too(on_device, leaves, monkeypatch):
-    monkeypatch.setattr(bounding, "_WORTH_COMPILING", 0 if on_device else np.inf)
+@pytest.mark.parametrize("way", strategies.NAMES[:2])
+def test_a_classifier_sheds_most_of_the_domain_too(way, leaves, monkeypatch):
     monkeypatch.setattr(bounding, "_ROOMS", (32,))
     monkeypatch.setattr(pruning, "_MOST_HALVINGS", 6)
-    assert assert_whole_boundary(networks.normal((2, 12, 12, 5), 1), jaxpoly.Box(-4, 4)).f_vector[0] > 10
+    with strategies.using(way):
+        assert assert_whole_boundary(networks.normal((2, 12, 12, 5), 1), jaxpoly.Box(-4, 4)).f_vector[0] > 10
     assert np.prod(np.diff(leaves[0].boxes, axis=1), 2).sum() < 0.2 * 64
     assert np.isfinite(leaves[0].spread).mean() > 0.8
 

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from jaxpoly import _forks
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._readers.builder.refusals import training_remedy
@@ -188,6 +189,7 @@ def _forget(conversions: Sequence[weakref.ref]) -> None:
 
 
 def _record(function: Function, weights: Sequence[Any], x: jax.ShapeDtypeStruct) -> "_Recording":
+    _forks.require_jax("Reading a model that is more than its weights")
     # Without jit, loops unroll and inner functions cache no trace. Warnings would be about our trial inputs.
     with jax.disable_jit(), warnings.catch_warnings(action="ignore"):
         closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(list(weights), x)

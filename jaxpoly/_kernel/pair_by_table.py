@@ -1,0 +1,171 @@
+"""Brings each half together with its partner in JAX, through a hash table.
+
+1. The key of a half's signs picks a slot of the table. Its partner has the same key, and so the same slot.
+2. Every half writes an entry to its slot, and the largest entry stays. That needs no locks, and the outcome
+   does not depend on the order of the writes, so it is the same on every device.
+3. Every half reads its slot. It sees its own entry, and *holds* the slot; or its partner's, and so *finds*
+   the segment; or a stranger's. Then its partner sees that stranger too, and both try again elsewhere.
+
+An entry is, from the highest bits down: the attempt, so that a retry overwrites old entries and needs no
+clean table; the half's number, inverted, so that a holder keeps its slot against the halves of later
+steps; and 30 bits of the key, which tell a partner from a stranger. A stranger can match those by chance. It
+never goes unseen. A slot has one holder, so each such match adds finders and no holder, and nothing can make
+up for that: at the end, more halves have found a segment than have held a slot.
+
+Halves go through the steps in rising order, retries included. So the first half to claim a slot holds it for
+the whole attempt, and two partners see the same entry even if their steps differ.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Int, UInt64
+
+from jaxpoly._kernel.arrays import Scalar, read, take
+from jaxpoly._kernel.halves import (
+    LEFT_OUT,
+    Halves,
+    PlacesFor,
+    Segments,
+    Sources,
+    joined,
+    position_of,
+    row_of,
+    side_of,
+)
+from jaxpoly._kernel.jax_plans import CpuPlan, running
+from jaxpoly._kernel.plan import ROW_BITS, Flag
+
+_LAST_HALF = 2**31 - 1
+_CHECK_BITS = 30
+_CHECK_MASK = np.uint64(2**_CHECK_BITS - 1)
+_ATTEMPTS = 8  # Each leaves about the square of the share that the one before left.
+_ATTEMPT_SHIFT = _CHECK_BITS + 31
+LEAST_SLOTS = 64
+_SCRAMBLERS = np.random.PCG64(0).random_raw(_ATTEMPTS) | np.uint64(1)  # each attempt has other slots
+_RETRY_BITS = 22  # more than a step has halves
+_MOST_PLACES = 2**30
+
+
+class _Attempt(NamedTuple):
+    number: Scalar
+    halves: Scalar  # how many take part. The first attempt has all, and a later one those in `retries`.
+    done: Scalar
+    retries: Scalar  # how many of those done must try again
+
+
+class _Claims(NamedTuple):
+    """What the halves of one step write to the table."""
+
+    slots: Int[Array, " tile"]
+    entries: UInt64[Array, " tile"]  # 0 in an idle lane
+
+
+class _Search(NamedTuple):
+    claims: _Claims
+    attempt: _Attempt
+    segments: Segments
+    balances: Int[Array, " tile"]  # each lane's holders less its finders, added up only at the end
+
+
+def pair(plan: CpuPlan, sources: Sources, segments: Segments, places_for: PlacesFor) -> tuple[Segments, Flag]:
+    """The table's first LEAST_SLOTS must start at 0 too."""
+
+    def unfinished(search: _Search) -> Flag:
+        return plan.anywhere((search.attempt.halves > 0) & (search.attempt.number < _ATTEMPTS))
+
+    def step(search: _Search) -> _Search:
+        claims, attempt, segments, balances = search
+        segments = segments._replace(table=plan.keep_largest(segments.table, *claims))
+        segments, retries, changes = _record(plan, claims, attempt.retries, segments, places_for)
+        attempt = _moved_on(plan, attempt._replace(retries=retries))
+        # The next step's halves are read only now. XLA can then see that no write to `retries` comes between
+        # a read and its use, and need not copy the whole buffer.
+        claims = _next_claims(plan, sources, attempt, segments.retries)
+        return _Search(claims, attempt, segments, balances + changes)
+
+    halves = 2 * sources.positions * (sources.stop - sources.start)
+    none = jnp.zeros_like(halves)
+    # The first step has no halves, and only reads the next ones. So that code is compiled once.
+    attempt = _Attempt(number=none, halves=halves, done=none - plan.pair_tile, retries=none)
+    claims = _Claims(jnp.zeros(plan.pair_tile, np.int32), jnp.zeros(plan.pair_tile, np.uint64))
+    if not plan.branches:  # a step costs a wait
+        attempt = attempt._replace(done=none)
+        claims = _next_claims(plan, sources, attempt, segments.retries)
+    search = _Search(claims, attempt, segments, jnp.zeros(plan.pair_tile, np.int32))
+    _, attempt, segments, balances = lax.while_loop(unfinished, step, search)
+    # A ray has one half, which holds its slot and is never found.
+    return segments, (balances.sum(dtype=np.int32) != sources.rays) | (attempt.halves > 0)
+
+
+def _moved_on(plan: CpuPlan, attempt: _Attempt) -> _Attempt:
+    done = attempt.done + plan.pair_tile
+    is_over = done >= attempt.halves
+    return _Attempt(
+        number=attempt.number + is_over,
+        halves=jnp.where(is_over, attempt.retries, attempt.halves),
+        done=jnp.where(is_over, 0, done),
+        retries=jnp.where(is_over, 0, attempt.retries),
+    )
+
+
+def _next_claims(
+    plan: CpuPlan, sources: Sources, attempt: _Attempt, retries: Int[Array, " halves"]
+) -> _Claims:
+    count = sources.stop - sources.start
+    index = attempt.done + lax.iota(np.int32, plan.pair_tile)
+    # The choice is 2 * position + side. Floats divide whole vectors at once, and exactly enough.
+    choice = ((index + 0.5) * (1 / count.astype(float))).astype(np.int32)
+    listed = choice << ROW_BITS | sources.start + index - choice * count
+    halves = jnp.where(attempt.number == 0, listed, read(retries, attempt.done, plan.pair_tile))
+
+    own = take(sources.keys, row_of(halves))
+    bit = take(sources.basis.reshape(-1), row_of(halves) * sources.basis.shape[1] + position_of(halves))
+    change = take(sources.releases, 2 * bit + side_of(halves))
+    is_real = (index < attempt.halves) & (own != LEFT_OUT) & (change != LEFT_OUT)
+
+    key = own + change
+    key ^= key >> 32
+    size = jnp.maximum(2 * plan.shape.dimension * count, LEAST_SLOTS).astype(np.uint64)
+    share = key * take(jnp.asarray(_SCRAMBLERS), attempt.number) >> 32  # of the table, in units of 2^-32
+    entries = attempt.number.astype(np.uint64) << _ATTEMPT_SHIFT
+    entries |= (_LAST_HALF - halves).astype(np.uint64) << _CHECK_BITS | key & _CHECK_MASK
+    return _Claims((share * size >> 32).astype(np.int32), jnp.where(is_real, entries, 0))
+
+
+def _half_in(entries: UInt64[Array, " tile"]) -> Halves:
+    return ~(entries >> _CHECK_BITS).astype(np.int32) & _LAST_HALF
+
+
+def _record(
+    plan: CpuPlan,
+    claims: _Claims,
+    retries: Scalar,
+    segments: Segments,
+    places_for: PlacesFor,
+) -> tuple[Segments, Scalar, Int[Array, " tile"]]:
+    """Files each half by what is in its slot. Also returns the count of retries, and each balance."""
+    held = take(segments.table, claims.slots)
+    is_real = claims.entries != 0
+    is_lost = is_real & ((held ^ claims.entries) & _CHECK_MASK != 0)
+    holds = is_real & (held == claims.entries)
+    finds = is_real & ~is_lost & ~holds
+    halves = _half_in(claims.entries)
+    partners = _half_in(held)
+    places = jnp.where(finds, places_for(row_of(halves), row_of(partners)), 0)
+
+    # Running sums are the slowest part. One serves for both lists, with the retries in its low bits.
+    # It is in floats, which are exact here, since `running` is a matrix product.
+    sums = running(places * 2.0**_RETRY_BITS + is_lost).astype(np.int64)
+    retries_so_far = retries + (sums & 2**_RETRY_BITS - 1).astype(np.int32)
+    places_so_far = jnp.minimum(segments.taken + (sums >> _RETRY_BITS), _MOST_PLACES).astype(np.int32)
+
+    fits = (places > 0) & (places_so_far < len(segments.ends))
+    segments = segments._replace(
+        retries=plan.put(segments.retries, retries_so_far - 1, halves, is_lost),
+        ends=plan.put(segments.ends, places_so_far - places, joined(halves, partners), fits),
+        taken=places_so_far[-1],
+    )
+    return segments, retries_so_far[-1], holds.astype(np.int32) - finds
