@@ -15,7 +15,7 @@ from jaxpoly._complex import Complex, complex_of, count_cells
 from jaxpoly._complex.files import replacing
 from jaxpoly._domain import split_pins
 from jaxpoly._errors import InputError, JaxpolyError
-from jaxpoly._network import Network
+from jaxpoly._network import traits_of, with_traits
 from jaxpoly._readers.files import SavedModel
 
 # The suffixes and the numbers of inputs that each result allows.
@@ -28,7 +28,8 @@ _FILES = {
 
 def analyze(options: Namespace) -> None:
     model = source.read_model(options)
-    network = Network(model.layers)
+    network = with_traits(model.layers, traits_of(model))
+    options.box = options.box or model.domain
     region = domain.read_flags(options.box, options.halfspace, network.widths[0])
     pins, _ = split_pins(region, network.widths[0])
     _check_files(options, network.widths[0] if pins is None else len(pins.free))
@@ -112,7 +113,6 @@ def _heading(options: Namespace, model: SavedModel, widths: tuple[int, ...]) -> 
         "model": str(model.source),
         "widths": report.dashed(widths),
         "activation": source.activation(model, options.negative_slope),
-        **source.bounds_note(model),
         "boundary": f"{function} = {options.level or 0:g}" if function else "where the top logits tie",
         "domain": domain.in_words(options.box, options.halfspace, widths[0]),
     }

@@ -47,14 +47,6 @@ def activation(model: SavedModel, given_slope: float | None) -> str:
     return f"{kind} (read from the file)"
 
 
-def bounds_note(model: SavedModel) -> dict[str, str]:
-    """A row for a file that states the range of its inputs."""
-    if model.bounds is None:
-        return {}
-    box = " x ".join(f"[{low:g}, {high:g}]" for low, high in model.bounds)
-    return {"file's bounds": f"{box} (inputs are not clipped to them)"}
-
-
 @remembered  # so it runs once
 def _quieten_orbax() -> None:
     """When one read fails, each that is still under way would print a traceback, at any later time."""

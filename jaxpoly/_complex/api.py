@@ -59,8 +59,8 @@ def complex_of(
         params: Flax variables or params, a `TrainState`, an NNX module or state, a list of
             `(kernel[in, out], bias)`, a Haiku, Equinox, PyTorch, Keras or scikit-learn model, or a `Network`.
             It has at most 10 inputs, not counting those that the domain pins.
-        domain: a `Box`, a `Polyhedron`, or None for all of R^d. Where a box pins inputs, the complex lives
-            in the other coordinates.
+        domain: a `Box`, a `Polyhedron`, or None for all of R^d or a `Network`'s own `domain`. Where a box
+            pins inputs, the complex lives in the other coordinates.
         level: use F - level in place of the output F.
         negative_slope: a bare tree's activation is `x if x > 0 else negative_slope * x`. By default, ReLU.
         output: `j` makes F logit j, and `(i, j)` logit i minus logit j. With several outputs and no

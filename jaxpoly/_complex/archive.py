@@ -15,7 +15,7 @@ from jaxpoly._complex.files import replacing
 from jaxpoly._errors import InputError
 
 FORMAT = "jaxpoly complex"
-VERSION = 2
+VERSION = 3
 
 Arrays = Mapping[str, np.ndarray]
 

@@ -20,9 +20,10 @@ from jaxpoly._extraction import hosts
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads, serial_blas
+from jaxpoly._layers.steps import merged
 from jaxpoly._lazy import once
 from jaxpoly._morse import Barcode, Diagram, Source, barcodes
-from jaxpoly._network import Layer, Network
+from jaxpoly._network import Layer, Network, with_traits
 from jaxpoly._problem.problem import select
 
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
@@ -43,7 +44,7 @@ class Batch(Sequence[Complex]):
         self, params: Any, negative_slope: float | None, domain: Any, request: Request, progress: bool | None
     ) -> None:
         self._request, self._progress = request, progress
-        self._stacks, self._frames, self._domains = read_members(params, negative_slope, domain, request)
+        self._stacks, self._traits, self._domains = read_members(params, negative_slope, domain, request)
         self._in_stacks = _places([stack.members for stack in self._stacks], len(self._domains))
         self._chunks: list[Chunk] = []
         self._tables: Tables = {}
@@ -159,7 +160,7 @@ class Batch(Sequence[Complex]):
 
     def _network(self, member: int) -> Network:
         stack, row = self._in_stacks[member]
-        return Network(select(self._stacks[stack].layers, row), self._frames[member])
+        return with_traits(merged(select(self._stacks[stack].layers, row)), self._traits[member])
 
     def _extract(
         self, wanted: Bool[np.ndarray, " B"], bar: Progress, names: Sequence[str] = ()

@@ -1,16 +1,17 @@
 """Pairs the networks of a batch with their domains, in stacks that can share a launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._complex.request import Request
-from jaxpoly._domain import Domain, GivenDomain, Group, Pins, group_domains
-from jaxpoly._errors import InputError, JaxpolyError, named
-from jaxpoly._network import Frame, Layer, Network, read_stacks
-from jaxpoly._network.stacks import read_stacks_or_one
+from jaxpoly._domain import Domain, GivenDomain, Group, group_domains
+from jaxpoly._errors import InputError, named
+from jaxpoly._layers.steps import folds_exactly
+from jaxpoly._network import Layer, Traits, read_stacks, traits_of
+from jaxpoly._network.stacks import is_stack, read_stacks_or_one
 from jaxpoly._problem.problem import select
 from jaxpoly._problem.quotient import idle_lines
 
@@ -28,20 +29,20 @@ class Stack(NamedTuple):
 
 class Members(NamedTuple):
     stacks: list[Stack]
-    frames: list[Frame | None]  # for each member
+    traits: list[Traits]  # for each member
     domains: list[GivenDomain]  # for each member, in its free inputs
 
 
 def read_members(params: Any, negative_slope: float | None, domain: Any, request: Request) -> Members:
     """From the arguments of `complexes_of`."""
-    params = list(params) if isinstance(params, Iterator) else params
+    params = params if is_stack(params) else list(params)
     givens = list(domain) if np.iterable(domain) and not isinstance(domain, str) else None
     networks = (read_stacks if givens is None else read_stacks_or_one)(params, negative_slope)
     count = sum(len(members) for members, _ in networks)
     if not count:
         raise InputError("complexes_of got no networks. Pass a vmapped stack, or a list of at least one.")
-    listed = params if isinstance(params, list | tuple) and len(params) == count else [params] * count
-    frames = [member.frame if isinstance(member, Network) else None for member in listed]
+    is_list = isinstance(params, list) and len(params) == count
+    traits = list(map(traits_of, params)) if is_list else [traits_of(params)] * count
     if givens is not None and len(givens) != count:
         if count > 1 or not givens:
             raise InputError(
@@ -50,31 +51,38 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
             )
         count = len(givens)
         networks = [(np.arange(count), _repeated(networks[0][1], count))]
-        frames *= count
+        traits *= count
+    if givens is None and any(own.domain or own.is_multilabel for own in traits):
+        givens = [domain] * count
 
-    found = Members([], frames, [None] * count)
+    found = Members([], traits, [None] * count)
     for members, layers in networks:
         inputs = layers[0].kernel.shape[1]
         if givens is None:
             with named(members[0]):
                 groups = [Group.repeating(domain, inputs, len(members))]
         else:
+            for member in members:
+                with named(member):
+                    givens[member] = traits[member].domain_for(givens[member], inputs, request.output)
             groups = group_domains([givens[member] for member in members], inputs, members)
         for group in groups:
             own = members[group.rows]
-            free = _on_free_inputs(layers, group, own)
-            found.stacks.extend(_by_idle_lines(Stack(own, _folded(request, own, free), group.domain)))
+            with named(own[0]):
+                free = request.fold(_on_free_inputs(layers, group))
+            found.stacks.extend(_by_layout(Stack(own, free, group.domain)))
             for member, given, pins in zip(own.tolist(), group.givens, group.pins, strict=True):
                 found.domains[member] = given
-                if pins is not None:
-                    found.frames[member] = pins.frame(frames[member])
+                found.traits[member] = traits[member].analysed(pins, given)
     return found
 
 
-def _by_idle_lines(stack: Stack) -> list[Stack]:
-    """Networks that ignore different numbers of directions get different helpers, so go apart."""
-    idle = idle_lines(stack.layers, stack.domain)
-    groups = [np.flatnonzero(idle == count) for count in np.unique(idle)]
+def _by_layout(stack: Stack) -> list[Stack]:
+    """Networks go apart if they ignore different numbers of directions, or if only some fold their level."""
+    kinds = 2 * idle_lines(stack.layers, stack.domain)
+    if len(stack.layers) > 1 and not stack.layers[-2].neurons:
+        kinds += folds_exactly(*stack.layers[-2:])
+    groups = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
     return [stack] if len(groups) == 1 else [Stack(stack.members[rows], *stack.take(rows)) for rows in groups]
 
 
@@ -89,26 +97,8 @@ def _rows_of(layers: Sequence[Layer], rows: Int[np.ndarray, " n"]) -> Sequence[L
     return layers if len(rows) == len(layers[0].bias) else select(layers, rows)
 
 
-def _on_free_inputs(
-    layers: Sequence[Layer], group: Group, members: Int[np.ndarray, " members"]
-) -> Sequence[Layer]:
-    """The group's rows of a stack, with the pinned inputs folded into the first biases."""
-    first, *rest = _rows_of(layers, group.rows)
-    if group.pins[0] is None:
-        return [first, *rest]
-    folded = []
-    for row, pins in enumerate(group.pins):
-        assert isinstance(pins, Pins)
-        with named(members[row]):
-            folded += pins.fold(select([first], row))
-    return [Layer(*map(np.stack, zip(*folded, strict=True))), *rest]
-
-
-def _folded(request: Request, members: Int[np.ndarray, " members"], layers: Sequence[Layer]) -> list[Layer]:
-    try:
-        return request.fold(layers)
-    except JaxpolyError:
-        for row, member in enumerate(members):
-            with named(member):
-                request.fold(select(layers, row))
-        raise
+def _on_free_inputs(layers: Sequence[Layer], group: Group) -> Sequence[Layer]:
+    """The group's rows of a stack, after a step that fills in any pinned inputs."""
+    steps = [pins.step for pins in group.pins if pins is not None]
+    first = [Layer(*map(np.stack, zip(*steps, strict=True)))] if steps else []
+    return [*first, *_rows_of(layers, group.rows)]

@@ -13,8 +13,9 @@ from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._layers.arrays import is_traced
+from jaxpoly._layers.steps import merged
 from jaxpoly._morse import Choice
-from jaxpoly._network import Layer, Network, read_layers
+from jaxpoly._network import Layer, Network, read_layers, traits_of, with_traits
 from jaxpoly._pieces import boundary_skeleton, counts_in_boxes, whole_skeleton
 from jaxpoly._problem.problem import Output, Problem, fold, pose_exactly, read_level
 from jaxpoly._problem.skeleton import Skeleton
@@ -42,7 +43,7 @@ class Request:
         return Choice(self.level, self.output)
 
     def fold(self, layers: Sequence[Layer]) -> list[Layer]:
-        """Folds the level and the output into one network or a stack."""
+        """Applies the level and the output to one network or a stack."""
         return fold(layers, self.level, self.output)
 
     def network(self, params: Any, negative_slope: float | None, domain: Any) -> tuple[Network, GivenDomain]:
@@ -53,12 +54,11 @@ class Request:
                 "The weights are traced, as under jit, vmap, scan or grad, where every shape must be static. "
                 "Pass size=..., the room for vertices, to complex_of, or call it outside the transformation."
             )
-        frame = params.frame if isinstance(params, Network) else None
-        pins, domain = split_pins(domain, len(layers[0].kernel))
-        if pins is not None:
-            layers = pins.fold(layers)
-            frame = pins.frame(frame)
-        return Network(self.fold(layers), frame), domain
+        traits = traits_of(params)
+        inputs = len(layers[0].kernel)
+        pins, domain = split_pins(traits.domain_for(domain, inputs, self.output), inputs)
+        layers = self.fold(layers if pins is None else [pins.step, *layers])
+        return with_traits(merged(layers), traits.analysed(pins, domain)), domain
 
     def pose(self, layers: Sequence[Layer], domain: Domain) -> Problem:
         """Takes folded layers."""

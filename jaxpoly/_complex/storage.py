@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,13 @@ from jaxpoly._complex.archive import Arrays
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._kernel import Vertices
 from jaxpoly._morse import Choice
-from jaxpoly._network import Frame, Layer, Network
+from jaxpoly._network import Frame, Layer, Network, Traits, traits_of, with_traits
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.problem import pose
 from jaxpoly._problem.tally import Tally
 
 _BLOCK = 2**22  # signs that are unpacked at once
+_DOMAINS: dict[type, tuple[str, str]] = {Polyhedron: ("normals", "offsets"), Box: ("lower", "upper")}
 
 
 class Saved(NamedTuple):
@@ -31,6 +33,7 @@ class Saved(NamedTuple):
     skeleton: Skeleton
     subset: str | None = None  # a subcomplex's name
     choice: Choice = Choice()
+    chosen: Arrays = MappingProxyType({})  # which cells a subcomplex of chosen ones has
 
 
 def write(path: str | os.PathLike[str], saved: Saved, readable: Arrays) -> None:
@@ -39,7 +42,7 @@ def write(path: str | os.PathLike[str], saved: Saved, readable: Arrays) -> None:
     if saved.subset is not None:
         arrays["subset"] = saved.subset
     arrays |= {name: value for name, value in saved.choice._asdict().items() if value is not None}
-    archive.write(read_path(path), {**readable, **arrays})
+    archive.write(read_path(path), {**readable, **arrays, **saved.chosen})
 
 
 def read(path: str | os.PathLike[str]) -> Saved:
@@ -48,7 +51,9 @@ def read(path: str | os.PathLike[str]) -> Saved:
         domain = _read_domain(file)
         skeleton = _read_skeleton(file, _read_problem(file, network, domain))
         choice = Choice(**{name: file[name].tolist() for name in Choice._fields if name in file})
-        return Saved(network, domain, skeleton, str(file["subset"]) if "subset" in file else None, choice)
+        subset = str(file["subset"]) if "subset" in file else None
+        chosen = {name: file[name] for name in file if name.startswith("chosen_")}
+        return Saved(network, domain, skeleton, subset, choice, chosen)
 
 
 def _network_arrays(network: Network) -> dict[str, ArrayLike]:
@@ -57,25 +62,27 @@ def _network_arrays(network: Network) -> dict[str, ArrayLike]:
         arrays |= {f"{name}_{i}": part for name, part in layer._asdict().items()}
     if network.frame is not None:
         arrays |= {f"frame_{name}": part for name, part in network.frame._asdict().items()}
-    return arrays
+    return (
+        arrays | _domain_arrays(network.domain, "network_") | {"assumed": int(traits_of(network).is_assumed)}
+    )
 
 
 def _read_network(file: Arrays) -> Network:
     layers = [Layer(*(file[f"{name}_{i}"] for name in Layer._fields)) for i in range(int(file["layers"]))]
     frame = Frame(*(file[f"frame_{name}"] for name in Frame._fields)) if "frame_origin" in file else None
-    return Network(layers, frame)
+    return with_traits(layers, Traits(frame, _read_domain(file, "network_"), bool(file.get("assumed"))))
 
 
-def _domain_arrays(domain: GivenDomain) -> dict[str, ArrayLike]:
-    if isinstance(domain, Polyhedron):
-        return {"normals": domain.normals, "offsets": domain.offsets}
-    return {} if domain is None else {"lower": domain.lower, "upper": domain.upper}
+def _domain_arrays(domain: GivenDomain, prefix: str = "") -> dict[str, ArrayLike]:
+    names = next((names for kind, names in _DOMAINS.items() if isinstance(domain, kind)), ())
+    return {prefix + name: getattr(domain, name) for name in names}
 
 
-def _read_domain(file: Arrays) -> GivenDomain:
-    if "normals" in file:
-        return Polyhedron(file["normals"], file["offsets"])
-    return Box(file["lower"], file["upper"]) if "lower" in file else None
+def _read_domain(file: Arrays, prefix: str = "") -> GivenDomain:
+    for kind, names in _DOMAINS.items():
+        if prefix + names[0] in file:
+            return kind(*(file[prefix + name] for name in names))
+    return None
 
 
 def _stored_bits(columns: Columns, version: int) -> Int[np.ndarray, " stored_columns"]:

@@ -29,7 +29,7 @@ def without_steps(layers: Sequence[Layer]) -> tuple[list[Layer], Errors | None]:
     layers = merged(layers)
     # A level or a difference of two logits keeps its layer, since the kernel does more with true weights.
     body, tail = layers, []
-    if len(layers) > 1 and layers[-2].units <= 2 and not layers[-2].neurons:
+    if len(layers) > 1 and layers[-2].units <= 2 and not (layers[-2].neurons or layers[-1].neurons):
         body, tail = layers[:-1], layers[-1:]
     parts = [*groups(body), *groups(tail)]
     if len(parts) == len(layers):

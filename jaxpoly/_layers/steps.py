@@ -29,15 +29,28 @@ def composed(layers: Sequence[Layer]) -> list[Layer]:
     return [reduce(_product, group) for group in groups(layers)]
 
 
-@np.errstate(all="ignore")
 def merged(layers: Sequence[Layer]) -> list[Layer]:
     """The very same network or stack, without the steps that fold exactly."""
     kept: list[Layer] = []
     for layer in layers:
-        while kept and not kept[-1].neurons and _folds_exactly(kept[-1], layer):
+        while kept and not kept[-1].neurons and folds_exactly(kept[-1], layer).all():
             layer = _product(kept.pop(), layer)
         kept.append(layer)
     return kept
+
+
+@np.errstate(all="ignore")
+def folds_exactly(step: Layer, layer: Layer) -> Bool[np.ndarray, "*batch"]:
+    def is_exact(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            is_exact_product((abs(left) @ abs(right)) * (fineness(left) @ fineness(right)), (-2, -1))
+        )
+
+    matrix = as_matrix(step)
+    if not (may_be := is_exact(matrix, layer.kernel[..., :1])).any():  # as a rule one column tells
+        return may_be
+    is_added = is_exact_sum(matrix[..., -1:, :] @ layer.kernel, layer.bias[..., None, :]).all((-2, -1))
+    return np.asarray(is_added & is_exact(matrix, layer.kernel) if is_added.any() else is_added)
 
 
 def is_exact_sum(a: Any, b: Any) -> Bool[Any, "..."]:
@@ -46,12 +59,12 @@ def is_exact_sum(a: Any, b: Any) -> Bool[Any, "..."]:
     return (total - a == b) & (total - b == a)
 
 
-def is_exact_product(sizes: Any, grids: Any) -> Bool[Any, "..."]:
-    """Whether each entry of `a @ b` is sure to be exact, from `|a| @ |b|` and `fineness(a) @ fineness(b)`.
+def is_exact_product(spans: Float[Any, "..."], axes: tuple[int, ...] | None = None) -> Any:
+    """Whether `a @ b` is sure to be exact, given `(|a| @ |b|) * (fineness(a) @ fineness(b))`.
 
-    All its terms and partial sums are then multiples of one power of two, by at most 53 bits.
+    An entry's terms and partial sums are then all multiples of one power of two, by at most 53 bits.
     """
-    return sizes * grids < 2.0**53
+    return (spans < 2.0**53).all(axes)
 
 
 def fineness(values: Float[Any, "*shape"], xp: ModuleType = np) -> Float[Any, "*shape"]:
@@ -71,17 +84,3 @@ def as_matrix(layer: Layer) -> Float[np.ndarray, "*batch rows units"]:
 def _product(step: Layer, layer: Layer) -> Layer:
     bias = (step.bias[..., None, :] @ layer.kernel)[..., 0, :] + layer.bias
     return Layer(step.kernel @ layer.kernel, bias, layer.slopes)
-
-
-def _folds_exactly(step: Layer, layer: Layer) -> bool:
-    def is_exact(left: np.ndarray, right: np.ndarray) -> bool:
-        return bool(is_exact_product(abs(left) @ abs(right), fineness(left) @ fineness(right)).all())
-
-    matrix = as_matrix(step)
-    # Most products that round show it in their first column, or else in the bias.
-    return (
-        is_exact(matrix, layer.kernel[..., :1])
-        and is_exact(matrix[..., -1:, :], layer.kernel)
-        and bool(is_exact_sum(matrix[..., -1:, :] @ layer.kernel, layer.bias[..., None, :]).all())
-        and is_exact(step.kernel, layer.kernel)
-    )

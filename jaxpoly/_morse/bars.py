@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int
 from jaxpoly import _memory
 from jaxpoly._bits import unpack
 from jaxpoly._errors import InputError
+from jaxpoly._layers.steps import composed
 from jaxpoly._network import Layer, Network, read_layers
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output
@@ -74,7 +75,7 @@ class Bars:
         Raises:
             InputError: if the layers of `params` have other shapes.
         """
-        layers = read_layers(params)
+        layers = composed(read_layers(params))
         self._check(layers)
         weights = carried([(layer.kernel, layer.bias) for layer in layers])
         return sealed(_values, weights, self._ends, self._head, dtype=jax.dtypes.canonicalize_dtype(float))
@@ -100,7 +101,7 @@ def bars_of(critical: Skeleton, ends: Int[np.ndarray, "bars 2"], size: int, sour
     """`ends` are rows of `critical`, and are padded to `size` bars."""
     columns = critical.columns
     d = columns.dimension
-    hidden = source.network.layers[:-1]
+    hidden = composed(source.network.layers)[:-1]
     _memory.require(
         2 * size * (8 + d) * sum(layer.units for layer in source.network.layers), f"{size:,} bars"
     )

@@ -42,9 +42,11 @@ class VertexValues:
         outputs = skeleton.columns.outputs
         assert 0 <= output < outputs, "the skeleton must still have its output"
         self._skeleton = skeleton
-        self._depth = len(problem.layers) - 1 - (len(tournament(outputs).layers) if outputs > 1 else 0)
-        self._unit = problem.layers[self._depth].units - outputs + output  # helpers come first
-        stack = [layer if problem.batch else Layer(*(a[None] for a in layer)) for layer in problem.layers]
+        self._depth = len(problem.true_layers) - 1 - (len(tournament(outputs).layers) if outputs > 1 else 0)
+        self._unit = problem.true_layers[self._depth].units - outputs + output  # helpers come first
+        stack = [
+            layer if problem.batch else Layer(*(a[None] for a in layer)) for layer in problem.true_layers
+        ]
         self._stack = stack
         last = stack[self._depth]
         head = Layer(last.kernel[..., [self._unit]], last.bias[:, [self._unit]], last.slopes[:, :0])

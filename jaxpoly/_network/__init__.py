@@ -1,9 +1,20 @@
-"""What is analysed: networks and boxes."""
+"""What is analysed: networks and their slices."""
 
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
-from jaxpoly._network.network import Network, read_layers
+from jaxpoly._network.network import Network, read_layers, traits_of, with_traits
 from jaxpoly._network.slices import slice_through
 from jaxpoly._network.stacks import read_stacks
+from jaxpoly._network.traits import Traits
 
-__all__ = ["Frame", "Layer", "Network", "read_layers", "read_stacks", "slice_through"]
+__all__ = [
+    "Frame",
+    "Layer",
+    "Network",
+    "Traits",
+    "read_layers",
+    "read_stacks",
+    "slice_through",
+    "traits_of",
+    "with_traits",
+]

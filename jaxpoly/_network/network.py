@@ -10,13 +10,23 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from jaxpoly._domain import Box, GivenDomain, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_array, is_traced, read_weights, require_finite
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
-from jaxpoly._readers.files import read_file
+from jaxpoly._network.traits import Traits
+from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import Options, read_options, read_shape
-from jaxpoly._readers.params import on_input, read_callable, read_params, read_slope, require_slope
+from jaxpoly._readers.params import (
+    is_bare_tree,
+    on_input,
+    read_callable,
+    read_params,
+    read_slope,
+    require_slope,
+)
+from jaxpoly._readers.sklearn_models import is_multilabel
 
 
 class Network:
@@ -28,15 +38,21 @@ class Network:
     Args:
         layers: `Layer` tuples, as another network's `layers` gives them.
         frame: a slice's `frame`, or None.
+        domain: the `Box` or `Polyhedron` on which the layers are the model, or None if they are everywhere.
 
     Raises:
         InputError: if the layers' shapes do not chain, or a weight is traced or not finite.
     """
 
-    def __init__(self, layers: Iterable[Layer], frame: Frame | None = None) -> None:
+    def __init__(
+        self, layers: Iterable[Layer], frame: Frame | None = None, domain: GivenDomain = None
+    ) -> None:
         self._layers = tuple(_frozen_layer(layer, i) for i, layer in enumerate(layers))
         _check_chain(self._layers)
-        self._frame = None if frame is None else _frozen_frame(frame, self.widths[0])
+        inputs = len(self._layers[0].kernel)
+        if domain is not None:  # these refuse one that does not fit
+            domain.bounds(inputs) if isinstance(domain, Box) else read_domain(domain, inputs)
+        self._traits = Traits(None if frame is None else _frozen_frame(frame, inputs), domain)
 
     @classmethod
     def from_params(
@@ -62,7 +78,7 @@ class Network:
         """
         options = read_options(input_shape, logits)
         if not isinstance(params, Network):
-            return cls(read_params(params, negative_slope, options, order=order))
+            return with_traits(read_params(params, negative_slope, options, order=order), traits_of(params))
         if order is not None:
             raise InputError("A Network's layers are in order already. Leave order out.")
         on_input(read_layers(params, negative_slope), options)
@@ -83,7 +99,8 @@ class Network:
                 f"from_function needs a function, but got a {type(f).__name__}. Use from_params."
             )
         shape = read_shape(input_shape)
-        return cls(read_callable(f, shape, read_options(shape, logits)))
+        traits = Traits(domain=f.domain if isinstance(f, Network) else None)
+        return with_traits(read_callable(f, shape, read_options(shape, logits)), traits)
 
     @classmethod
     def from_file(
@@ -100,8 +117,8 @@ class Network:
         """Read a saved model, as `jaxpoly analyze` does. Nothing is unpickled, and no stored code runs.
 
         ONNX, Keras and `.nnet` files record their graph. A `.nnet` network takes and gives values in their
-        own units, and does not clip its inputs to the bounds in the header. Safetensors, Flax msgpack, Orbax
-        and `.npz` files hold bare weights, which are read as a chain of dense layers with ReLU between them.
+        own units, and has the bounds in the header, which clip its inputs, as its `domain`. Safetensors, Flax
+        msgpack, Orbax and `.npz` files hold bare weights, which are read as a chain of dense ReLU layers.
 
         `key` picks a part of a file of weights, such as "ema/params", or one output of an ONNX model.
         `layout` is "in-out" or "out-in": the axes of bare weights that fit either way round.
@@ -111,23 +128,34 @@ class Network:
         """
         options = read_options(input_shape, logits)
         saved = read_file(path, options, key=key, layout=layout, order=order, negative_slope=negative_slope)
-        return cls(saved.layers)
+        return with_traits(saved.layers, traits_of(saved))
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        """Each layer's `kernel[in, out]`, `bias` and the `slopes` of its neurons."""
+        """Each layer's `kernel[in, out]`, `bias` and the `slopes` of its neurons.
+
+        A hidden layer without neurons is a linear step that would round if it were folded into the next.
+        """
         return self._layers
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """The number of inputs, of neurons in each hidden layer, and of outputs."""
-        hidden = (layer.neurons for layer in self.layers[:-1])
+        """The number of inputs, of neurons in each hidden layer that has some, and of outputs."""
+        hidden = (layer.neurons for layer in self.layers if layer.neurons)
         return (self.layers[0].kernel.shape[0], *hidden, self.layers[-1].units)
 
     @property
     def frame(self) -> Frame | None:
         """A slice's `origin`, `axes` and `anchors`. None for any other network."""
-        return self._frame
+        return self._traits.frame
+
+    @property
+    def domain(self) -> GivenDomain:
+        """The `Box` or `Polyhedron` on which this network is the model, or None if it is everywhere.
+
+        Every entry point takes it by default, takes any part of it, and refuses one that reaches beyond.
+        """
+        return self._traits.domain
 
     @property
     def anchors(self) -> Float[np.ndarray, "points d"]:
@@ -155,8 +183,8 @@ class Network:
         )
 
     def with_layers(self, layers: Iterable[Layer]) -> "Network":
-        """Other layers on the same inputs. A slice keeps its frame. The errors are the constructor's."""
-        return Network(layers, self.frame)
+        """Other layers on the same inputs. The frame and domain stay. The errors are the constructor's."""
+        return Network(layers, self.frame, self.domain)
 
     def __call__(self, points: ArrayLike) -> Float[Any, "*points outputs"]:
         """The outputs (..., outputs) at `points` (..., d), in float64. Traced points go through JAX instead.
@@ -171,18 +199,22 @@ class Network:
             x = layer.activate(x @ layer.kernel + layer.bias)
         return x
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Network, (self.layers, self.frame)  # the constructor makes the copies read-only again
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        return with_traits, (self.layers, self._traits)  # the constructor makes the copies read-only again
 
     def __repr__(self) -> str:
         notes = ["-".join(map(str, self.widths))]
         slopes = np.unique(np.concatenate([layer.slopes for layer in self.layers]))
         if slopes.any():
             notes.append(f"negative_slope={slopes[0]:g}" if len(slopes) == 1 else "mixed slopes")
-        if carried := sum(layer.units - layer.neurons for layer in self.layers[:-1]):
+        if carried := sum(layer.units - layer.neurons for layer in self.layers if layer.neurons):
             notes.append(f"{carried} carried")
         if self.frame is not None:
             notes.append(f"slice of inputs of shape {self.frame.origin.shape}")
+        if self.domain is not None:
+            notes.append("with a domain")
+        if self._traits.is_assumed:
+            notes.append("taken as a chain of ReLU layers")
         return f"Network({', '.join(notes)})"
 
     def _call_in_jax(self, x: Any) -> Any:
@@ -199,6 +231,21 @@ class Network:
         if self.frame is None:
             raise InputError(f"{self!r} is not a slice. Only a result of slice_through has a frame.")
         return self.frame
+
+
+def traits_of(params: Any) -> Traits:
+    """Of a file that was read, or of anything that `complex_of` takes."""
+    if isinstance(params, Network):
+        return params._traits
+    if isinstance(params, SavedModel):
+        return Traits(domain=params.domain, is_assumed=not params.records_activations)
+    return Traits(is_assumed=is_bare_tree(params), is_multilabel=is_multilabel(params))
+
+
+def with_traits(layers: Iterable[Layer], traits: Traits) -> Network:
+    network = Network(layers, traits.frame, traits.domain)
+    network._traits = traits._replace(frame=network.frame)
+    return network
 
 
 def read_layers(params: Any, negative_slope: float | None = None, *, stacked: bool = False) -> list[Layer]:

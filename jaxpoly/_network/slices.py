@@ -3,8 +3,9 @@
 import os
 from typing import Any
 
+from jaxpoly._domain import on_slice
 from jaxpoly._layers.frame import frame_through
-from jaxpoly._network.network import Network, read_layers
+from jaxpoly._network.network import Network, read_layers, traits_of, with_traits
 from jaxpoly._readers.files import read_file
 from jaxpoly._readers.options import read_options
 from jaxpoly._readers.params import on_input, read_params
@@ -20,6 +21,7 @@ def slice_through(
 
     The result has n - 1 inputs. Its coordinates are orthonormal and centred on the mean of the points. Its
     `anchors` are the points' coordinates. Its `lift` and `project` convert between coordinates and inputs.
+    If the model has a `domain`, the slice's is the part of that on it.
 
     Raises `InputError` if the points span too few dimensions, or if the model cannot be read on them.
     """
@@ -28,7 +30,9 @@ def slice_through(
     if isinstance(model, Network):
         layers = on_input(read_layers(model, negative_slope), options)
     elif isinstance(model, str | os.PathLike):
-        layers = read_file(model, options, negative_slope=negative_slope).layers
+        model = read_file(model, options, negative_slope=negative_slope)
+        layers = model.layers
     else:
         layers = read_params(model, negative_slope, options)
-    return Network(layers, frame)
+    traits = traits_of(model)
+    return with_traits(layers, traits._replace(frame=frame, domain=on_slice(traits.domain, frame)))

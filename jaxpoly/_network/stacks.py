@@ -11,7 +11,7 @@ from jaxpoly._errors import InputError, named
 from jaxpoly._layers.arrays import is_array, is_traced
 from jaxpoly._layers.layer import Layer
 from jaxpoly._network.network import read_layers
-from jaxpoly._readers.jax_models import as_jax_model
+from jaxpoly._readers.jax_models import as_jax_model, sharing_traces
 from jaxpoly._readers.params import read_slope
 from jaxpoly._readers.trees.leaves import is_pair
 
@@ -24,7 +24,7 @@ def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]
     Groups come in the order of their first members. No network gives no group.
     """
     slope = read_slope(negative_slope)
-    if not _is_stack(params):
+    if not is_stack(params):
         return _gather(params, slope)
     if (model := as_jax_model(params, stacked=True)) and not model.is_plain():
         return _gather(model.members(), slope)
@@ -34,7 +34,7 @@ def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]
 
 def read_stacks_or_one(params: Any, negative_slope: float | None = None) -> list[Stack]:
     """As `read_stacks`, except that a single network is taken too, as a stack of one."""
-    if _is_stack(params):
+    if is_stack(params):
         try:
             return read_stacks(params, negative_slope)
         except InputError as not_a_stack:
@@ -54,7 +54,7 @@ def _is_layer(node: Any) -> bool:
     return isinstance(fields, Mapping) and len(fields) <= 2 and any(map(is_array, fields.values()))
 
 
-def _is_stack(params: Any) -> bool:
+def is_stack(params: Any) -> bool:
     """Whether this is one tree of stacked arrays, which may itself be a list of layers."""
     if type(params) not in (list, tuple):
         return (
@@ -81,10 +81,12 @@ def _is_stacked_layer(node: Mapping) -> bool:
 
 def _gather(members: Iterable[Any], slope: float | None) -> list[Stack]:
     groups: dict[tuple, list[tuple[int, list[Layer]]]] = defaultdict(list)
-    for index, member in enumerate(members):
-        with named(index):
-            layers = _require_concrete(read_layers(member, slope))
-        groups[tuple((*layer.kernel.shape, layer.neurons) for layer in layers)].append((index, layers))
+    with sharing_traces(members):
+        for index, member in enumerate(members):
+            with named(index):
+                layers = _require_concrete(read_layers(member, slope))
+            shapes = tuple((*layer.kernel.shape, layer.neurons) for layer in layers)
+            groups[shapes].append((index, layers))
     return [_stack(group) for group in groups.values()]
 
 

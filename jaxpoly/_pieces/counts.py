@@ -78,7 +78,7 @@ def _total(
 ) -> tuple[tuple[int, ...], int]:
     # Only bounded pieces are folded, and their layers lack the helpers that an open domain may need.
     d = whole.columns.dimension
-    folder = Folder(pose_exactly(layers, Domain.box(np.repeat([[0.0], [1.0]], d, 1))).layers)
+    folder = Folder(pose_exactly(layers, Domain.box(np.repeat([[0.0], [1.0]], d, 1))).true_layers)
 
     def work(runner: Runner, piece: Piece) -> Arrays:
         problem = pose_exactly(layers, piece.domain)

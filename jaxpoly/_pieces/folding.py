@@ -65,13 +65,17 @@ class Folder:
     def fold(self, problem: Problem, signs: Int8[np.ndarray, " neurons"], width: int) -> "Folded | None":
         """With hidden layers padded to this width. None if the folded weights overflow."""
         of_layers = np.split(signs, self._ends[:-1])
-        bent = [np.flatnonzero(own == BENDS) for own in of_layers]
+        bent = [np.flatnonzero(own == BENDS) for own in of_layers if len(own)]
         stacked = _as_layers(self._bent_maps(of_layers), problem.columns.dimension)
+        # The kernel takes a first weight of 0 for a true zero.
+        stacked[0] = stacked[0] + (stacked[0][0] == 0) * stacked[0][1]
         if not all(np.isfinite(maps).all() for maps in stacked):
             return None
         layers = [
             Layer(maps[0, :-1], maps[0, -1], layer.slopes[own])
-            for maps, layer, own in zip(stacked, self._layers, bent, strict=True)
+            for maps, layer, own in zip(
+                stacked, (layer for layer in self._layers if layer.neurons), bent, strict=True
+            )
         ]
         neurons = tuple(map(len, bent))
         units = (*[width] * (len(layers) - 1), layers[-1].units)
@@ -86,7 +90,8 @@ class Folder:
         values[0] = np.vstack([first.kernel, first.bias])
         results = []
         for depth, own in enumerate(signs):
-            results.append(values.take(np.flatnonzero(own == BENDS), 2))
+            if len(own):  # a linear step is folded away whole
+                results.append(values.take(np.flatnonzero(own == BENDS), 2))
             if depth + 1 < len(signs):
                 values = self._next_values(values, own, depth)
         return results

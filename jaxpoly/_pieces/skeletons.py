@@ -57,7 +57,7 @@ class _Joiner:
         self._run_limit = limit.lifted() if on_boundary else limit
         self._show = show
         self._on_boundary = on_boundary
-        self._folder = Folder(problem.layers)
+        self._folder = Folder(problem.true_layers)
 
     def runner(self, rows: float) -> Runner:
         return Runner(choice.strategy_for(self._problem.columns, rows), self._run_limit, rows)

@@ -23,18 +23,25 @@ def question_for(problem: Problem, *, hidden: bool, xp: ModuleType = np) -> Ques
     words = columns.layout.words
     first = problem.layers[0]
     equations = xp.concatenate([first.kernel, first.bias[..., None, :]], -2).mT
-    seeds = _weighted(xp.take_along_axis(equations, problem.seeds[..., None], -2), 0, xp)
+    chosen = xp.take_along_axis(equations, problem.seeds[..., None], -2)
+    seeds = _weighted(chosen, 0, xp)
     walls = _weighted(problem.domain.walls, 1, xp)
     # A domain with d seeds has no walls, or none with a normal.
     padding = xp.zeros((*problem.batch, d, d + 1))
     terms = xp.concatenate([seeds, walls.sum(-2, keepdims=True), padding], -2)[..., :d, :]
     sizes = (xp.abs(seeds).sum(-2) + xp.abs(walls).sum(-2)).reshape(-1, d + 1)
+    rounding = (columns.walls + 2 * d + 8) * 2.0**-52 * sizes + 2.0**-900
+    if problem.errors is not None:  # the seeds' factors are below 2
+        errors = xp.take_along_axis(problem.errors[0].mT, problem.seeds[..., None], -2)
+        rounding += (
+            (2.02 * errors / xp.abs(chosen[..., :-1]).max(-1, keepdims=True)).sum(-2).reshape(-1, d + 1)
+        )
     return Question(
         end_bit=np.int32(columns.head_bits[0] if hidden else WORD * words),
         beaten_by=np.zeros((2, 0, words), np.uint32) if hidden else _beaten_by(columns, words),
         terms=terms.reshape(-1, d, d + 1),
         slopes=1.01 * sizes[:, :d].sum(1),
-        rounding=(columns.walls + 2 * d + 8) * 2.0**-52 * sizes + 2.0**-900,
+        rounding=rounding,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from types import ModuleType
 from typing import Any
 
@@ -13,10 +14,11 @@ from jaxpoly._bits import pack
 from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._errors import InputError
+from jaxpoly._exact.rounding import Errors, without_steps
 from jaxpoly._kernel import Shape, Weights, choose_seeds, prepare
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
-from jaxpoly._problem.quotient import across_idle_lines, idle_lines, with_planes
+from jaxpoly._problem.quotient import across_idle_lines, first_folded, idle_lines, with_planes
 from jaxpoly._problem.tournament import tournament
 
 Output = int | tuple[int, int] | None
@@ -31,7 +33,7 @@ class Problem:
     domain: Domain
     seeds: Int[Any, "*batch seeds"]  # the first-layer neurons that cut the domain's lines at the start
     columns: Columns
-    errors: Sequence[Float[Any, "*batch inputs+1 units"]] | None = None  # how far the true weights may be
+    errors: Errors | None = None  # how far the true weights may be
     # Pairs of a first-layer neuron and a side, 0 for - and 1 for +. Later layers cut only within them all.
     fences: tuple[tuple[int, int], ...] = ()
     unfolded: Sequence[Layer] | None = None  # with the linear steps that `layers` have rounded away
@@ -75,9 +77,12 @@ def select(layers: Sequence[Layer], members: int | np.ndarray | slice) -> list[L
 
 
 def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
-    """The network whose one output is the chosen F - level. With no choice, a classifier stays one."""
+    """The network whose one output is the chosen F - level. With no choice, a classifier stays one.
+
+    A subtraction gets a layer of its own, so that it does not round.
+    """
     *hidden, (kernel, bias, slopes) = layers
-    count = bias.shape[-1]
+    *batch, count = bias.shape
     if output is not None:
         chosen = tuple(output) if isinstance(output, tuple | list) else (output,)
         is_valid = all(is_index(j, count) for j in chosen) and len({int(j) for j in chosen}) == len(chosen)
@@ -86,18 +91,16 @@ def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
                 f"output must be a logit from 0 to {count - 1}, or a pair of different ones, "
                 f"but got {output!r}."
             )
-        with np.errstate(over="ignore"):
-            kernel, bias = (_difference(part, *map(int, chosen)) for part in (kernel, bias))
-    if level is not None:
-        if bias.shape[-1] > 1:
-            raise InputError(
-                f"level needs one output, but the network has {count}. Choose with output=j or output=(i, j)."
-            )
-        with np.errstate(over="ignore"):
-            bias = bias - level
-    if any(isinstance(part, np.ndarray) and not np.isfinite(part).all() for part in (kernel, bias)):
-        raise InputError("The chosen output or level overflows float64. Rescale the last layer.")
-    return [*hidden, Layer(kernel, bias, slopes)]
+        kernel, bias = (part[..., np.array(chosen, int)] for part in (kernel, bias))
+    elif level is not None and count > 1:
+        raise InputError(
+            f"level needs one output, but the network has {count}. Choose with output=j or output=(i, j)."
+        )
+    layers = [*hidden, Layer(kernel, bias, slopes)]
+    if level is None and (output is None or len(chosen) == 1):
+        return layers
+    signs = np.tile([[1.0], [-1.0]][: bias.shape[-1]], (*batch, 1, 1))
+    return [*layers, Layer(signs, np.zeros((*batch, 1)) - (0 if level is None else level), slopes)]
 
 
 def read_level(level: Any) -> float | None:
@@ -113,7 +116,7 @@ def read_level(level: Any) -> float | None:
 
 def needs_axes(layers: Sequence[Layer], domain: Domain) -> Bool[np.ndarray, "*batch"]:
     """For each network, whether its first hidden layer may leave the domain without a vertex."""
-    return np.asarray(~choose_seeds(layers[0], domain.lines, np)[1])
+    return np.asarray(~choose_seeds(first_folded(layers, domain), domain.lines, np)[1])
 
 
 def pose_exactly(layers: Sequence[Layer], domain: Domain) -> Problem:
@@ -121,34 +124,38 @@ def pose_exactly(layers: Sequence[Layer], domain: Domain) -> Problem:
     axes = bool(needs_axes(layers, domain).any())
     idle = int(idle_lines(layers, domain).min()) if axes else 0
     if idle:
-        domain = across_idle_lines(layers[0], domain.stacked(layers[0].bias.shape[:-1]), idle)
+        domain = across_idle_lines(
+            first_folded(layers, domain), domain.stacked(layers[0].bias.shape[:-1]), idle
+        )
     return pose(layers, domain, axes, idle=idle)
 
 
-def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = np, idle: int = 0) -> Problem:
-    """Makes the output a neuron, or adds a classifier's matches, and adds the axes if asked.
+def pose(
+    layers: Sequence[Layer],
+    domain: Domain,
+    axes: bool,
+    xp: ModuleType = np,
+    idle: int = 0,
+    errors: Errors | None = None,
+) -> Problem:
+    """Folds the linear steps, makes the output a neuron or adds a classifier's matches, and adds any axes.
 
     A stack takes one domain for all its members, or a stack of domains. Each of the domain's lines gets an
     axis, or with `idle` only the first so many, which must then cut out the section of `quotient`.
+    Traced layers come folded, with the `errors` of the first few.
     """
-    *hidden, last = layers
-    batch = last.bias.shape[:-1]
+    batch = layers[0].bias.shape[:-1]
     domain = domain.stacked(batch, xp)
     lines = domain.lines.shape[-2]
     added = (idle or lines) if axes else 0
-
-    def stacked(array: np.ndarray) -> Any:
-        return xp.broadcast_to(array, batch + array.shape)
-
-    if last.units == 1:
-        working = [*hidden, last._replace(slopes=stacked(np.zeros(1)))]
-    else:
-        working = [*layers, *(Layer(*map(stacked, layer)) for layer in tournament(last.units).layers)]
-    if axes:
-        working[0] = with_planes(working[0], domain.lines[..., :added, :], xp)
-        if len(working) > 1:
-            unread = stacked(np.zeros((added, working[1].units)))
-            working[1] = working[1]._replace(kernel=xp.concatenate([unread, working[1].kernel], -2))
+    planes = domain.lines[..., :added, :]
+    unfolded = None
+    if xp is np:
+        folded, errors = without_steps(layers)
+        unfolded = _with_helpers(layers, planes, np) if errors else None
+        layers = folded
+    working = _with_helpers(layers, planes, xp)
+    errors = errors and [_padded(error, layer, xp) for error, layer in zip_longest(errors, working)]
     units, neurons = zip(*((layer.units, layer.neurons) for layer in working), strict=True)
     columns = _columns(
         dimension=domain.dimension,
@@ -157,16 +164,43 @@ def pose(layers: Sequence[Layer], domain: Domain, axes: bool, xp: ModuleType = n
         units=units,
         neurons=neurons,
         axes=added,
-        outputs=last.units,
-        hidden=sum(layer.neurons for layer in hidden),
+        outputs=layers[-1].units,
+        hidden=sum(layer.neurons for layer in layers),
         idle=idle,
     )
     if axes and not idle:
-        seeds = stacked(np.arange(lines, dtype=np.int32))
+        seeds = xp.broadcast_to(np.arange(lines, dtype=np.int32), (*batch, lines))
     else:
         seeds = choose_seeds(working[0], domain.lines, xp)[0]
-    return Problem(working, domain, seeds, columns)
+    return Problem(working, domain, seeds, columns, errors, unfolded=unfolded)
 
 
-def _difference(array: Float[Any, "... K"], i: int, j: int | None = None) -> Float[Any, "... 1"]:
-    return array[..., i : i + 1] if j is None else array[..., i : i + 1] - array[..., j : j + 1]
+def _with_helpers(
+    layers: Sequence[Layer], planes: Float[Any, "*batch axes d"], xp: ModuleType
+) -> list[Layer]:
+    *hidden, last = layers
+    *batch, added, _ = planes.shape
+
+    def stacked(array: np.ndarray) -> Any:
+        return xp.broadcast_to(array, (*batch, *array.shape))
+
+    if last.units == 1:
+        working = [*hidden, last._replace(slopes=stacked(np.zeros(1)))]
+    else:
+        working = [*layers, *(Layer(*map(stacked, layer)) for layer in tournament(last.units).layers)]
+    if added:
+        working[0] = with_planes(working[0], planes, xp)
+        if len(working) > 1:
+            unread = stacked(np.zeros((added, working[1].units)))
+            working[1] = working[1]._replace(kernel=xp.concatenate([unread, working[1].kernel], -2))
+    return working
+
+
+def _padded(error: Any, layer: Layer, xp: ModuleType) -> Float[Any, "*batch rows units"]:
+    """With zeros for the helpers, which are whole layers, or come first in theirs."""
+    *batch, inputs, units = layer.kernel.shape
+    if error is None:
+        return xp.broadcast_to(0.0, (*batch, inputs + 1, units))
+    return xp.pad(
+        error, [(0, 0)] * len(batch) + [(inputs + 1 - error.shape[-2], 0), (units - error.shape[-1], 0)]
+    )

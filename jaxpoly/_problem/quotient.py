@@ -15,24 +15,35 @@ from jaxtyping import Float, Int
 
 from jaxpoly._domain import Domain
 from jaxpoly._exact.integers import as_integers, rank
+from jaxpoly._exact.rounding import exact_columns, without_steps
 from jaxpoly._kernel import choose_seeds
+from jaxpoly._layers.steps import groups
 from jaxpoly._network import Layer
+
+
+def first_folded(layers: Sequence[Layer], domain: Domain) -> Layer:
+    """The first layer with neurons, as the kernel will see it. A domain without lines never reads it."""
+    steps = next(groups(layers))
+    return without_steps(steps)[0][0] if domain.lines.size and steps[-1].neurons else layers[0]
 
 
 def idle_lines(layers: Sequence[Layer], domain: Domain) -> Int[np.ndarray, "*batch"]:
     """For each network its m, or 0 if there is no section, or if floats cannot choose its planes safely."""
-    first = layers[0]
+    first = first_folded(layers, domain)
     batch = first.bias.shape[:-1]
     total = domain.lines.shape[-2]
     counts = np.zeros(batch, int)
-    if len(layers) == 1 or (is_cut := choose_seeds(first, domain.lines, np)[1]).all():
+    if not first.neurons or (is_cut := choose_seeds(first, domain.lines, np)[1]).all():
         return counts
     domain = domain.stacked(batch)
     ranks = np.asarray(np.linalg.matrix_rank(_slopes(first, domain.lines)))
     # The seeds below prove that the rank is no less than this. Only its shape or integers show it is no more.
     for place in map(tuple, np.argwhere(~is_cut & (ranks < min(first.units, total)))):
-        normals = np.vstack([domain.walls[place][:, :-1], first.kernel[place].T])
-        ranks[place] = total - domain.dimension + rank(as_integers(normals))
+        steps = [Layer(*(part[place] for part in layer)) for layer in next(groups(layers))]
+        equations = np.vstack(
+            [as_integers(domain.walls[place]), exact_columns(steps, np.arange(first.units))[0]]
+        )
+        ranks[place] = total - domain.dimension + rank(equations[:, :-1])
     for count in set(range(1, total)) & set((total - ranks[~is_cut]).tolist()):
         lines = across_idle_lines(first, domain, count).lines
         is_sure = choose_seeds(with_planes(first, lines[..., :count, :], np), lines, np)[1]

@@ -9,6 +9,7 @@ import numpy as np
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_traced
 from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.steps import merged
 from jaxpoly._readers.builder import read_function
 from jaxpoly._readers.jax_models import JaxModel, as_jax_model
 from jaxpoly._readers.keras_models import is_keras_model, read_keras_model
@@ -46,6 +47,13 @@ def read_params(
     return layers
 
 
+def is_bare_tree(params: Any) -> bool:
+    """Of what `read_params` takes: whether nothing in it shows how its arrays are used."""
+    if isinstance(params, dict | list):
+        return True
+    return not (callable(params) or _other_librarys_reader(params) or as_jax_model(params))
+
+
 def read_callable(f: Any, shape: tuple[int, ...], options: Options) -> list[Layer]:
     """The layers of a JAX function, or of another library's model that was given as a function."""
     reader = _other_librarys_reader(f)
@@ -54,7 +62,7 @@ def read_callable(f: Any, shape: tuple[int, ...], options: Options) -> list[Laye
 
 def on_input(layers: list[Layer], options: Options) -> list[Layer]:
     """Layers that were read without the options, held to their input shape and restricted to their slice."""
-    first, *rest = layers
+    first = layers[0]
     if options.input_shape is not None and prod(options.input_shape) != len(first.kernel):
         raise InputError(
             f"Got inputs of shape {options.input_shape}, but the network has {len(first.kernel)} inputs. "
@@ -63,7 +71,7 @@ def on_input(layers: list[Layer], options: Options) -> list[Layer]:
     if (frame := options.frame) is None:
         return layers
     axes = frame.axes.reshape(len(frame.axes), -1)
-    return [Layer(axes @ first.kernel, frame.origin.ravel() @ first.kernel + first.bias, first.slopes), *rest]
+    return merged([Layer(axes, frame.origin.ravel(), np.zeros(0)), *layers])
 
 
 def _other_librarys_reader(model: Any) -> Callable[[Any, Options], list[Layer]] | None:

@@ -1,5 +1,6 @@
 """scikit-learn's MLPs, alone or at the end of a pipeline of affine steps."""
 
+import inspect
 import sys
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from jaxpoly._readers.builder import read_translation, unreadable
 from jaxpoly._readers.options import Options, find_feed
 from jaxpoly._readers.translation.operators import clip
 
+_COMPUTING = "transform", "_transform", "predict", "_predict", "predict_proba", "_forward_pass_fast"
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"identity": lambda z: z, "relu": lambda z: jnp.maximum(z, 0)}
 _HEADS: dict[str, Callable[[Any], Any]] = {
     "identity": lambda z: z,
@@ -27,6 +29,15 @@ _HEADS: dict[str, Callable[[Any], Any]] = {
 def is_estimator(value: Any) -> bool:
     base = sys.modules.get("sklearn.base")
     return base is not None and isinstance(value, base.BaseEstimator)
+
+
+def is_multilabel(model: Any) -> bool:
+    """Of anything that could be read."""
+    return (
+        is_estimator(model)
+        and (mlp := _steps(model)[-1]).out_activation_ == "logistic"
+        and mlp.n_outputs_ > 1
+    )
 
 
 def read_estimator(model: Any, options: Options) -> list[Layer]:
@@ -44,6 +55,7 @@ def read_estimator(model: Any, options: Options) -> list[Layer]:
         return x
 
     def original(inputs: np.ndarray) -> np.ndarray:
+        inputs = inputs.copy()  # A step with copy=False writes into them.
         # A model that was fitted to a table would warn that our points have no column names.
         with warnings.catch_warnings(action="ignore"):
             outputs = model.predict_proba(inputs) if is_classifier else model.predict(inputs)
@@ -65,15 +77,23 @@ def _steps(model: Any) -> list[Any]:
 
 def _rule(step: Any) -> Callable[[Any, Any], Any]:
     name = type(step).__name__
-    rules = [_RULES[kind.__name__] for kind in type(step).__mro__ if kind.__name__ in _RULES]
-    if not rules:
+    known = [k for k in type(step).__mro__ if k.__name__ in _RULES and k.__module__.startswith("sklearn.")]
+    if not known:
         raise unreadable(
             f"it has a {name}",
             f"From scikit-learn, jaxpoly reads {', '.join(_RULES)} and pipelines of them.",
         )
+    for method in _COMPUTING:
+        # scikit-learn wraps the `transform` of a subclass again, even if that is inherited.
+        own, usual = (inspect.unwrap(inspect.getattr_static(of, method, None)) for of in (step, known[0]))
+        if own is not usual:
+            raise unreadable(
+                f"its {name} overrides {known[0].__name__}.{method}, and so may compute anything",
+                "Apply that step to the data yourself, and pass the rest of the model.",
+            )
     if not hasattr(step, "n_features_in_"):
         raise InputError(f"The {name} has not been fitted. Call fit first.")
-    return rules[0]
+    return _RULES[known[0].__name__]
 
 
 def _learnt(step: Any, name: str) -> np.ndarray:

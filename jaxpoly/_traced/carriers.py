@@ -12,7 +12,9 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, UInt32
 
 from jaxpoly._domain import Domain, Pins
+from jaxpoly._exact.rounding import Errors
 from jaxpoly._layers.arrays import is_traced
+from jaxpoly._layers.steps import fineness, is_exact_product
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Output, Problem, fold
 from jaxpoly._traced.posing import posed
@@ -35,14 +37,15 @@ class Given(NamedTuple):
 
     layers: Sequence[Layer]
     level: Any
-    pins: Pins | None = None  # of Bits
+    pins: Pins | None  # of Bits
+    errors: Errors  # of layers whose steps the host has folded
 
-    def folded(self, output: Output) -> list[Layer]:
-        first, *rest = widened(self.layers)
-        if (pins := widened(self.pins)) is not None:
-            bias = first.bias + pins.values @ first.kernel
-            first = Layer(first.kernel[pins.free.astype(np.int32)], bias, first.slopes)
-        return fold([first, *rest], widened(self.level), output)
+    def folded(self, output: Output) -> tuple[list[Layer], Errors]:
+        first, *rest = fold(widened(self.layers), widened(self.level), output)
+        if self.pins is None:
+            return [first, *rest], widened(self.errors)
+        first, error = _pinned(first, widened(self.pins))
+        return [first, *rest], [error]
 
 
 @jax.tree_util.register_static
@@ -51,16 +54,21 @@ class Packing:
     """How a network's numbers lie in one vector. XLA compiles each operation on each array on its own."""
 
     shapes: tuple[tuple[int, ...], ...]
+    depth: int
 
     @staticmethod
-    def arrays(layers: Sequence[Layer]) -> list[Any]:
-        """The slopes come last. They are concrete, and the rest then stays in one piece."""
-        return [*(part for layer in layers for part in layer[:2]), *(layer.slopes for layer in layers)]
+    def arrays(layers: Sequence[Layer], errors: Errors) -> list[Any]:
+        """The slopes and errors come last. They have no derivatives, and the rest then stays in one piece."""
+        return [
+            *(part for layer in layers for part in layer[:2]),
+            *(layer.slopes for layer in layers),
+            *errors,
+        ]
 
-    def layers(self, numbers: Float[Array, " numbers"]) -> list[Layer]:
+    def pose(self, numbers: Float[Array, " numbers"], domain: Domain) -> Problem:
         parts: list[Any] = _split(numbers, self.shapes)
-        count = len(parts) // 3
-        return [Layer(parts[2 * i], parts[2 * i + 1], parts[2 * count + i]) for i in range(count)]
+        layers = [Layer(parts[2 * i], parts[2 * i + 1], parts[2 * self.depth + i]) for i in range(self.depth)]
+        return posed(layers, parts[3 * self.depth :], widened(domain))
 
 
 class Screened(NamedTuple):
@@ -89,7 +97,7 @@ class Model(NamedTuple):
         return _with_derivative(widened(self.exact), widened(self.rounded))
 
     def pose(self, numbers: Float[Array, " numbers"]) -> Problem:
-        return posed(self.packing.layers(numbers), widened(self.domain))
+        return self.packing.pose(numbers, self.domain)
 
 
 def carried(tree: Any) -> Any:
@@ -111,12 +119,15 @@ def widened(tree: Any) -> Any:
 
 
 def screened(given: Given, *, output: Output) -> Screened:
-    arrays = Packing.arrays(given.folded(output))
+    layers, errors = given.folded(output)
+    arrays = Packing.arrays(layers, errors)
     numbers = _joined(arrays)
     is_finite = jnp.isfinite(numbers).all()
     if output is not None or given.pins is not None:  # these leave some numbers out
         is_finite &= jnp.isfinite(_joined(jax.tree.leaves(widened(given)))).all()
-    return Screened(Bits.of(numbers), Packing(tuple(map(_shape, arrays))), is_finite, all_held(given))
+    return Screened(
+        Bits.of(numbers), Packing(tuple(map(_shape, arrays)), len(layers)), is_finite, all_held(given)
+    )
 
 
 def all_held(tree: Any) -> Bool[Array, ""]:
@@ -126,7 +137,20 @@ def all_held(tree: Any) -> Bool[Array, ""]:
 
 def rounded(given: Given, ok: Bool[Array, ""], *, output: Output, dtype: Any) -> Float[Array, " numbers"]:
     """Every derivative passes through here, so none reaches the weights of a network that failed."""
-    return jnp.where(ok, _joined(Packing.arrays(given.folded(output))), 0).astype(dtype)
+    return jnp.where(ok, _joined(Packing.arrays(*given.folded(output))), 0).astype(dtype)
+
+
+def _pinned(first: Layer, pins: Pins) -> tuple[Layer, Float[Array, "rows units"]]:
+    """The layer on the free inputs, and how far its true weights may be."""
+    weights = lax.stop_gradient(jnp.vstack([first.kernel, first.bias]))
+    point = jnp.append(lax.stop_gradient(pins.values), 1)
+    sizes = abs(point) @ abs(weights)
+    is_exact = is_exact_product(sizes * (fineness(point, jnp) @ fineness(weights, jnp)))
+    error = jnp.where(is_exact, 0, (len(point) + 2) * 2.0**-52 * sizes + 2.0**-900)
+    bias = first.bias + pins.values @ first.kernel
+    # The kernel takes a first weight of 0 for a true zero.
+    layer = Layer(first.kernel[pins.free.astype(np.int32)], bias + (bias == 0) * error, first.slopes)
+    return layer, jnp.vstack([jnp.zeros_like(layer.kernel), 2 * error])
 
 
 def _by_type(leaves: Sequence[Any]) -> Iterator[tuple[list[int], Any]]:

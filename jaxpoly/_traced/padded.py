@@ -14,10 +14,11 @@ from jaxtyping import Bool, Float, Int, Int8
 from jaxpoly._arguments import is_index
 from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._exact.rounding import without_steps
 from jaxpoly._extraction import choice
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._layers.arrays import is_traced
-from jaxpoly._network import Layer, read_layers
+from jaxpoly._network import Layer, read_layers, traits_of
 from jaxpoly._problem.problem import Output, fold, read_level
 from jaxpoly._traced import counts, implicit, measure, topology
 from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
@@ -172,14 +173,20 @@ def padded_complex(
     if not Limit.read(max_vertices).allows(size):
         raise TooLargeError(f"size is {size}, but max_vertices is {max_vertices}. size alone is a limit.")
     layers = read_layers(params, negative_slope)
-    pins, domain = split_pins(domain, len(layers[0].kernel))
-    region = read_domain(domain, len(layers[0].kernel if pins is None else pins.free))
+    inputs = len(layers[0].kernel)
+    pins, domain = split_pins(traits_of(params).domain_for(domain, inputs, output), inputs)
+    region = read_domain(domain, inputs if pins is None else len(pins.free))
     if not is_traced(level):
         level = read_level(level)
     elif level.shape or jnp.iscomplexobj(level):
         raise InputError(f"level must be one real number, but got {level!r}. For several, use jax.vmap.")
     output = _read_output(output, layers[-1].units)
-    return _extract(carried(Given(layers, level, pins)), carried(region), output, int(size))
+    given = Given(layers, level, pins, [])
+    if not any(map(is_traced, jax.tree.leaves(layers))):  # the host folds concrete steps, and more sharply
+        layers = fold(layers if pins is None else [pins.step, *layers], None, output)
+        layers, errors = without_steps(layers)
+        given, output = Given(layers, level, None, errors or []), None
+    return _extract(carried(given), carried(region), output, int(size))
 
 
 def _read_output(output: Output, logits: int) -> Output:

@@ -6,12 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpoly._domain import Domain
+from jaxpoly._exact.rounding import Errors
 from jaxpoly._kernel import choose_seeds
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Problem, pose
 
 
-def posed(layers: Sequence[Layer], domain: Domain) -> Problem:
+def posed(layers: Sequence[Layer], errors: Errors, domain: Domain) -> Problem:
     """With n < d first units, each cell of R^d is R^(d - n) times its section by n well-chosen axes."""
     first, *rest = layers
     d, units = first.kernel.shape
@@ -20,4 +21,5 @@ def posed(layers: Sequence[Layer], domain: Domain) -> Problem:
         if units < d:
             axes = choose_seeds(Layer(first.kernel.T, np.zeros(d), np.zeros(d)), np.eye(units), jnp)[0]
             first = first._replace(kernel=first.kernel[axes])
-    return pose([first, *rest], domain, False, jnp)
+            errors = errors and [errors[0][jnp.append(axes, d)], *errors[1:]]
+    return pose([first, *rest], domain, False, jnp, errors=errors or None)

@@ -20,7 +20,6 @@ from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
 from jaxpoly._traced.counts import from_vertices
 from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, first_indices, indices, put, take, totals
 from jaxpoly._traced.launch import Outcome, launch
-from jaxpoly._traced.posing import posed
 from jaxpoly._traced.rows import Form, Rows
 from jaxpoly._traced.status import Code, Status
 from jaxpoly._traced.true_cells import max_rows
@@ -48,11 +47,9 @@ class Listed(NamedTuple):
 
 def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Found:
     """`largest` is the largest float of the user's type."""
-    layers = network.packing.layers(widened(network.numbers))
-    d = layers[0].kernel.shape[0]
     is_exact = network.is_exact & all_held(domain.walls)
-    problem = posed(layers, widened(domain))
-    form = Form(problem.columns, lineality=d - problem.columns.dimension)
+    problem = network.packing.pose(widened(network.numbers), domain)
+    form = Form(problem.columns, lineality=network.packing.shapes[0][0] - problem.columns.dimension)
     unusable = [
         (~network.is_finite, Code.NOT_FINITE),
         (~is_exact, Code.DENORMAL),

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_count, read_place
 from jaxpoly._complex import Complex, Subcomplex
-from jaxpoly._domain import GivenDomain, split_pins
+from jaxpoly._domain import GivenDomain, part_of, split_pins
 from jaxpoly._errors import InputError
+from jaxpoly._layers.steps import merged
 from jaxpoly._lazy import lazy
-from jaxpoly._network import Network, read_layers
+from jaxpoly._network import Network, read_layers, traits_of
 from jaxpoly.tropical import _scaling
 from jaxpoly.tropical._algebra import Polynomial, Rational, parts_of_network, polynomial_of, terms_of
 from jaxpoly.tropical._bends import bends_of
@@ -26,7 +27,7 @@ from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points, read_scalar, union
 from jaxpoly.tropical._pullback import read_off_terms
 from jaxpoly.tropical._regions import Regions, Scope, open_components
-from jaxpoly.tropical._stages import Stage, as_network, evaluate, read_floats, read_stages
+from jaxpoly.tropical._stages import Stage, Step, as_network, evaluate, read_floats, read_stages
 from jaxpoly.tropical._terms import is_traced
 
 
@@ -89,9 +90,11 @@ class _OfNetwork:
         Raises:
             InputError: if there is no such unit.
         """
-        layer = read_place(layer, len(self._stages), "The layer")
+        depths = [depth for depth, stage in enumerate(self._stages) if not isinstance(stage, Step)]
+        place = read_place(layer, len(depths), "The layer")
+        layer = depths[place]
         *before, stage = self._own_stages[: layer + 1]
-        index = read_place(index, len(stage.bias), f"The index in layer {layer}")
+        index = read_place(index, len(stage.bias), f"The index in layer {place}")
         unit = self._units[index] if layer + 1 == len(self._stages) else index
         stage = self._stages[layer]
         unbent = Stage.affine(stage.kernel, stage.bias)
@@ -266,9 +269,10 @@ def rational_of(
             "rational_of got traced parameters, but the number of terms depends on their values. "
             "Call it outside jit, vmap and grad. Its result can be evaluated inside them."
         )
-    pins, domain = split_pins(domain, len(layers[0].kernel))
+    inputs = len(layers[0].kernel)
+    pins, domain = split_pins(part_of(traits_of(params).domain, domain, inputs), inputs)
     if pins is not None:
-        layers = pins.fold(layers)
+        layers = merged([pins.step, *layers])
     return _function_of(read_stages(layers, thresholds, output), Scope(domain, max_vertices, progress))
 
 
@@ -278,7 +282,7 @@ def _function_of(stages: Sequence[Stage], scope: Scope) -> NetworkRational | Net
 
 
 def complex_at(nu: NetworkRational, level: float) -> Complex:
-    """That of ν - level. The level is taken off exactly, where `complex_of` would round it into the bias."""
+    """That of ν - level."""
     return nu._regions.scope.complex_of(as_network(nu._own_stages, read_level(level)))
 
 

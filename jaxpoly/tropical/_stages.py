@@ -13,6 +13,7 @@ from scipy.linalg import block_diag
 
 from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError
+from jaxpoly._layers.steps import groups
 from jaxpoly._network import Layer, Network
 from jaxpoly.tropical._points import read_numbers
 from jaxpoly.tropical._terms import Array, is_traced, read_inputs
@@ -45,10 +46,18 @@ class Stage(NamedTuple):
         return Stage._make([*numbers, self.bent])
 
 
+class Step(Stage):
+    """A network's linear step, which users do not count as a layer."""
+
+
 def read_stages(layers: Sequence[Layer], thresholds: Any, output: Any) -> list[Stage]:
-    stages = []
-    for depth, (layer, given) in enumerate(zip(layers, _per_layer(thresholds, len(layers)), strict=True)):
-        slopes = layer.slopes if depth + 1 < len(layers) else np.zeros(layer.units)
+    stages: list[Stage] = []
+    counted = list(groups(layers))
+    for depth, ((*steps, layer), given) in enumerate(
+        zip(counted, _per_layer(thresholds, len(counted)), strict=True)
+    ):
+        stages += [Step.affine(step.kernel, step.bias) for step in steps]
+        slopes = layer.slopes if depth + 1 < len(counted) else np.zeros(layer.units)
         limits = _read_thresholds(given, len(slopes), depth)
         stage = Stage.affine(layer.kernel, layer.bias)
         neurons = np.flatnonzero(limits > -np.inf)

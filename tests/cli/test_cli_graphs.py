@@ -29,7 +29,10 @@ def test_the_flags_that_a_refusal_names_work(run, refusal):
     assert "sizes such as" in refusal("analyze model --input-shape 0", 2)
 
 
-def test_nnet_shows_its_bounds(run):
+def test_nnet_is_analysed_within_its_bounds(run, refusal):
     write_nnet("model")
-    assert "[-3, 3] x [-3, 3] (inputs are not" in run(f"analyze model {ONE_LOGIT} --save complex.npz").out
+    assert "reaches beyond" in refusal("analyze model --output 0 --box -4 4")
+    assert "[-3, 3] x [-3, 3] and 1 half-space" in run("analyze model --output 0 --halfspace 1,1,0").out
+    assert "[-3, 3] x [-3, 3]" in run("analyze model --output 0 --save complex.npz").out
+    assert jaxpoly.load("complex.npz").domain == jaxpoly.Box([-3, -3], [3, 3])
     assert_regions_agree(jaxpoly.load("complex.npz"), lambda x: nnet_function(x)[:, 0])

@@ -47,6 +47,17 @@ def test_version_1_opens_whole(name):
         assert np.array_equal(file["signs"], cx.signs) and np.array_equal(file["vertices"], cx.vertices)
 
 
+@pytest.mark.parametrize(("name", "box"), [("low_rank", None), ("slice", (-1, 2)), ("step", None)])
+def test_version_2_opens_whole(name, box):
+    path = VERSION_1.with_name("version_2") / f"{name}.npz"
+    cx = jaxpoly.load(path)
+    assert_exact(cx, Reference(cx.network.layers, box), box)
+    assert cx.network.domain is None and (cx.network.frame is not None) == (name == "slice")
+    with np.load(path, allow_pickle=False) as file:
+        assert file["version"] == 2
+        assert np.array_equal(file["signs"], cx.signs) and np.array_equal(file["vertices"], cx.vertices)
+
+
 def test_a_slice_keeps_its_frame(tmp_path):
     network = jaxpoly.slice_through(networks.normal((5, 8, 8, 1)), np.eye(5)[:3])
     jaxpoly.complex_of(network, level=1).save(tmp_path / "slice.npz")
@@ -71,7 +82,7 @@ def test_foreign_newer_and_missing_files(saved):
         arrays = dict(file)
     for contents, message in (
         ({"kernel": np.eye(2)}, "not a complex"),
-        (arrays | {"version": 3}, "version 3"),
+        (arrays | {"version": 4}, "version 4"),
         (arrays | {"kernel_0": np.array([print], object)}, "damaged"),
         (arrays | {"skeleton_error": np.zeros(3)}, "damaged"),
     ):

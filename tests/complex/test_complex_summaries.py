@@ -11,9 +11,10 @@ def test_summaries():
     cx = jaxpoly.complex_of(
         [(np.hstack([np.eye(2), -np.eye(2)]), np.zeros(4)), (np.ones((4, 1)), -np.ones(1))]
     )
-    assert repr(cx) == "Complex(Network(2-4-1) on R^2, vertices=5, not generic)"
-    assert repr(cx.linear_regions()) == "LinearRegions(4 of Network(2-4-1) on R^2)"
-    assert repr(cx.sublevel_set()) == "Subcomplex(sublevel set of Network(2-4-1) on R^2, f_vector=(5, 8, 4))"
+    network = "Network(2-4-1, taken as a chain of ReLU layers)"
+    assert repr(cx) == f"Complex({network} on R^2, vertices=5, not generic)"
+    assert repr(cx.linear_regions()) == f"LinearRegions(4 of {network} on R^2)"
+    assert repr(cx.sublevel_set()) == f"Subcomplex(sublevel set of {network} on R^2, f_vector=(5, 8, 4))"
     for summary in (cx._repr_html_(), cx.decision_boundary()._repr_html_()):
         assert "Betti numbers (1, 1, 0); components: 1 bounded, 0 unbounded" in summary
     assert str(cx.f_vector) in cx._repr_html_()

@@ -1,7 +1,6 @@
 """Each thing that works in a bounded box works in the other domains."""
 
 import pickle
-from fractions import Fraction
 from itertools import product
 
 import jax
@@ -133,10 +132,8 @@ def test_pinned_inputs_make_a_slice():
     np.testing.assert_allclose(
         cx.network(cx.vertices), jaxpoly.Network.from_params(layers)(inputs), atol=1e-9
     )
-    terms = zip(image[~free], layers[0][0][~free, 0], strict=True)
-    assert cx.network.layers[0].bias[0] == float(
-        sum(Fraction(x) * Fraction(w) for x, w in terms) + Fraction(layers[0][1][0])
-    )
+    step, first, *_ = cx.network.layers
+    assert np.array_equal(step.bias[~free], image[~free]) and np.array_equal(first.kernel, layers[0][0])
     assert_same_in_any_order(jaxpoly.boundary_of(layers, domain=box), cx.decision_boundary())
 
 

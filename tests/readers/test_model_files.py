@@ -14,7 +14,7 @@ from flax import serialization
 from readers.model_zoo import assert_close, forward, pairs, points
 from readers.saved_models import LAYERS, nnet_function, nnet_text, write_keras, write_nnet, write_onnx
 
-from jaxpoly import InputError, JaxpolyError, Network
+from jaxpoly import Box, InputError, JaxpolyError, Network
 
 read = Network.from_file
 CHAIN = pairs((2, 4, 4, 4, 1))
@@ -45,7 +45,28 @@ def test_nnet_with_the_scaling_in_its_header(name):
     np.testing.assert_allclose(read("model")(points()), nnet_function(points()), atol=1e-10)
 
 
+# Each is followed by the weights of |x - y| - 1. Then come the domain, and the value at (3, 1).
+NNET_HEADERS = {
+    "text for a flag": ("2,2,1,2,|2,2,1,|unused|-9,-8,|9,8,|0,0,0,|1,1,1,", Box([-9, -8], [9, 8]), 1),
+    "no scaling of the output": ("2,2,1,2|2,2,1|0|-9,-9|9,9|1,0|0.5,1", Box([-9, -9], [9, 9]), 2),
+    "lines left out": ("2|2,2,1|0|0|0|0|0", None, 1),
+    "a width too many": ("2, 2, 1, 2 |2, 2,1, 1 |0|0|0|0|0", None, 1),
+    "zeros for no scaling": ("2,2,1,2|2,2,1|0|0,0|9,9|0,0,0|0,0,0", Box([0, 0], [9, 9]), 1),
+    "an input too many": ("2,2,1,2|2,2,1|0|0,0,5|9,9,6|0,0,7,10|1,1,8,2", Box([0, 0], [9, 9]), 12),
+    "open bounds": ("2,2,1,2|2,2,1|0|-inf,-Inf|inf,Inf|0|0", None, 1),
+}
+
+
+@pytest.mark.parametrize("name", NNET_HEADERS)
+def test_nnet_headers_of_other_tools(name):
+    header, domain, value = NNET_HEADERS[name]
+    Path("model.nnet").write_text(f"{header}|1,-1|-1,1|0|0|1,1|-1|".replace("|", "\n"))
+    network = read("model.nnet")
+    assert (network.domain, network([3, 1])) == (domain, value)
+
+
 NNET_FAULTS = {
+    "Line 6 .* not above": lambda text: text.replace("\n3,3,", "\n3,-4,"),
     "Line 7 .* has 4 numbers, but expected 3": lambda text: text.replace("0.5,-1.0", "0,5,-1.0"),
     "Line 8 .* range of 0": lambda text: text.replace("0.25,", "0,"),
     "Line 8 .* 'nan'": lambda text: text.replace("0.25,", "nan,"),

@@ -225,7 +225,7 @@ def test_the_network_keeps_its_own_copy():
     network = read(layers)
     layers[0][0][:] = 0
     assert_close(network(points()), forward(pairs(), points()))
-    assert repr(network) == "Network(2-5-4-1)"
+    assert repr(network) == "Network(2-5-4-1, taken as a chain of ReLU layers)"
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._errors import TooLargeError
+from jaxpoly._layers.steps import fineness, is_exact_product, is_exact_sum
 
 MAX_WEIGHTS = 2**27  # 1 GiB of dense float64 kernels.
 MAX_ENTRIES = 2**25  # Of one sparse matrix on the way there.
+FAR = 2.0**20  # A constant beyond this is never added only to be taken off again.
 
 
 class Units(NamedTuple):
@@ -23,23 +26,56 @@ class Units(NamedTuple):
     slopes: Float[np.ndarray, " units"]
 
 
+class Steps(NamedTuple):
+    """All the units at one depth, each in terms of those of lower rank. One of rank 0 stands for itself."""
+
+    matrix: sparse.csr_array
+    offset: Float[np.ndarray, " units"]
+    ranks: Int[np.ndarray, " units"]
+
+
 class Draft:
-    """A network under construction. Depth 0 is the input, and units are only ever appended."""
+    """A network under construction. Depth 0 is the input, and units are only ever appended.
+
+    Each depth has the units of its layer, and *steps*: affine functions of earlier units at the same depth.
+    """
 
     def __init__(self, inputs: int) -> None:
         self.widths = [inputs]
         self.blocks: list[list[Units]] = [[]]
+        self._without_steps = [inputs]
+        self._steps: list[list[tuple[np.ndarray, sparse.csr_array, np.ndarray]]] = [[]]
         self._copies: list[dict[int, int]] = [{}]
 
     def append(self, depth: int, units: Units) -> Int[np.ndarray, " units"]:
         if depth == len(self.widths):
             self.widths.append(0)
             self.blocks.append([])
+            self._without_steps.append(0)
+            self._steps.append([])
             self._copies.append({})
         self.blocks[depth].append(units)
-        self.widths[depth] += len(units.offset)
-        require_room(sum(a * b for a, b in pairwise(self.widths)), MAX_WEIGHTS, "weights as dense layers")
-        return np.arange(self.widths[depth] - len(units.offset), self.widths[depth])
+        self._without_steps[depth] += len(units.offset)
+        weights = sum(a * b for a, b in pairwise(self._without_steps))
+        require_room(weights, MAX_WEIGHTS, "weights as dense layers")
+        return self._new_columns(depth, len(units.offset))
+
+    def add_step(self, depth: int, matrix: sparse.csr_array, offset: np.ndarray) -> sparse.csr_array:
+        """Makes units of these values, and gives the matrix that picks them."""
+        columns = self._new_columns(depth, len(offset))
+        self._steps[depth].append((columns, matrix, offset))
+        return selection(columns, self.widths[depth])
+
+    def steps(self, depth: int) -> Steps:
+        width = self.widths[depth]
+        matrices = [sparse.eye_array(width, format="csr")]
+        rows, offsets, ranks = np.arange(width), np.zeros(width), np.zeros(width, int)
+        for columns, matrix, offset in self._steps[depth]:
+            matrices.append(widened(matrix, width))
+            offsets[columns] = offset
+            ranks[columns] = 1 + ranks[matrix.indices].max(initial=0)
+        rows[ranks > 0] = width + np.arange(np.count_nonzero(ranks))
+        return Steps(sparse.vstack(matrices, format="csr")[rows], offsets, ranks)
 
     def carry(self, depth: int, matrix: sparse.csr_array) -> sparse.csr_array:
         """The same values one layer on, by carrying them or the units that they read, whichever are fewer."""
@@ -56,6 +92,10 @@ class Draft:
         shape = (matrix.shape[0], self.widths[depth + 1])
         return sparse.csr_array((matrix.data.copy(), columns, matrix.indptr), shape=shape)
 
+    def _new_columns(self, depth: int, count: int) -> Int[np.ndarray, " count"]:
+        self.widths[depth] += count
+        return np.arange(self.widths[depth] - count, self.widths[depth])
+
     def _append_carried(self, depth: int, matrix: sparse.csr_array) -> Int[np.ndarray, " units"]:
         count = matrix.shape[0]
         return self.append(depth, Units(matrix, np.zeros(count), np.full(count, np.nan)))
@@ -66,6 +106,7 @@ class Affine:
     """`matrix @ units + offset`, where the units are those of the draft at this depth.
 
     Depth follows the operations and not the weights, so a pruned neuron stays in its layer.
+    No operation rounds. One that would reads its operand `as_step` instead.
     `parent` is set when this is `scale * other + shift`, so that `x` is recognised in `0.1 * x`.
     `kinks` remembers the neurons made from it, by their knots, so that none is made twice.
     """
@@ -85,6 +126,21 @@ class Affine:
     def matrix(self) -> sparse.csr_array:
         return widened(self.stored, self.draft.widths[self.depth])
 
+    @cached_property
+    def as_step(self) -> "Affine":
+        """The same values, as units of their own. An infinite offset is a mask, and stays in sight."""
+        finite = _finite(self.offset)
+        picked = self.draft.add_step(self.depth, self.stored, finite)
+        return Affine(self.draft, self.depth, picked, self.offset - finite)
+
+    def rounded(self) -> "Affine":
+        """With the steps multiplied out. It serves to compare values, and never enters the network."""
+        steps = self.draft.steps(self.depth)
+        matrix, offset = self.matrix, self.offset
+        while steps.ranks[matrix.indices].any():
+            matrix, offset = matrix @ steps.matrix, offset + matrix @ steps.offset
+        return Affine(self.draft, self.depth, matrix, offset)
+
     def at_depth(self, depth: int) -> "Affine":
         value = self
         while value.depth < depth:
@@ -95,19 +151,26 @@ class Affine:
         return value
 
     def rescaled(self, scale: Float[np.ndarray, " n"], shift: Float[np.ndarray, " n"]) -> "Affine":
-        matrix = self.stored if (scale == 1).all() else sparse.diags_array(scale, format="csr") @ self.stored
-        return Affine(self.draft, self.depth, matrix, scale * self.offset + shift, (self, scale, shift))
+        value = self if (scale == 1).all() else self.mapped(sparse.diags_array(scale, format="csr"))
+        if not is_exact_sum(_finite(value.offset), _finite(shift)).all():
+            value = value.as_step
+        return Affine(self.draft, self.depth, value.stored, value.offset + shift, (self, scale, shift))
 
     def mapped(self, operator: sparse.csr_array) -> "Affine":
         terms = int(np.diff(self.stored.indptr)[operator.indices].sum())
         require_room(min(terms, operator.shape[0] * self.stored.shape[1]))
-        return Affine(self.draft, self.depth, operator @ self.stored, operator @ self.offset)
+        value = self if multiplies_exactly(operator, self.stored, _finite(self.offset)) else self.as_step
+        return Affine(self.draft, self.depth, operator @ value.stored, operator @ value.offset)
 
     def take(self, index: Int[np.ndarray, " m"]) -> "Affine":
         return self.mapped(selection(index, len(self)))
 
     def __add__(self, other: "Affine") -> "Affine":
         a, b = at_one_depth([self, other])
+        if not _add_exactly(a, b):
+            b = b.as_step
+        if not _add_exactly(a, b):
+            a = a.as_step
         return Affine(a.draft, a.depth, a.matrix + b.matrix, a.offset + b.offset)
 
     def __neg__(self) -> "Affine":
@@ -135,6 +198,35 @@ def concatenate(values: Sequence[Affine]) -> Affine:
     return Affine(
         values[0].draft, values[0].depth, matrix, np.concatenate([value.offset for value in values])
     )
+
+
+def multiplies_exactly(left: sparse.csr_array, right: sparse.csr_array, vector: np.ndarray) -> bool:
+    """Whether `left @ right` and `left @ vector` are sure to round nothing."""
+    is_shuffle = _only_picks(right) and np.bincount(right.indices).max(initial=0) <= 1
+    if _only_picks(left) or (is_shuffle and not vector.any()):
+        return True
+    sizes, grids = abs(left), _fineness(left)
+    if not is_exact_product((sizes @ abs(vector)) * (grids @ fineness(vector))):
+        return False
+    return is_shuffle or is_exact_product((sizes @ abs(right)).multiply(grids @ _fineness(right)).data)
+
+
+def _only_picks(matrix: sparse.csr_array) -> bool:
+    return bool(np.diff(matrix.indptr).max(initial=0) <= 1 and (abs(matrix.data) == 1).all())
+
+
+def _fineness(matrix: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array((fineness(matrix.data), matrix.indices, matrix.indptr), matrix.shape, copy=True)
+
+
+def _add_exactly(a: Affine, b: Affine) -> bool:
+    total = a.matrix + b.matrix
+    rounds = (total - a.matrix != b.matrix).nnz or (total - b.matrix != a.matrix).nnz
+    return not rounds and bool(is_exact_sum(_finite(a.offset), _finite(b.offset)).all())
+
+
+def _finite(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+    return np.where(np.isfinite(values), values, 0)
 
 
 def selection(columns: Int[np.ndarray, " m"], width: int) -> sparse.csr_array:

@@ -7,13 +7,21 @@ mixed with something else. So a leaky ReLU is one neuron, and both kinks of relu
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxpoly._readers.builder import curve
-from jaxpoly._readers.builder.affine import Affine, at_one_depth, concatenate, constant, neurons, selection
+from jaxpoly._readers.builder.affine import (
+    FAR,
+    Affine,
+    at_one_depth,
+    concatenate,
+    constant,
+    neurons,
+    selection,
+)
 from jaxpoly._readers.builder.curve import Curve
 
 # Two spellings of one affine map may differ by the rounding of a few float64 operations.
@@ -129,6 +137,7 @@ def select(condition: Value, if_false: Value, if_true: Value) -> Value:
 def maximum(a: Value, b: Value) -> Value:
     a, b = _unmasked(a, b, -np.inf)
     if _common_base([a, b]) is None:
+        a, b = _swapped(a, b, is_far_below(_offset(b), _offset(a)))
         return add(b, maximum(subtract(a, b), np.zeros(len(a))))
     return select(of_sign(a, b, lambda sign: sign > 0, ""), b, a)
 
@@ -136,19 +145,34 @@ def maximum(a: Value, b: Value) -> Value:
 def minimum(a: Value, b: Value) -> Value:
     a, b = _unmasked(a, b, np.inf)
     if _common_base([a, b]) is None:
+        a, b = _swapped(a, b, is_far_below(-_offset(a), -_offset(b)))
         return subtract(a, maximum(subtract(a, b), np.zeros(len(a))))
     return select(of_sign(a, b, lambda sign: sign > 0, ""), a, b)
+
+
+def is_far_below(a: Float[np.ndarray, " n"], b: Float[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    """From the offsets of two values: where `a + relu(b - a)` would drown b, as when a is a mask."""
+    return a < np.minimum(b, -FAR)
+
+
+def _offset(value: Value) -> Float[np.ndarray, " n"]:
+    return as_affine(value).rounded().offset
 
 
 def _unmasked(a: Value, b: Value, mask: float) -> tuple[Value, Value]:
     """Where one side of a maximum or minimum is an infinite mask, put the other side in its place."""
     a_masked, b_masked = (isinstance(v, Affine) and v.offset == mask for v in (a, b))
-    if not np.any(a_masked | b_masked):
+    return _swapped(a, b, a_masked, b_masked)
+
+
+def _swapped(a: Value, b: Value, *masks: Any) -> tuple[Value, Value]:
+    """Each takes the other's elements under its mask. A single mask serves both."""
+    if not any(map(np.any, masks)):
         return a, b
     both = joined([a, b])
     in_a = np.arange(len(a))
     in_b = in_a + len(a)
-    return both.take(np.where(a_masked, in_b, in_a)), both.take(np.where(b_masked, in_a, in_b))
+    return both.take(np.where(masks[0], in_b, in_a)), both.take(np.where(masks[-1], in_a, in_b))
 
 
 def _is_step(value: Value) -> bool:
@@ -190,33 +214,38 @@ def _ancestors(value: Affine) -> Iterator[tuple[Affine, Curve]]:
 
 def _fitted(value: Affine, base: Affine) -> Curve | None:
     """The line that gives `value` from `base`, found from their weights, as in `where(a > b, a, b)`."""
-    value, base = at_one_depth([value, base])
+    value, base = (v.rounded() for v in at_one_depth([value, base]))
     overlap, norm = (np.asarray(v.matrix.multiply(base.matrix).sum(1)) for v in (value, base))
     scale = np.divide(overlap, norm, out=np.zeros(len(base)), where=norm != 0)
-    rest = value + base.rescaled(-scale, np.zeros(len(base)))
-    if (abs(rest.matrix).sum(1) > _ROUNDING * abs(value.matrix).sum(1)).any():
+    rest, shift = value.matrix - base.matrix.multiply(scale[:, None]), value.offset - scale * base.offset
+    if (abs(rest).sum(1) > _ROUNDING * abs(value.matrix).sum(1)).any():
         return None
-    return curve.line(scale, np.where(np.abs(rest.offset) > _ROUNDING * np.abs(value.offset), rest.offset, 0))
+    return curve.line(scale, np.where(np.abs(shift) > _ROUNDING * np.abs(value.offset), shift, 0))
 
 
 def _with_neurons(base: Affine, f: Curve) -> Affine:
     """Write a continuous curve as a sum of neurons, one for each knot, and an affine rest.
 
-    Both sides agree left of all knots and bend alike at each. The first neuron takes the curve's own
-    slopes, so that as a rule no rest has to be carried past the layer.
+    Both sides agree on one piece, the first that is not far off, and bend alike at each knot. The neuron
+    that ends this piece takes the curve's own slopes, so that as a rule no rest has to be carried past the
+    layer. A neuron at a far knot is off on this piece, where a huge constant would drown the rest.
     """
-    terms, rest, shift = [], f.slopes[:, 0], f.intercepts[:, 0]
+    first = (f.knots < -FAR).sum(1)
+    rest, shift = (part[np.arange(len(base)), first] for part in (f.slopes, f.intercepts))
+    terms = []
     for j, knots in enumerate(f.knots.T):
         real, bend = np.isfinite(knots), f.slopes[:, j + 1] - f.slopes[:, j]
         known = base.kinks.get(knots.tobytes())
         if known and (known.left != known.right).all():
             kinks, weight = known, bend / (known.right - known.left)
-            rest = rest - weight * kinks.left
+            slope = weight * np.where(j < first, kinks.right, kinks.left)
         else:
-            left, right = (rest, f.slopes[:, 1]) if j == 0 else (np.zeros(len(base)), bend)
-            kinks, weight = _new_kinks(base, knots, left, right)
-            rest = rest - np.where(real, left, 0)
-        shift = shift + weight * kinks.left * np.where(real, knots, 0)
+            ends_piece = (j == first) & (knots <= FAR)
+            slope = np.where(ends_piece, rest, 0)
+            right = np.where(ends_piece, f.slopes[:, j + 1], np.where(j < first, 0, bend))
+            kinks, weight = _new_kinks(base, knots, np.where(j < first, -bend, slope), right)
+        rest = rest - slope
+        shift = shift + slope * np.where(real, knots, 0)
         terms.append(kinks.values.rescaled(weight, np.zeros(len(base))))
     if rest.any() or not terms:
         terms.append(base.rescaled(rest, np.zeros(len(base))))

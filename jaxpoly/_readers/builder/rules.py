@@ -200,6 +200,9 @@ def _max(operation: Operation, x: Value) -> Value:
         groups = groups.reshape(len(padded), -1) - int(pairs[0, 0] < 0)
         first, second = pairs[pairs[:, 0] >= 0].T
         matches = np.flatnonzero(second >= 0)
+        offsets = value.rounded().offset
+        is_swapped = (second >= 0) & pointwise.is_far_below(offsets[first], offsets[second])
+        first, second = np.where(is_swapped, [second, first], [first, second])
         winners = value.take(first)
         if len(matches):
             leads = affine.neurons(

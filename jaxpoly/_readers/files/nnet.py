@@ -8,9 +8,14 @@ After comments that start with `//`, its lines of numbers are:
 4. the least value of each input, and then a line with the greatest;
 5. the mean of each input and of the outputs, and then a line with their ranges;
 6. for each layer, a line of weights for each neuron, and then a line with each neuron's bias.
+
+Julia's and MATLAB's tools read the widths alone, so their files are loose with the rest. Line 1 may hold just
+its first number, and line 3 any text. A lone 0 stands for a line that is left out, and the outputs may lack a
+mean and a range. Some headers list more widths or inputs than the network has, which are passed over.
 """
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,6 +24,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import read_translation
@@ -28,25 +34,26 @@ _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 
 
-def read_nnet(path: Path, options: Options) -> tuple[list[Layer], list[tuple[float, float]]]:
-    """The layers, from inputs to outputs in their own units, and the bounds of each input.
-
-    The format's own evaluator clips inputs to those bounds. The layers agree with it inside them.
-    """
+def read_nnet(path: Path, options: Options) -> tuple[list[Layer], Box | None]:
+    """The layers, from inputs to outputs in their own units, and the box to which the inputs are clipped."""
     lines = _Lines(path)
-    depth, inputs, outputs, _ = lines.counts(4, "the numbers of layers, inputs and outputs, and a width")
-    widths = lines.counts(depth + 1, "the widths")
-    if (widths[0], widths[-1]) != (inputs, outputs):
+    depth, *ends = lines.counts(1, "the number of layers")
+    widths = lines.counts(depth + 1, "the widths")[: depth + 1]
+    inputs = widths[0]
+    if len(ends) > 1 and ends[:2] != [inputs, widths[-1]]:
         raise lines.error(
-            f"has the widths {widths}, but the line before has {inputs} inputs and {outputs} outputs"
+            f"has the widths {widths}, but the line before has {ends[0]} inputs and {ends[1]} outputs"
         )
-    lines.numbers(1, "the unused flag")
-    lowest = lines.numbers(inputs, "the least value of each input", finite=False)
-    highest = lines.numbers(inputs, "the greatest value of each input", finite=False)
-    means = lines.numbers(inputs + 1, "the means of the inputs and of the outputs")
-    ranges = lines.numbers(inputs + 1, "the ranges of the inputs and of the outputs")
-    if not ranges.all():
+    lines.text("the unused flag")
+    lower = lines.for_inputs(range(inputs, 2 * inputs), "the least value of each input", finite=False)
+    listed = max(len(lower), inputs)
+    upper = lines.for_inputs([listed], "the greatest value of each input", finite=False)
+    domain = _box(lines, lower[:inputs], upper[:inputs], inputs)
+    means = lines.for_inputs([listed + 1, listed], "the means of the inputs and of the outputs")
+    ranges = lines.for_inputs([listed + 1, listed], "the ranges of the inputs and of the outputs")
+    if ranges.any() and not ranges.all():
         raise lines.error("has a range of 0, but a range scales an input or the outputs")
+    means, ranges = _with_output(means, inputs, listed, 0), _with_output(ranges, inputs, listed, 1)
     dense = []
     for i, (before, width) in enumerate(pairwise(widths), 1):
         weights = [lines.numbers(before, f"a neuron's weights in layer {i}") for _ in range(width)]
@@ -61,8 +68,24 @@ def read_nnet(path: Path, options: Options) -> tuple[list[Layer], list[tuple[flo
         return x * ranges[-1] + means[-1]
 
     feed = find_feed((None, inputs), options.input_shape, first_output_axis=None)
-    bounds = list(zip(lowest.tolist(), highest.tolist(), strict=True))
-    return read_translation(function, feed.shape, options, original=None), bounds
+    return read_translation(function, feed.shape, options, original=None), domain
+
+
+def _box(lines: "_Lines", lower: np.ndarray, upper: np.ndarray, inputs: int) -> Box | None:
+    if not (lower.any() or upper.any()):
+        return None
+    lower = lower if len(lower) == inputs else np.full(inputs, -np.inf)
+    upper = upper if len(upper) == inputs else np.full(inputs, np.inf)
+    if not (lower <= upper).all() or (lower == upper).all():
+        raise lines.error("has greatest values that are not above the least values on the line before")
+    return Box(lower, upper) if np.isfinite([lower, upper]).any() else None
+
+
+def _with_output(numbers: np.ndarray, inputs: int, listed: int, default: float) -> np.ndarray:
+    """A mean or a range for each input, and then the outputs'. A line of zeros is one that was left out."""
+    if not numbers.any():
+        return np.full(inputs + 1, float(default))
+    return np.append(numbers[:inputs], numbers[-1] if len(numbers) > listed else default)
 
 
 class _Lines:
@@ -85,23 +108,35 @@ class _Lines:
             f"Line {self._number} of '{self._path}' {fault}. Correct the file, or write it again."
         )
 
-    def numbers(self, count: int, what: str, *, finite: bool = True) -> Float[np.ndarray, " count"]:
+    def text(self, what: str) -> str:
         self._number, line = next(self._rest, (0, ""))
         if not line:
             raise InputError(f"'{self._path}' ends where {what} should follow. Is it cut short?")
-        fields = _SEPARATOR.split(line.rstrip(", \t"))
+        return line
+
+    def numbers(
+        self, count: int, what: str, *, finite: bool = True, or_more: bool = False
+    ) -> Float[np.ndarray, " n"]:
+        fields = _SEPARATOR.split(self.text(what).rstrip(", \t"))
         for field in fields:
             if not _NUMBER.fullmatch(field) or (finite and not np.isfinite(float(field))):
                 raise self.error(
                     f"has {field[:30]!r}, but expected {what}, as plain numbers such as -1.5e-3 with commas "
                     "between them"
                 )
-        if len(fields) != count:
+        if len(fields) < count or (len(fields) > count and not or_more):
             raise self.error(f"has {len(fields)} numbers, but expected {count}: {what}")
         return np.array([float(field) for field in fields])
 
+    def for_inputs(self, counts: Sequence[int], what: str, *, finite: bool = True) -> Float[np.ndarray, " n"]:
+        """One of these counts of numbers, or a lone 0."""
+        numbers = self.numbers(1, what, finite=finite, or_more=True)
+        if len(numbers) not in counts and numbers.tolist() != [0]:
+            raise self.error(f"has {len(numbers)} numbers, but expected {counts[0]}: {what}")
+        return numbers
+
     def counts(self, count: int, what: str) -> list[int]:
-        numbers = self.numbers(count, what)
+        numbers = self.numbers(count, what, or_more=True)
         if (numbers < 1).any() or (numbers % 1).any():
             raise self.error(f"should hold {what}, which are positive whole numbers")
         return [int(number) for number in numbers]

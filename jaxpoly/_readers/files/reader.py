@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxpoly._domain import Box
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.files import checkpoints, safetensors_files
@@ -31,7 +32,7 @@ class SavedModel(NamedTuple):
     layers: list[Layer]
     source: Path  # The file or step that was read, which may lie inside the directory that was given.
     records_activations: bool
-    bounds: list[tuple[float, float]] | None = None  # The range that the file states for each input.
+    domain: Box | None = None  # To which the file's model clips its inputs.
 
 
 def read_file(
@@ -69,16 +70,16 @@ def read_file(
     }.items():
         if value is not None:
             raise InputError(f"'{source}' records its own graph, so {name} has no meaning. Leave it out.")
-    bounds = None
+    domain = None
     with _damage_named(source, kind):
         if kind is Format.ONNX:
             layers = read_onnx_file(source, options, key)
         elif kind is Format.KERAS:
             layers = read_keras_file(source, options)
         else:
-            layers, bounds = read_nnet(source, options)
+            layers, domain = read_nnet(source, options)
     require_slope(layers, slope)
-    return SavedModel(layers, source, records_activations=True, bounds=bounds)
+    return SavedModel(layers, source, records_activations=True, domain=domain)
 
 
 @contextlib.contextmanager

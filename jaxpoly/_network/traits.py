@@ -1,0 +1,29 @@
+"""What is known of a network beyond its layers."""
+
+from typing import Any, NamedTuple
+
+from jaxpoly._domain import GivenDomain, Pins, part_of
+from jaxpoly._errors import InputError
+from jaxpoly._layers.frame import Frame
+
+
+class Traits(NamedTuple):
+    frame: Frame | None = None
+    domain: GivenDomain = None  # the layers are the model on this set only
+    is_assumed: bool = False  # they were read from bare weights, which do not show how they are used
+    is_multilabel: bool = False  # each output is a decision of its own
+
+    def domain_for(self, given: Any, inputs: int, output: Any) -> Any:
+        """Where to work, for an entry point's `domain=` and `output=`. Refuses those that do not fit."""
+        if self.is_multilabel and output is None:
+            raise InputError(
+                "This multilabel classifier decides each label on its own, so it has no single decision "
+                "boundary. Pass output=j for label j. The linear regions are the same for every label."
+            )
+        return part_of(self.domain, given, inputs)
+
+    def analysed(self, pins: Pins | None, free: GivenDomain) -> "Traits":
+        """Those of a result's network, which has only the inputs that its domain leaves free."""
+        if pins is None:
+            return Traits(self.frame, self.domain, self.is_assumed)
+        return Traits(pins.frame(self.frame), self.domain and free, self.is_assumed)
