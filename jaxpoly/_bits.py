@@ -30,6 +30,14 @@ def unpack(words: UInt32[Any, "cells words"], bits: Int[np.ndarray, " n"]) -> Bo
     return (words.take(bits // WORD, 1) & masks) != 0
 
 
+def columns_of(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "n cells"]:
+    """The transpose of `unpack`, which is quicker for a few bits of many rows."""
+    flags = np.empty((len(bits), len(words)), bool)
+    for row, bit in zip(flags, bits.tolist(), strict=True):
+        row[:] = words[:, bit // WORD] & np.uint32(1 << bit % WORD)
+    return flags
+
+
 def pack_in_order(flags: Bool[np.ndarray, "cells n"]) -> Words:
     """Column i becomes bit i."""
     count = flags.shape[1]

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._morse.filtration import Level
-from jaxpoly._topology.keys import ranges
+from jaxpoly._topology import ranges
 
 Partners = Int[np.ndarray, " facets"]
 Columns = Int[np.ndarray, " columns"]

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Int
 
 from jaxpoly._morse import flows
 from jaxpoly._morse.filtration import Level
-from jaxpoly._topology.keys import ranges
+from jaxpoly._topology import ranges
 
 NEVER = -1  # the death of a class that lasts
 

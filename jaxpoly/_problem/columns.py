@@ -12,7 +12,7 @@ from math import comb
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
-from jaxpoly._bits import Words, pack, unpack, unpack_signs, words_for
+from jaxpoly._bits import Words, columns_of, pack, unpack_signs, words_for
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
 from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import Selector
@@ -109,32 +109,26 @@ class Columns:
     def boundary(self) -> Selector:
         if self.outputs > 1:
             return Selector(lambda positive, zero: self._top(positive, zero).sum(1) > 1)
-        return Selector(lambda _, zero: self._output(zero), pinned=(int(self.bits[-1]),))
+        return Selector.zeros(self.bits[-1])
 
     def sublevel_set(self) -> Selector:
-        return Selector(lambda positive, zero: self._output(zero) | ~self._output(positive))
+        return Selector.without(self.bits[-1], 1)
 
     def superlevel_set(self) -> Selector:
-        return Selector(lambda positive, zero: self._output(zero) | self._output(positive))
+        return Selector.without(self.bits[-1], 0)
 
     def class_region(self, c: int) -> Selector:
-        return Selector(lambda positive, zero: self._top(positive, zero)[:, c])
+        return Selector(lambda positive, zero: self._top(positive, zero)[:, c], rim=self.boundary())
 
     def section(self, selector: Selector | None) -> Selector:
         """The part of a closed set, or of the whole domain, that lies in all the axes."""
-        axes = self.bits[: self.axes]
-        whole = selector or Selector(lambda _, zero: np.ones(len(zero), bool))
-        return Selector(
-            lambda positive, zero: unpack(zero, axes).all(1) & whole.holds(positive, zero),
-            pinned=(*axes.tolist(), *whole.pinned),
-        )
-
-    def _output(self, words: Words) -> Bool[np.ndarray, " cells"]:
-        word, position = divmod(int(self.bits[-1]), WORD)
-        return words[:, word] & np.uint32(1 << position) != 0
+        axes = Selector.zeros(*self.bits[: self.axes])
+        return axes if selector is None else axes.within(selector)
 
     def _top(self, positive: Words, zero: Words) -> Bool[np.ndarray, "cells classes"]:
-        return tournament(self.outputs).top(unpack(positive, self.head_bits), unpack(zero, self.head_bits))
+        return tournament(self.outputs).top(
+            *(columns_of(words, self.head_bits) for words in (positive, zero))
+        )
 
     @cached_property
     def spans(self) -> tuple[range, ...]:

@@ -73,9 +73,9 @@ class Skeleton:
     def lattice(self, selector: Selector | None, lines: int = 0) -> Lattice:
         """The cells of a closed set, as the helpers cut them."""
         member = self.members()
-        vertices = self.vertices
+        positive, zero, basis, points, _ = self.vertices
         first_unit = self.columns.layout.first_unit_bit
-        return Lattice(vertices.positive, vertices.zero, vertices.basis, member, first_unit, selector, lines)
+        return Lattice(positive, zero, basis, points, member, first_unit, selector, lines)
 
     def points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
         """The coordinates of these vertices of a single network. One at infinity gives a direction."""
@@ -119,16 +119,15 @@ class Skeleton:
             self.host_settled[kept],
         )
 
-    def without_output(self) -> "Skeleton":
-        """The skeleton of the hidden neurons alone."""
-        head = self.columns.head_bits
-        found, kept = self.only(self.vertices.basis[:, -1] < head[0]), ~self.columns.mask(head)
+    def without_output(self, hidden: int | None = None) -> "Skeleton":
+        """The skeleton of the hidden neurons alone, or of the first so many, which must fill whole layers."""
+        columns = replace(self.columns, outputs=0, hidden=self.columns.hidden if hidden is None else hidden)
+        head = columns.head_bits
+        found, kept = self.only(self.vertices.basis[:, -1] < head[0]), ~columns.mask(head)
         vertices = found.vertices._replace(
             positive=found.vertices.positive & kept, zero=found.vertices.zero & kept
         )
-        return replace(
-            found, vertices=vertices, problem=replace(self.problem, columns=replace(self.columns, outputs=0))
-        )
+        return replace(found, vertices=vertices, problem=replace(self.problem, columns=columns))
 
 
 @np.errstate(all="ignore")

@@ -3,7 +3,7 @@
 So no logit difference is ever rounded, and a generic classifier stays generic.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -18,9 +18,14 @@ class Tournament(NamedTuple):
     right: Float[np.ndarray, "matches classes"]  # 1 where it is out if the match is positive
 
     def top(
-        self, positive: Bool[Any, "cells matches"], zero: Bool[Any, "cells matches"]
-    ) -> Bool[Any, "cells classes"]:
-        return ~(positive | zero) @ self.left + (positive & ~zero) @ self.right == 0
+        self, positive: Bool[np.ndarray, "matches cells"], zero: Bool[np.ndarray, "matches cells"]
+    ) -> Bool[np.ndarray, "cells classes"]:
+        """The long axis is innermost in memory, in the result too."""
+        top = np.ones((self.left.shape[1], zero.shape[1]), bool)
+        for left, right, wins, ties in zip(self.left > 0, self.right > 0, positive, zero, strict=True):
+            top[left] &= wins | ties
+            top[right] &= ~wins | ties
+        return top.T
 
 
 @remembered

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words
+from jaxpoly._bits import Words, columns_of
 from jaxpoly._blocks import for_blocks
 from jaxpoly._lazy import lazy
 
@@ -18,7 +18,29 @@ class Selector(NamedTuple):
     """A closed set of cells."""
 
     holds: Callable[[Words, Words], Bool[np.ndarray, " cells"]]  # takes the positive and the zero words
-    pinned: tuple[int, ...] = ()  # bits that are zero on all of them
+    barred: tuple[tuple[int, int], ...] = ()  # bits, each with a side that none of them has: 0 is -, 1 is +
+    is_simple: bool = False  # whether every cell without those sides belongs to it
+    rim: "Selector | None" = None  # if known, the cells of it that bound some that are not
+
+    @classmethod
+    def without(cls, bit: int, side: int) -> "Selector":
+        def holds(positive: Words, zero: Words) -> Bool[np.ndarray, " cells"]:
+            is_positive, is_zero = (columns_of(words, np.array([bit]))[0] for words in (positive, zero))
+            return is_zero | (is_positive != bool(side))
+
+        return cls(holds, ((bit, side),), is_simple=True)
+
+    @classmethod
+    def zeros(cls, *bits: int) -> "Selector":
+        barred = tuple((bit, side) for bit in bits for side in (0, 1))
+        return cls(lambda _, zero: columns_of(zero, np.array(bits)).all(0), barred, is_simple=True)
+
+    def within(self, other: "Selector") -> "Selector":
+        return Selector(
+            lambda positive, zero: self.holds(positive, zero) & other.holds(positive, zero),
+            self.barred + other.barred,
+            self.is_simple and other.is_simple,
+        )
 
 
 class Signs(NamedTuple):

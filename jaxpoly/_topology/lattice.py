@@ -10,7 +10,7 @@ Rows of words follow the kernel's layout: the walls come first, and bit 0 is the
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly import _memory
 from jaxpoly._bits import Words, bit_counts
@@ -18,7 +18,7 @@ from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, written_out
 from jaxpoly._topology.groups import Groups, starts_of
 from jaxpoly._topology.keys import distinct
-from jaxpoly._topology.perturbed import Perturbed, cofaces
+from jaxpoly._topology.perturbed import ALL_LEAD, Perturbed, cofaces, require_numbers
 
 
 class _Front(NamedTuple):
@@ -41,6 +41,7 @@ class Lattice:
         positive: Words,
         zero: Words,
         basis: Int[np.ndarray, "cells d"],
+        points: Float[np.ndarray, "cells d"],
         member: Int[np.ndarray, " cells"],
         wall_bits: int,
         selector: Selector | None = None,
@@ -48,15 +49,25 @@ class Lattice:
     ) -> None:
         """Takes a row for each perturbed vertex, those at infinity included.
 
-        The first `wall_bits` bits of a row are kept for walls.
+        The first `wall_bits` bits of a row are kept for walls. The points only save work, and may be rough.
         """
         self.dimension = basis.shape[1]
         self.lines = lines  # if not 0, this is a section: it stands for itself times R^lines
         self._wall_bits = wall_bits
         self._selector = selector
+        self._is_simple = selector is None or selector.is_simple
         rows = np.arange(len(basis)) if selector is None else np.flatnonzero(selector.holds(positive, zero))
+        require_numbers(len(rows))
+        if len(rows) < len(basis):
+            positive, zero, basis, points, member = (
+                part.take(rows, 0) for part in (positive, zero, basis, points, member)
+            )
         irregular = _has_more_bits(zero, self.dimension)
-        vertices = Perturbed(Signs(positive, zero), basis, member, irregular, keys=None).take(rows)
+        # From the rim of a set that is not simple, flags also lead to cells outside it, which lack ways.
+        on_rim = selector.rim.holds(positive, zero) if selector and selector.rim else not self._is_simple
+        leaders = np.int32(ALL_LEAD) * (irregular | on_rim)
+        vertices = Perturbed(Signs(positive, zero), basis, member, irregular, leaders, keys=None)
+        self._points = points
         first = _representatives(vertices)
         chosen, places = _numbered(first, _is_finite(written_out(vertices.signs).zero))
         # The given row that each true vertex is.
@@ -114,10 +125,10 @@ class Lattice:
 
     def _surviving_cofaces(self, below: Perturbed, k: int) -> tuple[Perturbed, Groups]:
         """The perturbed k-cells that are in the set and have not collapsed, and their facets."""
-        is_plain = self._selector is None and not below.irregular.any()
+        is_plain = self._is_simple and not below.irregular.any()
         bytes_per_zero = 100 if is_plain else 100 + 8 * below.signs.words
         _memory.require(below.basis.size * bytes_per_zero, f"The cells of dimension {k}")
-        cells, facets = cofaces(below, self._releasable(below))
+        cells, facets = cofaces(below, self._releasable(below), self._heights(below) if k == 1 else None)
         if is_plain:
             return cells, facets
 
@@ -140,12 +151,18 @@ class Lattice:
         chosen = np.flatnonzero(kept)
         return cells._replace(signs=signs).take(chosen), facets.select(chosen)
 
+    @np.errstate(all="ignore")
+    def _heights(self, vertices: Perturbed) -> Float[np.ndarray, " vertices"]:
+        """Along a direction in which few edges are level."""
+        heights = np.einsum("vd,d->v", self._points, np.sqrt(np.arange(self.dimension) + np.pi))
+        return np.where(vertices.basis[:, 0] == 0, np.inf, np.nan_to_num(heights))
+
     def _releasable(self, cells: Perturbed) -> Bool[np.ndarray, "cells codimension 2"]:
         """Whether each zero of each basis may be released to -, and to +."""
         sides = np.ones((32 * cells.signs.words, 2), bool)
         sides[: self._wall_bits, 0] = False  # a wall has only its inside
-        if self._selector is not None:
-            sides[list(self._selector.pinned)] = False
+        for bit, side in self._selector.barred if self._selector else ():
+            sides[bit, side] = False
         releasable = sides.take(cells.basis, 0)
         releasable[cells.basis[:, 0] == 0, 1:] = False  # these would stay at infinity
         return releasable

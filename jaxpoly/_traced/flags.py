@@ -13,14 +13,22 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
+from jaxpoly._errors import TooLargeError
 from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, Words, take
 from jaxpoly._traced.rows import Rows
+
+_MOST_FLAGS = 2**29  # so that the slots of their hash table can be counted in int32
 
 
 class Flags:
     """Numbers the flags choice by choice, and so by rising dimension. Their signs are never stored."""
 
     def __init__(self, rows: Rows, choices: Int[np.ndarray, "choices d"]) -> None:
+        if len(rows.mask) * len(choices) > _MOST_FLAGS:
+            raise TooLargeError(
+                f"size needs room for {len(rows.mask) * len(choices):,} cells around vertices, and at most "
+                f"{_MOST_FLAGS:,} can be numbered. Pass a smaller size, or call complex_of without it."
+            )
         self.rows = rows
         self.choices = choices.astype(np.int8)
         self.stride = Span.covering(rows.mask).stop

@@ -12,9 +12,9 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Bool, Float, Int, Int8
 
+from jaxpoly._bits import unpack
 from jaxpoly._domain import Domain
 from jaxpoly._kernel import Vertices, choose_seeds
-from jaxpoly._problem.columns import unpack
 from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
 from jaxpoly._traced.counts import from_vertices

@@ -38,8 +38,7 @@ def refine(
     """Number the distinct pairs of a group and a row of words, and name a region that has each."""
     for word in words.T:
         pairs = (groups << 32 | word).view(np.uint64)
-        # The second key is no hash, so the grouping is exact.
-        order, starts = group(np.stack([pairs * _MIXER, pairs]))
+        order, starts = group(pairs * _MIXER, partial(pairs[:, None].take, axis=0))
         groups = np.empty_like(groups)
         groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     return groups, order[starts[:-1]]

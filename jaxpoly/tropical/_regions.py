@@ -117,17 +117,21 @@ def _orthants(
     count, d = basis.shape
     _memory.require(64 * count * 2**d, "The regions")
     # A row's key is a sum over its bits, so the keys of a vertex's orthants are found by adding.
-    keys = np.empty((2, 2**d, count), dtype=np.uint64)
+    keys = np.empty((2**d, count), dtype=np.uint64)
     changes = row_keys(bits)
-    keys[:, 0] = row_keys(vertices)
+    keys[0] = row_keys(vertices)
     for i, zero in enumerate(basis.T):
-        np.add(keys[:, : 2**i], changes.take(zero, 1)[:, None], out=keys[:, 2**i : 2 ** (i + 1)])
-    order, starts = group(keys.reshape(2, -1))
-    orthant, vertex = np.divmod(order[starts[:-1]], count)
-    regions = vertices.take(vertex, 0)
-    for i, zero in enumerate(basis.T):
-        regions |= bits.take(zero.take(vertex), 0) * (orthant[:, None] >> i & 1).astype(np.uint32)
-    return regions
+        np.add(keys[: 2**i], changes.take(zero), out=keys[2**i : 2 ** (i + 1)])
+
+    def rows_of(places: Int[np.ndarray, " n"]) -> UInt32[np.ndarray, "n words"]:
+        orthant, vertex = np.divmod(places, count)
+        rows = vertices.take(vertex, 0)
+        for i, zero in enumerate(basis.T):
+            rows |= bits.take(zero.take(vertex), 0) * (orthant[:, None] >> i & 1).astype(np.uint32)
+        return rows
+
+    order, starts = group(keys.ravel(), rows_of)
+    return rows_of(order[starts[:-1]])
 
 
 def _components(graph: sparse.sparray) -> int:

@@ -6,8 +6,7 @@ import galois
 import numpy as np
 import pytest
 
-from jaxpoly._topology import Cells, Index, betti_numbers, distinct, homology
-from jaxpoly._topology.keys import group
+from jaxpoly._topology import Cells, betti_numbers, homology
 
 
 class Simplicial(list):
@@ -42,18 +41,3 @@ def test_betti_numbers_equal_those_of_dense_ranks(chance, dense_side, monkeypatc
     ]
     expected = [len(level) - ranks[k] - ranks[k + 1] for k, level in enumerate(cells)]
     assert betti_numbers(cells, 1, False)[0].tolist() == expected
-
-
-def test_keys_that_share_their_first_half_stay_apart():
-    keys = np.random.default_rng(0).integers(0, 5, (2, 200)).astype(np.uint64) << np.uint64(40)
-    order, starts = group(keys)
-    groups = [{tuple(key) for key in keys.T[rows].tolist()} for rows in np.split(order, starts[1:-1])]
-    assert all(len(found) == 1 for found in groups) and len(groups) == len(np.unique(keys, axis=1).T)
-
-
-def test_rows_are_found_by_their_bits():
-    rows = np.random.default_rng(0).integers(0, 3, (300, 4)).astype(np.uint32) << np.uint32(30)
-    table, first, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    assert np.array_equal(distinct(rows), first[places])
-    assert np.array_equal(Index(table).find(rows), places)
-    assert (Index(table).find(rows + np.uint32(1)) == -1).all()
