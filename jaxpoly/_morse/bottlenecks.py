@@ -3,7 +3,10 @@
 Suppose that only m units of some layer pass anything on at a vertex, and that m of the d equations which
 define the vertex belong to later neurons. Those equations are independent, and read nothing except the m
 units, so they fix them. The layer is then a bottleneck: the output does not depend on what comes before it.
-The usual case is m = 0, a layer that is wholly off. At infinity the m units are fixed at 0, as is the slope.
+The usual case is m = 0, a layer that is wholly off.
+
+If the wall at infinity is one more of the d equations, the m units are fixed at 0, as is the slope. A vertex
+can also be at infinity because its neurons are parallel. Then the m equations fix only a direction.
 """
 
 from collections.abc import Sequence
@@ -53,6 +56,7 @@ def _of_block(
     positive = skeleton.vertices.positive.take(rows, 0)
     basis = skeleton.vertices.basis.take(rows, 0)
     layer_bits = np.split(skeleton.columns.bits, np.cumsum([layer.neurons for layer in layers]))
+    can_fix = skeleton.problem.is_finite(skeleton.vertices.zero.take(rows, 0)) | (basis[:, 0] == 0)
     found = np.zeros(len(rows), bool)
     passed = np.zeros((len(rows), 1), np.uint32)  # the layers after the bottleneck
     equations = np.zeros(len(rows), int)  # how many of the basis are in those layers
@@ -66,7 +70,7 @@ def _of_block(
         active = unpack(positive, layer_bits[depth]) & counted & ~defining
         leaking = (layer.slopes != 0)[member] & counted & ~defining & ~active
         carried = reaching[depth][:, layer.neurons :].sum(1)[member]
-        found |= (active | leaking).sum(1) + carried == equations
+        found |= ((active | leaking).sum(1) + carried == equations) & (can_fix | (equations == 0))
         flags += [active, leaking, defining & ~found[:, None]]
         equations += defining.sum(1)
         passed[~found] += 1

@@ -55,6 +55,18 @@ def test_slopes_along_rays():
     assert slopes == [[0, 1], [-1, 0], [1, -1]]
 
 
+@pytest.mark.parametrize("slope", [-1e-14, 0, 1e-14])
+def test_a_nearly_level_ray_that_ends_where_neurons_are_parallel(slope):
+    """For x, y >= 0, F is 2 |x - y| + slope (x + y) plus a constant. One neuron is pruned."""
+    third = [[1, 1, 0, 1], [-1, 0, 1, 1], [0, 0, 0, 1]], np.zeros(4)
+    layers = [(np.eye(2), [0, 0]), (np.eye(2, 3), [1, 1, -1]), third, ([[4], [-2], [2], [slope]], [1])]
+    cx = jaxpoly.complex_of([(np.float32(kernel), np.float32(bias)) for kernel, bias in layers])
+    values = values_of(cx)[0]
+    far = np.flatnonzero(cx._skeleton.vertices.zero[:, 0] & 1)
+    assert values.slope_signs(far).tolist() == [np.sign(exact) for exact in values.exact(far)]
+    assert (cx.persistence()[0][0, 0] == -np.inf) == (slope < 0)
+
+
 @pytest.mark.parametrize("last_weights", [1, 0])
 def test_a_flat_region_needs_no_exact_arithmetic(exact_rows, last_weights):
     layers = networks.normal((2, 8, 8, 1), seed=3)
