@@ -18,7 +18,7 @@ from jaxpoly import _memory
 from jaxpoly._bits import unpack
 from jaxpoly._errors import InputError
 from jaxpoly._layers.steps import composed
-from jaxpoly._network import Layer, Network, read_layers
+from jaxpoly._network import Frame, Layer, Network, read_layers
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output
 from jaxpoly._traced.carriers import Bits, carried, widened
@@ -76,19 +76,27 @@ class Bars:
             InputError: if the layers of `params` have other shapes.
         """
         layers = composed(read_layers(params))
-        self._check(layers)
+        self._check(layers, params.frame if isinstance(params, Network) else None)
         weights = carried([(layer.kernel, layer.bias) for layer in layers])
-        return sealed(_values, weights, self._ends, self._head, dtype=jax.dtypes.canonicalize_dtype(float))
+        is_slice = isinstance(params, Network) and params.frame is not None
+        own_lift = carried(_lift_of(params)) if is_slice else None
+        dtype = jax.dtypes.canonicalize_dtype(float)
+        return sealed(_values, weights, own_lift, self._ends, self._head, dtype=dtype)
 
     def __repr__(self) -> str:
         return f"Bars(n={self._ends.present.shape[-1]})"
 
-    def _check(self, layers: Sequence[Layer]) -> None:
+    def _check(self, layers: Sequence[Layer], frame: Frame | None) -> None:
         d, inputs = (size - 1 for size in self._head.lift.words.shape[:2])
         hidden = [flags.shape[-1] for flags in self._ends.neurons]
         given = [len(layers[0].kernel), *(layer.units for layer in layers)]
         chosen = len(self._head.logits)
         fits_output = given[-1] >= chosen if chosen else given[-1] == 1
+        if frame is not None and frame.origin.size == given[0] != d:
+            raise InputError(
+                "These bars are of a part of a slice of full rank, whose inputs could be the slice's or its "
+                "model's. Take the part with one call of slice_through, and pass the model's parameters."
+            )
         if given[0] not in (d, inputs) or given[1:-1] != hidden or not fits_output:
             expected = "-".join(map(str, [inputs, *hidden, "logits" if chosen else 1]))
             raise InputError(
@@ -141,18 +149,22 @@ def _fixed_planes(skeleton: Skeleton) -> Float[np.ndarray, "bits d+1"]:
     return planes
 
 
-def _head_of(source: Source) -> _Head:
-    d = source.network.widths[0]
+def _lift_of(network: Network) -> Float[np.ndarray, "coordinates inputs"]:
+    d = network.widths[0]
     lift = np.eye(d + 1)
-    if (frame := source.network.frame) is not None:
-        lift = np.hstack([np.vstack([frame.axes.reshape(d, -1), frame.origin.ravel()]), lift[:, -1:]])
+    if (frame := network.frame) is None:
+        return lift
+    return np.hstack([np.vstack([frame.axes.reshape(d, -1), frame.origin.ravel()]), lift[:, -1:]])
+
+
+def _head_of(source: Source) -> _Head:
     output = source.choice.output
     logits = np.ravel(() if output is None else output).astype(np.int32)
-    return _Head(carried(lift), logits, carried(source.choice.level or 0.0))
+    return _Head(carried(_lift_of(source.network)), logits, carried(source.choice.level or 0.0))
 
 
 def _values(
-    weights: Sequence[tuple[Any, Any]], ends: _Ends, head: _Head, *, dtype: Any
+    weights: Sequence[tuple[Any, Any]], own_lift: Bits | None, ends: _Ends, head: _Head, *, dtype: Any
 ) -> Float[Array, "n 2"]:
     *hidden, last = widened(weights)
     equations = widened(ends.planes)
@@ -160,7 +172,11 @@ def _values(
     constant = np.eye(d + 1)[:, -1:]
 
     # Each unit is a column: its gradient, then its value at the origin. The parameters may be a slice's own.
-    maps = np.eye(d + 1, d) if len([*hidden, last][0][0]) == d else widened(head.lift)[:, :-1]
+    lift = widened(head.lift)
+    maps = lift[:, :-1] if len([*hidden, last][0][0]) == lift.shape[1] - 1 else np.eye(d + 1, d)
+    if own_lift is not None and own_lift.words.shape[:2] == lift.shape:
+        # A slice of full rank has the shapes of its model, so only its frame tells it apart.
+        maps = jnp.where((widened(own_lift) == lift).all(), np.eye(d + 1, d), maps)
     for (kernel, bias), gates, neurons in zip(hidden, widened(ends.gates), ends.neurons, strict=True):
         maps = maps @ kernel + constant * bias
         equations += jnp.where(neurons[..., None, :], maps[..., None, :, :], 0).sum(-1)

@@ -103,6 +103,19 @@ def test_a_slice_takes_the_whole_model():
         np.testing.assert_allclose(diagram.longest(0, 3)(given), finite(diagram[0], 3), rtol=2e-7)
 
 
+def test_a_slice_of_full_rank_is_told_from_its_model():
+    params = egg_box(2)
+    plane = jaxpoly.slice_through(params, [[0.5, 0.2], [1, 1], [-0.3, 0.9]])
+    again = jaxpoly.slice_through(plane, [[0.1, 0], [0, 0.3], [-0.2, -0.1]])
+    for given, taken in ((params, plane), (plane, plane), (plane, again)):
+        diagram = jaxpoly.complex_of(taken, domain=jaxpoly.Box(-1, 1)).persistence()
+        assert finite(diagram[0], 2).any()
+        np.testing.assert_allclose(diagram.longest(0, 2)(given), finite(diagram[0], 2), atol=1e-6)
+    pinned = jaxpoly.complex_of(plane, domain=jaxpoly.Box([-1, 0], [1, 0])).persistence()
+    with pytest.raises(InputError, match="full rank"):
+        pinned.longest(0, 2)(plane)
+
+
 @pytest.mark.slow
 def test_float64_and_vmap():
     cases = [rugged(WIDTHS[2], seed) for seed in range(2)]
