@@ -81,14 +81,16 @@ def in_tiles(tree: Tree) -> Tree:
     return jax.tree.map(tiled, tree)
 
 
-def corners_of(problem: Problem, rows: Rows) -> Corners:
+def corners_of(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None = None) -> Corners:
     """Near a vertex, equation j is `normals[j] @ x + offsets[j] + coupling[j] @ (the basis's activations)`.
 
-    Padding gets the equations x = 0, so that no NaN arises in it, nor in any derivative.
+    Padding gets the equations x = 0, so that no NaN arises in it, nor in any derivative. With `axes`, the
+    results are coordinates y, of the points `y @ axes`.
     """
     d = rows.dimension
     found = _equations(problem, rows)
-    inverse = _inverse(jnp.where(rows.mask, found.normals, np.eye(d)[..., None]))
+    normals = found.normals if axes is None else (axes[:, :, None] * found.normals[:, None]).sum(2)
+    inverse = _inverse(jnp.where(rows.mask, normals, np.eye(d)[..., None]))
     points = -(inverse * jnp.where(rows.mask, found.offsets, 0)).sum(1)
 
     # A unit step to - or + activates the released neuron by -leak or 1, which the other equations undo.

@@ -4,7 +4,9 @@ A k-cell is the signed sum of the pyramids over its facets, with their apex at t
 point. Unfolding that down to the vertices gives a product of signed heights for each chain of cells
 from a vertex up to a facet of the boundary, and those need only the vertex and its edges.
 
-The sum runs over the perturbed complex, whose vertices are all simple, at their true places.
+The sum runs over the perturbed complex, whose vertices are all simple, at their true places. Its terms
+cancel, and for a long thin boundary they would cancel down to their rounding errors. So it is taken in
+coordinates in which the boundary is round, and each facet's part is then stretched back.
 """
 
 import operator
@@ -26,25 +28,38 @@ from jaxpoly._traced.groups import NOWHERE, Entries, Span, indices, take
 from jaxpoly._traced.implicit import corners_of, in_tiles
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.sealed import sealed
+from jaxpoly._traced.topology import first_of_component
 from jaxpoly._traced.true_cells import true_cells
 
 MAX_MEASURED_DIMENSION = 6  # a vertex has 3^d cells
+_FLATTEST = 1e-6  # relative to its coordinates, a boundary that is thinner than this is not made rounder
 
 Sum = TypeVar("Sum")
 Numbers = Float[Array, " numbers"]  # all the weights
+Points = tuple[Bits, Bits]  # the kernel's, and the bounds on their errors
 Extras = Int[Array, "rows facets"]  # for each (d - 1)-cell at each row
 
 
 class _Surface(NamedTuple):
-    """How the true boundary differs from the perturbed one."""
+    """How the true boundary differs from the perturbed one, and where its pyramids have their apexes."""
 
     extras: Extras  # how many more times each facet counts
     is_solid: Bool[Array, ""]  # the boundary fills a region, so its measure is infinite
+    apexes: Int[Array, " rows"]  # for each row
+
+
+class _Axes(NamedTuple):
+    """The point with the coordinates y is at `y @ matrix` from the apex. The matrix is triangular."""
+
+    matrix: Float[Array, "d d"]
+    inverse: Float[Array, "d d"]
 
 
 class _Tile(NamedTuple):
     rows: Rows
-    points: Float[Array, "rows d"]  # from the apex
+    points: Float[Array, "rows d"]  # in those coordinates
+    apexes: Float[Array, "rows d"]  # likewise, but from the origin
+    errors: Float[Array, " rows"]
     extras: Extras
 
 
@@ -55,22 +70,23 @@ class _Level(NamedTuple):
     facets: Int[np.ndarray, "cells k"]  # the (k - 1)-cell that lacks each of those edges
 
 
-def boundary_measure(model: Model, rows: Rows, points: Bits, ok: Bool[Array, ""]) -> Float[Array, ""]:
+def boundary_measure(model: Model, rows: Rows, points: Points, ok: Bool[Array, ""]) -> Float[Array, ""]:
     """Runs in the user's program, unlike the functions below."""
     surface = sealed(_surface_of, rows, in_turn=True)
-    total = _finite_measure(model, rows, points, surface.extras)
+    total = _finite_measure(model, rows, points, surface)
     return lax.select(ok & ~surface.is_solid, total, jnp.where(ok, np.inf, np.nan).astype(total.dtype))
 
 
 @jax.custom_jvp
-def _finite_measure(model: Model, rows: Rows, points: Bits, extras: Extras) -> Float[Array, ""]:
+def _finite_measure(model: Model, rows: Rows, points: Points, surface: _Surface) -> Float[Array, ""]:
     scalar = jax.ShapeDtypeStruct((), model.dtype)
-    return sealed(_measure, model, rows, points, extras, like=scalar, in_turn=not choice.compiled().is_remote)
+    in_turn = not choice.compiled().is_remote
+    return sealed(_measure, model, rows, points, surface, like=scalar, in_turn=in_turn)
 
 
 @_finite_measure.defjvp
 def _(
-    primals: tuple[Model, Rows, Bits, Extras], tangents: tuple[Model, Rows, Bits, Extras]
+    primals: tuple[Model, Rows, Points, _Surface], tangents: tuple[Model, Rows, Points, _Surface]
 ) -> tuple[Array, Array]:
     total, gradient = sealed(_measure_and_gradient, *primals, in_turn=not choice.compiled().is_remote)
     return total, (gradient * tangents[0].rounded).sum()
@@ -87,7 +103,7 @@ def _surface_of(rows: Rows) -> _Surface:
     facets = places_of(d, d - 1)
     no_extras = jnp.zeros((len(rows.mask), len(facets)), np.int32)
 
-    def corrected() -> _Surface:
+    def corrected() -> tuple[Extras, Array]:
         cells = true_cells(rows)
         flags = cells.flags
 
@@ -106,71 +122,109 @@ def _surface_of(rows: Rows) -> _Surface:
         extras, is_solid = flags.span.fold(tally, (jnp.zeros(flags.span.room, np.int32), jnp.array(False)))
         holders = take(cells.holders, flags.entry(indices(len(rows.mask))[:, None], facets))
         exists = rows.mask[:, None] & (holders != NOWHERE)
-        return _Surface(jnp.where(exists, take(extras, holders), 0), is_solid)
+        return jnp.where(exists, take(extras, holders), 0), is_solid
 
     is_degenerate = Span.covering(rows.is_irregular() & form.is_boundary(rows.positive, rows.zero)).stop > 0
-    return lax.cond(is_degenerate, corrected, lambda: _Surface(no_extras, jnp.array(False)))
+    # Any apex gives a component the same sum. For d > 2, a distant one would lose digits.
+    last = Span.covering(rows.mask & form.is_boundary(rows.positive, rows.zero)).stop - 1
+    apexes = first_of_component(rows) if d > 2 else jnp.full(len(rows.mask), last)
+    return _Surface(*lax.cond(is_degenerate, corrected, lambda: (no_extras, jnp.array(False))), apexes)
 
 
-def _measure(model: Model, rows: Rows, points: Bits, extras: Extras) -> Float[Array, ""]:
-    total = _summed(partial(_share, model), model.numbers(), rows, points, extras)
+def _measure(model: Model, rows: Rows, points: Points, surface: _Surface) -> Float[Array, ""]:
+    total = _summed(partial(_share, model), model.numbers(), rows, points, surface)
     return total.astype(model.dtype)
 
 
 def _measure_and_gradient(
-    model: Model, rows: Rows, points: Bits, extras: Extras
+    model: Model, rows: Rows, points: Points, surface: _Surface
 ) -> tuple[Float[Array, ""], Numbers]:
     """Both in one pass over the tiles, which compiles far sooner than a pass there and a pass back."""
-    totals = _summed(jax.value_and_grad(partial(_share, model)), model.numbers(), rows, points, extras)
+    totals = _summed(jax.value_and_grad(partial(_share, model)), model.numbers(), rows, points, surface)
     return jax.tree.map(lambda part: part.astype(model.dtype), totals)
 
 
 def _summed(
-    function: Callable[[Numbers, _Tile], Sum],
+    function: Callable[[Numbers, _Axes, _Tile], Sum],
     numbers: Numbers,
     rows: Rows,
-    points: Bits,
-    extras: Extras,
+    points: Points,
+    surface: _Surface,
 ) -> Sum:
     """Over the tiles of rows on the boundary."""
     mask = rows.mask & rows.form.is_boundary(rows.positive, rows.zero)
-    places = widened(points)
-    # Any apex gives the same sum, and one on the boundary loses the fewest digits.
-    apex = take(places, Span.covering(mask).stop - 1)
-    tiles = in_tiles(_Tile(replace(rows, mask=mask), jnp.where(mask[:, None], places - apex, 0), extras))
+    places, errors = widened(points)
+    apexes = take(places, surface.apexes)
+    of_domain, of_boundary = (jnp.where(own[:, None], jnp.abs(places), 0).max(0) for own in (rows.mask, mask))
+    sizes = jnp.minimum(of_domain, of_boundary.max())
+    least = _FLATTEST * jnp.where(sizes > 0, sizes, 1)
+    coordinates, axes = _rounded_out(jnp.where(mask[:, None], places - apexes, 0), least)
+    shifts = jnp.where(mask[:, None], apexes, 0) @ axes.inverse
+    tiles = in_tiles(_Tile(replace(rows, mask=mask), coordinates, shifts, errors, surface.extras))
     traced = jax.jit(function)
 
     @partial(jax.checkpoint, prevent_cse=False)
     def add(total: Any, tile: _Tile) -> tuple[Any, None]:
         def added() -> Any:
-            return jax.tree.map(jnp.add, total, traced(numbers, tile))
+            return jax.tree.map(jnp.add, total, traced(numbers, axes, tile))
 
         return lax.cond(tile.rows.mask.any(), added, lambda: total), None
 
-    shapes = traced.eval_shape(numbers, jax.tree.map(lambda part: part[0], tiles))
+    shapes = traced.eval_shape(numbers, axes, jax.tree.map(lambda part: part[0], tiles))
     return lax.scan(add, jax.tree.map(lambda shaped: jnp.zeros(shaped.shape), shapes), tiles)[0]
 
 
-def _share(model: Model, numbers: Numbers, tile: _Tile) -> Float[Array, ""]:
+def _rounded_out(
+    points: Float[Array, "rows d"], least: Float[Array, " d"]
+) -> tuple[Float[Array, "rows d"], _Axes]:
+    """By Gram-Schmidt on the columns. One more point along each input keeps a flat boundary's axes apart."""
+    d = len(least)
+
+    def project(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        columns, matrix = state
+        unit = columns[i] * lax.rsqrt((columns[i] ** 2).sum())
+        overlaps = jnp.where(indices(d) >= i, (columns * unit).sum(1), 0)
+        return (columns - overlaps[:, None] * unit).at[i].set(unit), matrix.at[i].set(overlaps)
+
+    start = jnp.concatenate([points.T / least[:, None], jnp.eye(d)], 1)
+    columns, matrix = lax.fori_loop(0, d, project, (start, jnp.zeros((d, d))))
+    inverse = columns[:, -d:].T / least[:, None]
+    return columns[:, :-d].T, _Axes(matrix * least, inverse)
+
+
+def _share(model: Model, numbers: Numbers, axes: _Axes, tile: _Tile) -> Float[Array, ""]:
     """Goes up through the cells at each vertex, and keeps every edge's part orthogonal to each cell."""
-    corners = corners_of(model.pose(numbers), tile.rows)
-    # The kernel's points have certified errors. Those just solved for only lend their derivatives.
-    points = tile.points.T + (corners.points - lax.stop_gradient(corners.points))
+    corners = corners_of(model.pose(numbers), tile.rows, axes.matrix)
+    # A point that is solved in these coordinates is the sharper, but only the kernel's has a certified error.
+    solved = lax.stop_gradient(corners.points)
+    moves = solved - tile.apexes.T - tile.points.T
+    is_within = jnp.abs((axes.matrix[:, :, None] * moves[:, None]).sum(0)).max(0) <= tile.errors
+    points = tile.points.T + jnp.where(is_within & tile.rows.mask, moves, 0) + (corners.points - solved)
     edges = corners.edges / lax.stop_gradient(jnp.abs(corners.edges).max(1, keepdims=True))
 
     volumes = jnp.ones((1, len(tile.points)))  # (cells, vertices)
     upright = edges[None]  # (cells, edges, d, vertices)
     for k, level in enumerate(_levels(tile.rows.dimension), 1):
-        inward = _picked(lax.collapse(upright, 0, 2), level.facets * len(edges) + level.edges)
-        squares = (inward**2).sum(2, keepdims=True)
-        inward = inward * lax.rsqrt(jnp.where(squares > 0, squares, 1))
+        inward = _units(_picked(lax.collapse(upright, 0, 2), level.facets * len(edges) + level.edges))
         heights = -(inward * points).sum(2)
         volumes = (_picked(volumes, level.facets) * heights).sum(1) / k
         normal = inward[:, :1]
         upright = _picked(upright, level.facets[:, 0])
         upright = upright - (upright * normal).sum(2, keepdims=True) * normal
+    # What is left of an edge that leaves a facet is its normal.
+    d = tile.rows.dimension
+    leaving = 2 * np.nonzero(all_choices(d)[places_of(d, d - 1)] == 0)[1]
+    normals = _units(_picked(lax.collapse(upright, 0, 2), np.arange(len(leaving)) * len(edges) + leaving))
+    cofactors = axes.inverse * jnp.diagonal(axes.matrix).prod()
+    squares = ((cofactors[:, :, None] * normals[:, None]).sum(2) ** 2).sum(1)
+    volumes = volumes * jnp.sqrt(jnp.where(squares > 0, squares, 1))
     counts = _on_perturbed_boundary(tile.rows) + tile.extras
     return jnp.where(tile.rows.mask & (counts.T != 0), counts.T * volumes, 0).sum()
+
+
+def _units(vectors: Float[Array, "*shape d vertices"]) -> Float[Array, "*shape d vertices"]:
+    squares = (vectors**2).sum(-2, keepdims=True)
+    return vectors * lax.rsqrt(jnp.where(squares > 0, squares, 1))
 
 
 def _picked(array: Array, index: Int[np.ndarray, "*index"]) -> Array:

@@ -124,7 +124,8 @@ class PaddedComplex:
                 f"boundary_measure with size= takes at most {measure.MAX_MEASURED_DIMENSION} inputs, but the "
                 f"network has {d}. Call complex_of without size, and use decision_boundary().measure()."
             )
-        return self._each(measure.boundary_measure, self._model, self._rows, self._points, self.ok)
+        points = self._points, self._errors
+        return self._each(measure.boundary_measure, self._model, self._rows, points, self.ok)
 
     def _each(self, function: Callable[..., Array], *arguments: Any) -> Array:
         """Maps over the axes that `vmap` and `scan` have added."""

@@ -92,6 +92,13 @@ def boundary_betti(rows: Rows, ok: Bool[Array, ""], *, compactified: bool) -> In
     return jnp.where(ok, numbers.at[0].add(int(compactified)), -1)
 
 
+def first_of_component(rows: Rows) -> Int[Array, " rows"]:
+    """For each row on the boundary, the first row of its component."""
+    on_boundary = rows.mask & rows.form.is_boundary(rows.positive, rows.zero)
+    roots = take(_graph_of(rows).roots, jnp.cumsum(on_boundary, dtype=np.int32) - 1)
+    return take(first_indices(on_boundary, len(on_boundary)), roots)
+
+
 def _graph_of(rows: Rows) -> _Graph:
     d = rows.dimension
     count = len(rows.mask)

@@ -56,6 +56,39 @@ def test_the_measure_and_its_gradient(name):
     assert slope == pytest.approx((eager(1e-6) - eager(-1e-6)) / 2e-6, rel=1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("sides", [(1, 1, 1e8), (1e-4, 1e7, 1), (1e9, 1, 1e9)])
+def test_the_measure_in_a_long_thin_box(sides):
+    sides = np.array(sides)
+    box = jaxpoly.Box(-sides, sides)
+    (kernel, bias), *rest = networks.normal((3, 5, 5, 1), 1)
+    layers = [(kernel / sides[:, None], bias), *rest]
+    level = jaxpoly.Network.from_params(layers)(0.1 * sides).item()
+
+    def traced(level):
+        return jaxpoly.complex_of(layers, domain=box, level=level, size=512).boundary_measure()
+
+    def of_mesh(level):
+        vertices, faces = jaxpoly.boundary_of(layers, domain=box, level=level).mesh()
+        a, b, c = vertices[faces.T]
+        return np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
+
+    value, slope = jax.value_and_grad(traced)(level)
+    assert value == pytest.approx(of_mesh(level), rel=1e-5)
+    assert slope == pytest.approx((of_mesh(level + 1e-6) - of_mesh(level - 1e-6)) / 2e-6, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_the_measure_of_two_small_components_far_apart():
+    """Two octahedra around ±1e6 along a turned axis."""
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    kernel = turn[:, [0, 0, 0, 0, 1, 1, 2, 2]] * [-1, 1, 1, 1, 1, -1, 1, -1]
+    hidden = kernel, 1e6 * np.array([-1, 1, 0, -1, 0, 0, 0, 0])
+    layers = [hidden, (np.array([[1.0, 1, -2, 2, 1, 1, 1, 1]]).T, -np.ones(1))]
+    padded = jaxpoly.complex_of(layers, domain=jaxpoly.Box(-2e6, 2e6), size=512)
+    assert padded.boundary_measure() == pytest.approx(8 * 3**0.5, rel=1e-6)
+
+
 def test_a_wall_that_the_device_would_round_is_flagged():
     layers = float32(networks.normal((2, 5, 5, 1), 1))
     padded = jaxpoly.complex_of(
