@@ -33,7 +33,7 @@ class Selector(NamedTuple):
     @classmethod
     def zeros(cls, *bits: int) -> "Selector":
         barred = tuple((bit, side) for bit in bits for side in (0, 1))
-        return cls(lambda _, zero: columns_of(zero, np.array(bits)).all(0), barred, is_simple=True)
+        return cls(lambda _, zero: np.all(columns_of(zero, np.array(bits)), axis=0), barred, is_simple=True)
 
     def within(self, other: "Selector") -> "Selector":
         return Selector(

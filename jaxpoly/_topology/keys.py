@@ -50,8 +50,13 @@ class Runs(NamedTuple):
     is_start: Bool[np.ndarray, " entries+1"]
     is_marked: Bool[np.ndarray, " entries"]  # these come last in their run
 
-    def split(self, names: Names, doubts: Int[np.ndarray, " doubts"]) -> Groups:
-        """Compares the rows at these places, which rise and fill whole runs, and parts those that differ."""
+    def split(
+        self, names: Names, keys: Callable[[Int[np.ndarray, " n"]], Keys], doubts: Int[np.ndarray, " doubts"]
+    ) -> Groups:
+        """Compares the rows at these places, which rise and fill whole runs, and parts those that differ.
+
+        The groups come in the order of their whole keys, so a subset of the rows keeps its order.
+        """
         differs = np.zeros(len(doubts), bool)
 
         def compare(block: slice) -> None:
@@ -65,7 +70,7 @@ class Runs(NamedTuple):
             mixed = np.unique(np.searchsorted(starts, np.flatnonzero(differs & ~is_first))) - 1
             places = doubts[ranges(starts[mixed], starts[mixed + 1])]
             rows = names(self.entries[places])
-            order = np.lexsort((*rows.T, np.cumsum(self.is_start[places])))
+            order = np.lexsort((*rows.T, keys(self.entries[places])))
             self.entries[places] = self.entries[places[order]]
             self.is_start[places[1:]] |= (rows[order[1:]] != rows[order[:-1]]).any(1)
         return Groups(self.entries, np.flatnonzero(self.is_start))
@@ -123,7 +128,7 @@ def sort_by_key(
 def group(keys: Keys, names: Names) -> Groups:
     """The indices, in a group for each distinct row. Each group is in rising order."""
     runs = sort_by_key(len(keys), lambda block: (keys[block], None))
-    return runs.split(names, np.flatnonzero(~(runs.is_start[:-1] & runs.is_start[1:])))
+    return runs.split(names, keys.take, np.flatnonzero(~(runs.is_start[:-1] & runs.is_start[1:])))
 
 
 def distinct(rows: Rows, member: Int[np.ndarray, " n"] | None = None) -> Int[np.ndarray, " n"]:

@@ -95,7 +95,7 @@ def cofaces(
         member[block] = below.member.take(facet)
         irregular[block] = below.irregular.take(facet)
         if keys is not None:
-            keys[block] = all_flags.keys(facet, 2 * bits[block] + (flag & 1))
+            keys[block] = all_flags.keys(flag)
             # The way goes on only by later zeros of the basis, which move up one place.
             own = onward.take(facet)
             shift = (flag - 2 * codimension * facet) & ~1
@@ -153,7 +153,7 @@ class _Flags:
         starts = np.flatnonzero(runs.is_start)
         is_doubted = np.append(is_extra, False).take(starts[:-1] + 1)
         places = np.repeat(is_doubted, np.diff(starts))
-        flags = runs.split(self._names, np.flatnonzero(places))
+        flags = runs.split(self._names, self.keys, np.flatnonzero(places))
         return flags, places.take(flags.starts[:-1])
 
     def release(
@@ -167,8 +167,9 @@ class _Flags:
             basis[:, place] = self._flat_bases.take(kept + (kept >= released))  # steps over the released one
         return cells, self._flat_bases.take(released)
 
-    def keys(self, cells: Int[np.ndarray, " n"], changes: Int[np.ndarray, " n"]) -> Keys:
-        return self._keys.take(cells) + self._changes.take(changes)
+    def keys(self, flags: Int[np.ndarray, " n"]) -> Keys:
+        changes = self._changes.take(2 * self._flat_bases.take(flags >> 1) + (flags & 1))
+        return self._keys.take(flags // self._per_cell) + changes
 
     def _keys_and_followers(self, flags: slice) -> tuple[Keys, Bool[np.ndarray, " n"]]:
         """Of all the flags of some cells."""

@@ -128,7 +128,8 @@ def _surface_of(rows: Rows) -> _Surface:
     # Any apex gives a component the same sum. For d > 2, a distant one would lose digits.
     last = Span.covering(rows.mask & form.is_boundary(rows.positive, rows.zero)).stop - 1
     apexes = first_of_component(rows) if d > 2 else jnp.full(len(rows.mask), last)
-    return _Surface(*lax.cond(is_degenerate, corrected, lambda: (no_extras, jnp.array(False))), apexes)
+    extras, is_solid = lax.cond(is_degenerate, corrected, lambda: (no_extras, jnp.array(False)))
+    return _Surface(extras, is_solid, apexes)
 
 
 def _measure(model: Model, rows: Rows, points: Points, surface: _Surface) -> Float[Array, ""]:
