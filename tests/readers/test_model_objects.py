@@ -249,6 +249,7 @@ def test_a_refusal_warns_against_the_bare_weights():
         read(nnx_sequential(nnx.tanh))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["linen", "nnx", "equinox", "state"])
 def test_a_model_is_read_as_it_is_now(library):
     now = {"activation": nn.relu}
@@ -326,6 +327,7 @@ def nnx_in_training(layer):
     return lambda: read(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "remedy"),
     [
