@@ -1,23 +1,26 @@
 """What a complex and its closed subsets have in common: cells, their incidence and their geometry."""
 
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float, Int, Int8
+from jaxtyping import Bool, Float, Int, Int8
 from scipy import sparse
 
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_dimension
-from jaxpoly._bits import unpack
+from jaxpoly._bits import pack_signs, unpack
 from jaxpoly._blocks import for_blocks
 from jaxpoly._complex import summaries
+from jaxpoly._complex.sides import Sides
 from jaxpoly._domain import GivenDomain, in_words
+from jaxpoly._errors import InputError
 from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
-from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._topology import Cells, Coarsening, cell_vertices, dual_graph
+from jaxpoly._problem.skeleton import Skeleton, take
+from jaxpoly._topology import Cells, Coarsening, Groups, Index, cell_vertices, component_labels, dual_graph
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)
 
@@ -28,6 +31,11 @@ class Rays(NamedTuple):
     edges: Int[np.ndarray, " rays"]  # rows of cells(1), in order
     origins: Float[np.ndarray, "rays d"]  # the edge's vertex, or some point of a whole line
     directions: Float[np.ndarray, "rays d"]  # of length 1
+
+
+class VertexChanges(NamedTuple):
+    gained: Int[np.ndarray, " gained"]  # rows of the later complex's vertices
+    lost: Int[np.ndarray, " lost"]  # rows of the earlier complex's vertices
 
 
 class Cellular:
@@ -103,6 +111,46 @@ class Cellular:
     def dual_graph(self) -> sparse.csr_array:
         """A sparse, symmetric (f_d, f_d) matrix: 1 where two d-cells share a facet."""
         return dual_graph(self._level(self.dimension))
+
+    def component_labels(self, k: int = 0) -> Int[np.ndarray, " f_k"]:
+        """(f_k,): the connected component of each k-cell. They count from 0, and agree for all k."""
+        k = read_dimension(k, self.dimension) - self._lines
+        if k < 0:
+            return np.zeros(0, np.int64)
+        return component_labels(self._cells.fine, k)[self._cells.parts(k)]
+
+    def polygons(self) -> list[Int[np.ndarray, " _"]]:
+        """For each 2-cell, the rows of its `vertices` in turn. In the plane they go counterclockwise.
+
+        Raises:
+            InputError: for a network with one input, or if a 2-cell is unbounded.
+        """
+        corners, starts = rims_of(self)
+        return [corners[first:last] for first, last in pairwise(starts.tolist())]
+
+    def vertex_changes(self, earlier: "Cellular") -> VertexChanges:
+        """The vertices `gained` and `lost` since earlier cells. A vertex is its signs and its walls.
+
+        Returns:
+            Rows of these vertices, and rows of the earlier ones.
+
+        Raises:
+            InputError: unless the two have the same sign columns, and domains with as many walls.
+        """
+        if not isinstance(earlier, Cellular):
+            raise InputError(
+                "vertex_changes takes another Complex, a Subcomplex or regions.complex, but got a "
+                f"{type(earlier).__name__}."
+            )
+        if len({(column_widths(each), each._skeleton.columns.walls) for each in (self, earlier)}) > 1:
+            raise InputError(
+                f"Cannot compare {self!r} with {earlier!r}. They need equal widths in the same layers, and "
+                "as many walls, as with a box each or none."
+            )
+        now, before = (pack_signs(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
+        places = Index(before).find(now)
+        is_lost = np.bincount(places + 1, minlength=len(before) + 1)[1:] == 0
+        return VertexChanges(np.flatnonzero(places < 0), np.flatnonzero(is_lost))
 
     def interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
         """(f_k, d): a point in the relative interior of each k-cell, as accurate as the vertices are."""
@@ -220,6 +268,33 @@ class Cellular:
 def level_of(cells: Cellular, k: int) -> Cells:
     """The packed k-cells behind the public arrays, for the other modules of this package."""
     return cells._level(k)
+
+
+def column_widths(cells: Cellular) -> tuple[int, ...]:
+    """The number of inputs, then of the sign columns in each layer that has any."""
+    d, *widths = cells.network.widths
+    return d, *widths[: np.count_nonzero(np.cumsum(widths) <= len(cells._skeleton.columns.public_bits))]
+
+
+def rims_of(cells: Cellular) -> Groups:
+    """`polygons`, end to end."""
+    if cells.dimension < 2:
+        raise InputError("Polygons need 2 inputs or more, but the network has 1. Use cell_vertices(1).")
+    if cells._level(2).unbounded.any():
+        raise InputError(
+            "Some 2-cells are unbounded, so they are no polygons. Pass domain=jaxpoly.Box(lower, upper), "
+            "with finite bounds, to complex_of, or choose the bounded ones with subcomplex."
+        )
+    rims = _geometry.rims(cells._level(1), cells._level(2))
+    if cells.dimension > 2:
+        return rims
+    found, rows = cells._skeleton.vertices, cells._cells.vertex_rows
+
+    def turns_right(corners: Int[np.ndarray, "n 3"]) -> Bool[np.ndarray, " n"]:
+        steps = Sides(cells._skeleton.problem).steps(take(found, rows[corners.ravel()]), 3)
+        return steps[:, 0, 0] * steps[:, 1, 1] < steps[:, 0, 1] * steps[:, 1, 0]
+
+    return _geometry.counterclockwise(rims, cells.vertices, found.error.take(rows), turns_right)
 
 
 def is_small(cells: Cellular) -> bool:

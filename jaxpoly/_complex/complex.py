@@ -1,37 +1,29 @@
 """The polyhedral complex of one network."""
 
 import os
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxpoly import _questions
-from jaxpoly._arguments import read_index
-from jaxpoly._bits import pack_signs
+from jaxpoly._arguments import is_index, read_index
 from jaxpoly._complex import degeneracy, storage, subsets, summaries
-from jaxpoly._complex.cellular import Cellular, readable
+from jaxpoly._complex.cellular import readable
 from jaxpoly._complex.dual import SignComplex
 from jaxpoly._complex.location import Locator
 from jaxpoly._complex.regions import LinearRegions
-from jaxpoly._complex.subcomplex import Subcomplex, topology_in_words
+from jaxpoly._complex.subcomplex import CellComplex, Subcomplex, topology_in_words
 from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy, once
 from jaxpoly._morse import Barcode, Choice, CriticalPoints, Diagram, Source, barcodes
-from jaxpoly._network import Network
+from jaxpoly._network import Layer, Network
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.tally import Stats
-from jaxpoly._topology import Index
 
 
-class VertexChanges(NamedTuple):
-    gained: Int[np.ndarray, " gained"]  # rows of the later complex's vertices
-    lost: Int[np.ndarray, " lost"]  # rows of the earlier complex's vertices
-
-
-class Complex(Cellular):
+class Complex(CellComplex):
     """The convex cells into which a network's neurons cut its domain. `complex_of` makes one.
 
     In shapes, d counts the inputs, V the vertices, f_k the k-cells, and N the hidden neurons and then the
@@ -83,9 +75,33 @@ class Complex(Cellular):
         """
         return self._locator(points)
 
-    def linear_regions(self) -> LinearRegions:
-        """The cells of the hidden neurons alone, with the network's affine map on each."""
-        return self._regions
+    def linear_regions(self, layers: int | None = None) -> LinearRegions:
+        """The cells of the hidden neurons alone, with the network's affine map on each.
+
+        Args:
+            layers: take only the first so many hidden layers. The maps then give the last one's activations.
+
+        Raises:
+            InputError: unless `layers` is None, or from 1 to the number of hidden layers.
+        """
+        if layers is None:
+            return self._regions
+        count = len(self.network.widths) - 2
+        if not is_index(layers, count + 1) or layers == 0:
+            raise InputError(
+                f"layers must be how many of the network's {count} hidden layers to take, at least 1, but "
+                f"got {layers!r}. Leave it out for the regions of the whole network."
+            )
+        return self._regions_of(int(layers))
+
+    def zero_set(self, column: int) -> Subcomplex:
+        """Where the sign in this column is 0: a neuron's bent hyperplane, as the other neurons cut it.
+
+        Raises:
+            InputError: unless `column` is from 0 to N - 1.
+        """
+        column = read_index(column, sum(self.network.widths[1:]), "column", "a sign column")
+        return self._subcomplex(subsets.zero_set_name(column))
 
     def extrema(self, output: int | None = None) -> _questions.Extrema:
         """The `minimum` and `maximum` of F over the domain, and points `argmin` and `argmax` that reach them.
@@ -184,28 +200,6 @@ class Complex(Cellular):
         self._require_one_output("Finding critical points")
         return self._barcode(False).critical_points()
 
-    def vertex_changes(self, earlier: "Complex") -> VertexChanges:
-        """The vertices `gained` and `lost` since an earlier complex. A vertex is its signs and its walls.
-
-        Returns:
-            Rows of this complex's vertices, and rows of the earlier one's.
-
-        Raises:
-            InputError: unless the two have networks of equal widths, and domains with as many walls.
-        """
-        if not isinstance(earlier, Complex):
-            raise InputError(f"vertex_changes takes another Complex, but got a {type(earlier).__name__}.")
-        has_same_walls = earlier.wall_signs(0).shape[1] == self.wall_signs(0).shape[1]
-        if earlier.network.widths != self.network.widths or not has_same_walls:
-            raise InputError(
-                f"Cannot compare {self!r} with {earlier!r}. They need equal widths and as many walls, "
-                "as with a box each or none."
-            )
-        now, before = (pack_signs(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
-        gained = np.flatnonzero(Index(before).find(now) < 0)
-        lost = np.flatnonzero(Index(now).find(before) < 0)
-        return VertexChanges(gained, lost)
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one `.npz` file to exactly this path, atomically. `jaxpoly.load` reads it back.
 
@@ -236,8 +230,23 @@ class Complex(Cellular):
 
     @lazy
     def _regions(self) -> LinearRegions:
-        hidden = self._skeleton.without_output()
-        return LinearRegions(Cellular(self.network, self.domain, hidden), hidden.problem, self)
+        return LinearRegions(self._first_columns(self._skeleton.columns.hidden), self.network.layers, self)
+
+    @once
+    def _regions_of(self, count: int) -> LinearRegions:
+        layers = self.network.layers
+        end = [i for i, layer in enumerate(layers, 1) if layer.neurons][count - 1]
+        last = layers[end - 1]
+        activations = Layer(np.eye(last.units, last.neurons), np.zeros(last.neurons), np.zeros(0))
+        cells = self._first_columns(sum(self.network.widths[1 : count + 1]))
+        return LinearRegions(cells, [*layers[:end], activations], self)
+
+    @once
+    def _first_columns(self, count: int) -> CellComplex:
+        """The cells that so many of the sign columns make."""
+        if count > self._skeleton.columns.hidden:
+            return self
+        return CellComplex(self.network, self.domain, self._skeleton.without_output(count))
 
     @lazy
     def _locator(self) -> Locator:
@@ -270,4 +279,9 @@ def load(path: str | os.PathLike[str]) -> Complex | Subcomplex:
     saved = storage.read(path)
     if saved.subset is None:
         return Complex(saved.network, saved.domain, saved.skeleton, saved.choice)
-    return Subcomplex(saved.network, saved.domain, saved.skeleton, saved.subset)
+    skeleton, chosen = saved.skeleton, None
+    if saved.chosen:
+        if (count := int(saved.chosen["chosen_columns"])) <= skeleton.columns.hidden:
+            skeleton = skeleton.without_output(count)
+        chosen = subsets.Chosen.from_arrays(skeleton.columns, saved.chosen)
+    return Subcomplex(saved.network, saved.domain, skeleton, saved.subset, chosen)

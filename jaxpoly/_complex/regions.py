@@ -1,5 +1,6 @@
 """The regions on which a network is affine."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -10,8 +11,11 @@ from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
 from jaxpoly._bits import WORD, pack_signs
 from jaxpoly._complex import summaries
-from jaxpoly._complex.cellular import Cellular, frozen, is_small, level_of
+from jaxpoly._complex.cellular import column_widths, frozen, is_small, level_of
+from jaxpoly._complex.subcomplex import CellComplex
+from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
+from jaxpoly._network import Layer
 from jaxpoly._problem import Problem
 from jaxpoly._topology import Cells, Index
 
@@ -36,20 +40,22 @@ class _Locating(Protocol):
 class LinearRegions:
     """The R d-cells of the hidden neurons alone, not cut by the output. `Complex.linear_regions` makes them.
 
+    With `layers=k` only the first k hidden layers count, and the outputs are layer k's activations.
     `len` gives R. Arrays that are kept are read-only.
     """
 
-    def __init__(self, hidden: Cellular, problem: Problem, whole: _Locating) -> None:
-        """Takes the complex of the hidden neurons, its problem, and the complex that the output cuts too."""
+    def __init__(self, hidden: CellComplex, layers: Sequence[Layer], whole: _Locating) -> None:
+        """Takes the complex of some hidden layers, the layers whose maps are wanted, and the whole one."""
         self._complex = hidden
-        self._problem = problem
+        self._layers = layers
+        self._problem = hidden._skeleton.problem
         self._whole = whole
 
     def __len__(self) -> int:
         return self.complex.f_vector[-1]
 
     @property
-    def complex(self) -> Cellular:
+    def complex(self) -> CellComplex:
         """The regions with all their faces: `vertices`, `cells(k)`, `boundary_matrix(k)` and so on."""
         return self._complex
 
@@ -106,6 +112,23 @@ class LinearRegions:
         cells = self._whole.locate(points)
         return np.where(cells < 0, -1, self._region_of_cell[cells])
 
+    def match(self, earlier: "LinearRegions") -> Int[np.ndarray, " R"]:
+        """(R,): for each region, the row of the one with the same signs in `earlier`, or -1.
+
+        Raises:
+            InputError: unless `earlier` is regions of layers with the same widths.
+        """
+        if not isinstance(earlier, LinearRegions):
+            raise InputError(f"match takes a result of linear_regions(), but got a {type(earlier).__name__}.")
+        own, other = ("-".join(map(str, column_widths(each.complex))) for each in (self, earlier))
+        if own != other:
+            raise InputError(
+                f"Cannot match regions of layers with the widths {own} and {other}. "
+                "Take the same layers of one architecture."
+            )
+        _memory.require(4 * (self.signs.size + earlier.signs.size), f"An index of {len(earlier):,} regions")
+        return Index(pack_signs(earlier.signs)).find(pack_signs(self.signs))
+
     def __repr__(self) -> str:
         title = summaries.title(self.complex.network, self.complex.domain)
         return (
@@ -116,7 +139,7 @@ class LinearRegions:
 
     @lazy
     def _maps(self) -> Float[np.ndarray, "R outputs columns"]:
-        return frozen(_geometry.output_maps(self.complex.network.layers, self.signs))
+        return frozen(_geometry.output_maps(self._layers, self.signs))
 
     @lazy
     def _region_of_cell(self) -> Int[np.ndarray, " f_d"]:
@@ -140,7 +163,7 @@ class LinearRegions:
             rows[on_wall] = _wall_rows(self._problem, bits[on_wall])
         cut = owners[~on_wall]
         neurons = neurons[~on_wall]
-        planes = _geometry.neuron_planes(self.complex.network.layers, self.signs, cut, neurons)
+        planes = _geometry.neuron_planes(self._layers, self.signs, cut, neurons)
         rows[~on_wall] = planes * self.signs[cut, neurons][:, None]
         # Subtracting from 0, or adding it, leaves no negative zeros.
         return Halfspaces(frozen(0 - rows[:, :-1]), frozen(0 + rows[:, -1]), frozen(owners))

@@ -50,12 +50,16 @@ class Sides(ExactSigns):
         return positive, zero, leaves
 
 
-def outcome(columns: Columns, positive: Words, zero: Words) -> Float[np.ndarray, " cells"]:
-    """The output's sign, or the mean index of the top logits. Normals point to where this is greater."""
-    positive, zero = (
-        unpack(words, columns.public_bits[-columns.outputs :]) for words in columns.relabel(positive, zero)
-    )
-    if columns.outputs == 1:
-        return (2.0 * positive + zero - 1)[:, 0]
+def outcome(
+    columns: Columns, column: int | None, positive: Words, zero: Words
+) -> Float[np.ndarray, " cells"]:
+    """The sign in a column, or else the outputs', or the mean index of the top logits.
+
+    Normals point to where this is greater.
+    """
+    bits = columns.public_bits[columns.hidden :] if column is None else columns.public_bits[[column]]
+    positive, zero = (unpack(words, bits) for words in columns.relabel(positive, zero))
+    if len(bits) <= 1:
+        return (2.0 * positive + zero - 1).sum(1)
     top = positive | zero
     return top @ np.arange(columns.outputs) / top.sum(1)

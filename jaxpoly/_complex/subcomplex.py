@@ -1,14 +1,15 @@
 """A closed set of cells, its topology and its surface."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry, _questions
-from jaxpoly._arguments import read_path
+from jaxpoly._arguments import read_index, read_path
 from jaxpoly._complex import storage, subsets, summaries
 from jaxpoly._complex.cellular import Cellular, readable
 from jaxpoly._complex.files import replacing
@@ -27,20 +28,47 @@ class Components(NamedTuple):
     unbounded: int
 
 
-class Subcomplex(Cellular):
-    """A decision boundary, a level set or a class region. It numbers its own cells.
+class CellComplex(Cellular):
+    """Cells from which a subcomplex can be chosen."""
 
-    `Complex` and `boundary_of` make these. Shapes, and the errors for a bad `k`, are as in `Complex`.
+    def subcomplex(self, rows: ArrayLike, dimension: int | None = None) -> "Subcomplex":
+        """These cells, with all their faces. They keep their order.
+
+        Args:
+            rows: rows of `cells(d)`, in any order and with any repeats, or a mask with an entry for each.
+            dimension: choose from `cells(dimension)` instead.
+
+        Raises:
+            InputError: for a row that is not there, such as the -1 of `locate`, or a mask of another length.
+        """
+        d = self.dimension
+        k = d if dimension is None else read_index(dimension, d + 1, "dimension", "a dimension")
+        return part_of(self, {k: _read_mask(rows, len(self._level(k)), k)}, k)
+
+
+class Subcomplex(CellComplex):
+    """A decision boundary, a level set, a class region, a zero set or chosen cells. It numbers its own cells.
+
+    Shapes, and the errors for a bad `k`, are as in `Complex`.
     """
 
-    def __init__(self, network: Network, domain: GivenDomain, skeleton: Skeleton, name: str) -> None:
+    def __init__(
+        self,
+        network: Network,
+        domain: GivenDomain,
+        skeleton: Skeleton,
+        name: str,
+        chosen: subsets.Chosen | None = None,
+    ) -> None:
         super().__init__(network, domain, skeleton)
         self._name = name
-        self._solid = name != subsets.BOUNDARY
+        self._chosen = chosen
+        # The dimension in which it is measured.
+        self._measured = chosen.dimension if chosen else self.dimension - subsets.is_surface(name)
 
     @property
     def name(self) -> str:
-        """Which set this is: "decision boundary", "sublevel set", "superlevel set" or "class 3"."""
+        """Which set this is, such as "decision boundary", "sublevel set", "class 3" or "chosen cells"."""
         return self._name
 
     def betti(self, *, compactified: bool = False) -> tuple[int, ...]:
@@ -52,14 +80,17 @@ class Subcomplex(Cellular):
         return Components(*components(self._cells.fine, 1)[0].tolist())
 
     def measure(self) -> float:
-        """A decision boundary's (d - 1)-volume, or the d-volume of a level set or a class region.
+        """The (d - 1)-volume of a decision boundary or a zero set, or the k-volume of chosen k-cells.
 
-        It is infinite if the set is unbounded in that dimension, or is a boundary that fills whole regions.
+        Of any other set it is the d-volume. It is infinite if the set is unbounded in that dimension, or is a
+        boundary or a zero set that fills whole regions.
         """
-        k = self.dimension if self._solid else self.dimension - 1
-        fills_regions = not self._solid and len(self._cells[self.dimension]) > 0
+        k = self._measured
+        fills_regions = k < self.dimension and len(self._cells[self.dimension]) > 0
         if fills_regions or self._cells[k].unbounded.any():
             return np.inf
+        if self._lines:  # then it has no k-cell
+            return 0.0
         parts = _geometry.volumes(self._skeleton, self._cells.fine, k, summed=True)
         return float(self._cells.summed(k, parts).sum())
 
@@ -91,7 +122,8 @@ class Subcomplex(Cellular):
 
         A decision boundary's normals point toward F > 0, or toward the class with the higher index. A
         segment's normal is on its right. Where the boundary fills whole regions, the mesh is their border.
-        A level set or a class region gives its closed surface, with outward normals.
+        A zero set's normals point to where its neuron is positive. A level set, a class region or chosen
+        d-cells give their closed surface, with outward normals.
 
         Returns:
             The tuple of `vertices` (vertices, d) and `faces` (faces, d). It also has unit `normals`
@@ -107,7 +139,7 @@ class Subcomplex(Cellular):
             )
         if self._cells[max(self._lines, 1)].unbounded.any() or self._cells.fine[1].unbounded.any():
             raise InputError(
-                f"This {self._name} is unbounded, so its mesh needs a box or a polytope. "
+                f"The set '{self._name}' is unbounded, so its mesh needs a box or a polytope. "
                 "Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
             )
         return self._surface().mesh()
@@ -155,7 +187,9 @@ class Subcomplex(Cellular):
         """
         vertices = self._skeleton.vertices
         own = self._skeleton.only(self._selector.holds(vertices.positive, vertices.zero))
-        storage.write(path, storage.Saved(self.network, self.domain, own, self._name), readable(self))
+        chosen = self._chosen.arrays() if self._chosen else {}
+        saved = storage.Saved(self.network, self.domain, own, self._name, chosen=chosen)
+        storage.write(path, saved, readable(self))
 
     def __repr__(self) -> str:
         title = summaries.title(self.network, self.domain)
@@ -167,6 +201,8 @@ class Subcomplex(Cellular):
 
     @property
     def _selector(self) -> Selector:
+        if self._chosen:
+            return Selector(self._chosen.holds)
         return subsets.selector_of(self._name, self._skeleton.columns)
 
     @lazy
@@ -175,6 +211,8 @@ class Subcomplex(Cellular):
 
     @lazy
     def _cells(self) -> Coarsening:
+        if self._chosen and self._chosen.cells is not None:
+            return self._chosen.cells
         return self._skeleton.cells(self._selector)
 
     @lazy
@@ -184,7 +222,31 @@ class Subcomplex(Cellular):
         return _questions.Ruler(self._skeleton, lattice, self._selector)
 
     def _surface(self) -> Surface:
-        return Surface(self._skeleton, self._cells, self.vertices, self._selector if self._solid else None)
+        solid = self._selector if self._measured == self.dimension else None
+        return Surface(self._skeleton, self._cells, self.vertices, solid, subsets.column_of(self._name))
+
+
+def part_of(
+    whole: Cellular, masks: Mapping[int, Bool[np.ndarray, " _"]], dimension: int, name: str = subsets.CHOSEN
+) -> Subcomplex:
+    """The closure of the cells that the masks choose, to be measured in this dimension."""
+    chosen = subsets.Chosen(whole._skeleton.columns, dimension, whole._cells.closure(masks))
+    return Subcomplex(whole.network, whole.domain, whole._skeleton, name, chosen)
+
+
+def _read_mask(rows: ArrayLike, count: int, k: int) -> Bool[np.ndarray, " count"]:
+    array = np.asarray(rows)
+    expected = f"rows must be rows of cells({k}), of which there are {count}, or a mask of them"
+    if array.dtype == bool:
+        if array.shape != (count,):
+            raise InputError(f"{expected}, but got a mask of shape {array.shape}.")
+        return array
+    if array.size and array.dtype.kind not in "iu":
+        raise InputError(f"{expected}, but got values of type {array.dtype}.")
+    if len(strays := array[(array < 0) | (array >= count)]):
+        hint = " locate gives -1 for a point outside the domain: leave those out." * bool(strays[0] == -1)
+        raise InputError(f"{expected}, but got {strays[0]}.{hint}")
+    return np.bincount(array.ravel().astype(np.int64), minlength=count) > 0
 
 
 def topology_in_words(subcomplex: Subcomplex) -> str:

@@ -21,7 +21,8 @@ class Surface:
     skeleton: Skeleton
     cells: Coarsening
     vertices: Float[np.ndarray, "V d"]
-    solid: Selector | None  # the set, if it is a level set or a class region; None for a decision boundary
+    solid: Selector | None  # the set, if it has full dimension
+    column: int | None  # of a zero set
 
     def mesh(self) -> _geometry.Mesh:
         faces, owners = _geometry.simplices(self.cells, self._outer_cells())
@@ -70,10 +71,7 @@ class Surface:
         columns = self.skeleton.columns
         k = columns.dimension - 1
         # Only a fine cell has the helpers' signs, and any one of a cell's parts serves.
-        places = self.cells.places(k)
-        part_of_cell = np.empty(len(self.cells[k]), np.int64)
-        part_of_cell[places[places >= 0]] = np.flatnonzero(places >= 0)
-        own = self.cells.fine[k].signs.take(part_of_cell[cells])
+        own = self.cells.fine[k].signs.take(self.cells.parts(k)[cells])
         sides = Sides(self.skeleton.problem)
 
         def height(steps: Shaped[np.ndarray, "n d"]) -> Shaped[np.ndarray, " n"]:
@@ -81,7 +79,7 @@ class Surface:
             positive, zero, leaves = sides.beside(own.positive, own.zero, steps)
             if self.solid is not None:
                 return leaves | ~self.solid.holds(positive, zero)
-            on_face = outcome(columns, own.positive, own.zero)
-            return np.where(leaves, on_face, outcome(columns, positive, zero))
+            on_face = outcome(columns, self.column, own.positive, own.zero)
+            return np.where(leaves, on_face, outcome(columns, self.column, positive, zero))
 
         return height(normals) < height(-normals)

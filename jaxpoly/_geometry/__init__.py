@@ -5,11 +5,13 @@ from jaxpoly._geometry.curvature import angle_defects, edge_directions, fills_re
 from jaxpoly._geometry.export import mesh_writer
 from jaxpoly._geometry.interior import interior_points, sharp_vertices
 from jaxpoly._geometry.mesh import Mesh, face_normals, oriented, simplices, surface_cells, surface_mesh
+from jaxpoly._geometry.polygons import counterclockwise, rims
 from jaxpoly._geometry.sizes import total_volumes, volumes
 
 __all__ = [
     "Mesh",
     "angle_defects",
+    "counterclockwise",
     "edge_directions",
     "face_normals",
     "fills_regions",
@@ -18,6 +20,7 @@ __all__ = [
     "neuron_planes",
     "oriented",
     "output_maps",
+    "rims",
     "sharp_vertices",
     "simplices",
     "surface_cells",

@@ -27,7 +27,7 @@ class Columns:
     neurons: tuple[int, ...]
     axes: int  # 0, `idle`, or one for each of the domain's lines, ahead of the first layer's neurons
     outputs: int  # 1, a classifier's logits, or 0 for the hidden neurons alone
-    hidden: int
+    hidden: int  # with no outputs, perhaps only those of the first few layers
     idle: int = 0  # if not 0, each cell is a cell that lies in all the axes, times so many lines
 
     @cached_property
@@ -81,6 +81,11 @@ class Columns:
         logits = WORD * self.layout.words + np.arange(self.outputs)
         return np.concatenate([self.bits[self.axes :][: self.hidden], logits])
 
+    @property
+    def public_words(self) -> int:
+        """In a row after `relabel`."""
+        return self.layout.words + (words_for(self.outputs) if self.outputs > 1 else 0)
+
     def relabel(
         self, positive: Words, zero: Words
     ) -> tuple[UInt32[np.ndarray, "cells public_words"], UInt32[np.ndarray, "cells public_words"]]:
@@ -119,6 +124,12 @@ class Columns:
 
     def class_region(self, c: int) -> Selector:
         return Selector(lambda positive, zero: self._top(positive, zero)[:, c], rim=self.boundary())
+
+    def zero_set(self, column: int) -> Selector:
+        """A logit's sign is zero where it ties for the top."""
+        if self.outputs > 1 and column >= self.hidden:
+            return self.boundary().within(self.class_region(column - self.hidden))
+        return Selector.zeros(self.public_bits[column])
 
     def section(self, selector: Selector | None) -> Selector:
         """The part of a closed set, or of the whole domain, that lies in all the axes."""

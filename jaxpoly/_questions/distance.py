@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly._bits import pack
+from jaxpoly._domain.cone import Vectors, product_signs
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Skeleton
@@ -68,8 +69,11 @@ class Ruler:
         homogeneous = as_integers(np.column_stack([points, np.ones(len(points))]))
         unknown = np.zeros((len(points), len(columns.bits)), bool)
         signs = ExactNetwork(problem.true_layers).signs_at(homogeneous, unknown)
-        positive, zero = (pack(signs == sign, columns.bits, columns.layout.words) for sign in (1, 0))
-        return self._selector.holds(positive, zero) & problem.domain.contains(points)
+        walls = product_signs(Vectors.of(homogeneous), Vectors.of(as_integers(problem.domain.walls)))
+        bits = np.concatenate([columns.wall_bits, columns.bits])
+        signs = np.hstack([walls, signs])
+        positive, zero = (pack(signs == sign, bits, columns.layout.words) for sign in (1, 0))
+        return self._selector.holds(positive, zero) & (walls >= 0).all(1)
 
 
 class _Search:

@@ -3,7 +3,7 @@
 from jaxpoly._topology.cells import Cells, Selector
 from jaxpoly._topology.coarsening import Coarsening
 from jaxpoly._topology.groups import Groups, ranges, starts_of
-from jaxpoly._topology.homology import betti_numbers, components
+from jaxpoly._topology.homology import betti_numbers, component_labels, components
 from jaxpoly._topology.incidence import cell_vertices, dual_graph
 from jaxpoly._topology.keys import Index, distinct
 from jaxpoly._topology.lattice import Lattice
@@ -17,6 +17,7 @@ __all__ = [
     "Selector",
     "betti_numbers",
     "cell_vertices",
+    "component_labels",
     "components",
     "distinct",
     "dual_graph",

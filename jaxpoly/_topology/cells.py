@@ -81,6 +81,9 @@ class ReleasedSigns(NamedTuple):
         signs.zero.reshape(-1)[word] ^= mask
         return signs
 
+    def only(self, rows: Int[np.ndarray, " n"]) -> "ReleasedSigns":
+        return ReleasedSigns(self.below, self.facet[rows], self.bit[rows], self.is_positive[rows])
+
 
 def written_out(signs: Signs | ReleasedSigns) -> Signs:
     if isinstance(signs, Signs):
@@ -106,6 +109,11 @@ class Cells:
     facets: Int[np.ndarray, " incidences"]  # those of cell i run from starts[i] to starts[i + 1]
     starts: Int[np.ndarray, " cells+1"]
     facet_count: int  # the cells of one dimension less
+
+    @classmethod
+    def none(cls, like: Signs | ReleasedSigns, facet_count: int) -> "Cells":
+        none = np.zeros(0, np.int32)
+        return cls(like.take(none), none, none > 0, none, np.zeros(1, np.int32), facet_count)
 
     def __len__(self) -> int:
         return len(self.member)

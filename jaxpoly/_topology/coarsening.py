@@ -1,6 +1,6 @@
 """Merging the cells that only helper neurons keep apart. The cells before the merge are the *fine* ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from jaxpoly import _memory
 from jaxpoly._bits import Words, bit_counts
 from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.cells import Cells, Signs
+from jaxpoly._topology.closure import Closure
 from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.lattice import Lattice
@@ -42,6 +43,23 @@ class Coarsening:
         """The k-cell that each fine k-cell is part of, or -1 if it is inside a cell of more dimensions."""
         return np.arange(len(self.fine[k])) if self._relabel is None else self._merged(k).places
 
+    def closure(self, chosen: Mapping[int, Bool[np.ndarray, " _"]]) -> "Coarsening":
+        """The cells that these masks choose, by dimension, with all their faces."""
+        lines = self.fine.lines
+        parts = {
+            k - lines: np.append(mask, False)[self.places(k - lines)]
+            for k, mask in chosen.items()
+            if k >= lines
+        }
+        return Coarsening(Closure(self.fine, parts or {0: np.zeros(len(self.fine[0]), bool)}), self._relabel)
+
+    def parts(self, k: int) -> Int[np.ndarray, " cells"]:
+        """For each k-cell, one of its fine k-cells. Like `places`, it stays in the section."""
+        places = self.places(k)
+        parts = np.empty(places.max(initial=-1) + 1, np.int64)
+        parts[places[places >= 0]] = np.flatnonzero(places >= 0)
+        return parts
+
     def summed(
         self, k: int, values: Float[np.ndarray, "fine_cells *shape"]
     ) -> Float[np.ndarray, "cells *shape"]:
@@ -67,8 +85,7 @@ class Coarsening:
         if k >= self.fine.lines:
             bases = self._merged(k - self.fine.lines).cells
             return replace(bases, unbounded=np.ones(len(bases), bool))
-        none = np.zeros(0, np.int32)
-        return Cells(self._signs(0).take(none), none, none > 0, none, np.zeros(1, np.int32), facet_count=0)
+        return Cells.none(self._signs(0), facet_count=0)
 
     @once
     def _signs(self, k: int) -> Signs:

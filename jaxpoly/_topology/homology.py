@@ -45,17 +45,32 @@ def betti_numbers(
 
 
 def components(lattice: Lattice, members: int) -> Int[np.ndarray, "members 2"]:
-    """How many components are bounded, and how many are not. A set is as connected as its edges make it."""
+    """How many components are bounded, and how many are not."""
     vertices = lattice[0]
+    edges = lattice[1]
+    roots = _roots(lattice)
+    unbounded = np.full(len(vertices), lattice.lines > 0)
+    unbounded[roots[edges.facets[edges.starts[:-1][edges.unbounded]]]] = True
+    kinds = (2 * vertices.member + unbounded)[roots == np.arange(len(roots))]
+    return np.bincount(kinds, minlength=2 * members).reshape(members, 2)
+
+
+def component_labels(lattice: Lattice, k: int) -> Int[np.ndarray, " cells"]:
+    """The component of each k-cell. They count from 0, in the order of their first vertices."""
+    roots = _roots(lattice)
+    labels = (np.cumsum(roots == np.arange(len(roots))) - 1).take(roots)
+    for j in range(1, k + 1):
+        labels = labels.take(lattice[j].facets.take(lattice[j].starts[:-1]))
+    return labels
+
+
+def _roots(lattice: Lattice) -> Int[np.ndarray, " vertices"]:
+    """The first vertex of each one's component. A set is as connected as its edges make it."""
     edges = lattice[1]
     _memory.require(64 * len(edges), f"The components of {len(edges):,} edges")
     one = edges.facets[edges.starts[:-1]]
     other = edges.facets[edges.starts[1:] - 1]  # the same vertex, for a ray
-    roots = spanning_forest(len(vertices), one, other).roots
-    unbounded = np.full(len(vertices), lattice.lines > 0)
-    unbounded[roots[one[edges.unbounded]]] = True
-    kinds = (2 * vertices.member + unbounded)[roots == np.arange(len(roots))]
-    return np.bincount(kinds, minlength=2 * members).reshape(members, 2)
+    return spanning_forest(len(lattice[0]), one, other).roots
 
 
 class _Chains:

@@ -1,0 +1,57 @@
+"""The vertices of bounded 2-cells in turn. That order comes from the incidence, and reads no coordinate."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxpoly import _memory
+from jaxpoly._blocks import for_blocks
+from jaxpoly._topology import Cells, Groups, ranges
+
+
+def rims(edges: Cells, polygons: Cells) -> Groups:
+    """Walks around all the polygons at once, an edge at a time."""
+    _memory.require(8 * len(polygons.facets) + 128 * len(polygons), f"{len(polygons):,} polygons")
+    corners = np.empty(len(polygons.facets), np.int64)
+
+    def walk(block: slice) -> None:
+        starts = polygons.starts[block.start : block.stop + 1]
+        sizes = np.diff(starts)
+        firsts = edges.starts.take(polygons.facets[starts[0] : starts[-1]])
+        # Side i has the ends 2i and 2i + 1. Just two ends of a polygon's sides meet at each of its vertices.
+        ends = edges.facets.take(np.column_stack([firsts, firsts + 1]).ravel())
+        meeting = np.argsort(np.repeat(np.arange(len(sizes)) << 32, 2 * sizes) | ends)
+        onward = np.empty_like(meeting)
+        onward[meeting[::2] ^ 1] = meeting[1::2]
+        onward[meeting[1::2] ^ 1] = meeting[::2]
+        places, stops, at = starts[:-1], starts[1:], 2 * (starts[:-1] - starts[0])
+        while len(places):
+            corners[places] = ends.take(at)
+            going = np.flatnonzero(places + 1 < stops)
+            places, stops, at = places.take(going) + 1, stops.take(going), onward.take(at.take(going))
+
+    for_blocks(walk, len(polygons), 8)
+    return Groups(corners, polygons.starts)
+
+
+@np.errstate(all="ignore")  # an overflow only sends a polygon to exact arithmetic
+def counterclockwise(
+    rims: Groups,
+    points: Float[np.ndarray, "V 2"],
+    errors: Float[np.ndarray, " V"],
+    turns_right: Callable[[Int[np.ndarray, "n 3"]], Bool[np.ndarray, " n"]],
+) -> Groups:
+    """A cell is strictly convex, so its first corner decides. `turns_right` settles what floats cannot."""
+    corners = rims.entries.take(rims.starts[:-1] + np.arange(3)[:, None])
+    x, y = (coordinate.take(corners[1:]) - coordinate.take(corners[0]) for coordinate in points.T)
+    area = x[0] * y[1] - x[1] * y[0]
+    error = (errors + 2.0**-50 * (np.abs(points[:, 0]) + np.abs(points[:, 1]))).take(corners).sum(0)
+    is_sure = np.abs(area) > 2 * error * ((np.abs(x) + np.abs(y)).sum(0) + error) + 2.0**-1000
+    is_backward = area < 0
+    if not is_sure.all():
+        is_backward[~is_sure] = turns_right(corners.T[~is_sure])
+    starts, stops = rims.starts[:-1][is_backward], rims.starts[1:][is_backward]
+    places = ranges(starts, stops)
+    rims.entries[places] = rims.entries.take(np.repeat(starts + stops - 1, stops - starts) - places)
+    return rims
