@@ -234,6 +234,10 @@ def part_of(
     return Subcomplex(whole.network, whole.domain, whole._skeleton, name, chosen)
 
 
+def measured_dimension(cells: Subcomplex) -> int:
+    return cells._measured
+
+
 def _read_mask(rows: ArrayLike, count: int, k: int) -> Bool[np.ndarray, " count"]:
     array = np.asarray(rows)
     expected = f"rows must be rows of cells({k}), of which there are {count}, or a mask of them"

@@ -1,4 +1,4 @@
-"""The decision boundary, on a line, in the plane and in space."""
+"""The decision boundary, contours and other subcomplexes, on a line, in the plane and in space."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
-from jaxpoly._complex import Complex, Subcomplex
+from jaxpoly._complex import Complex, Subcomplex, boundary_of, subsets
+from jaxpoly._complex.subcomplex import measured_dimension
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly.plot import _colours, _numbers, _shapes, _style, _view
+from jaxpoly._layers.arrays import as_numpy
+from jaxpoly.plot import _colours, _legend, _numbers, _shapes, _style, _view
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +23,7 @@ _SURFACE = _style.STRONG[4]
 _ART_3D = "mpl_toolkits.mplot3d.art3d"
 _LIGHT = np.array([-4, -4, 7]) / 9
 _MOST_DOTS = 100  # past this, dots at the vertices would hide a curve
+_MOST_TICKS = 12  # levels that are each named on the colour bar
 _MOST_EDGES = 30_000  # past this, lines would hide an interactive surface
 
 
@@ -34,11 +38,14 @@ def boundary(
     cmap: Any = None,
     norm: Any = None,
     legend: bool = True,
+    levels: ArrayLike | None = None,
 ) -> Axes:
-    """The decision boundary. Lone points are drawn as dots, and regions that it fills are hatched.
+    """The decision boundary, or any other subcomplex. A set of full dimension is filled.
+
+    Lone points are drawn as dots, and regions that a boundary or a zero set fills are hatched.
 
     Args:
-        cx: a complex with 1 to 3 inputs, its decision boundary, or a result of `boundary_of`.
+        cx: a complex with 1 to 3 inputs, for its decision boundary, or any subcomplex of one.
         ax: matplotlib axes, with `projection="3d"` for three inputs. By default a new figure is made.
         view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
         color: one matplotlib colour, or an array with a number for each of the boundary's `vertices`, its
@@ -48,11 +55,25 @@ def boundary(
             array's length. A closed curve has as many cells as vertices, so its cells need `per="cell"`.
         cmap, norm: for an array, as in `regions`. Numbers of both signs are centred on zero by default.
         legend: whether to draw the legend or the colour bar.
+        levels: draw the exact contours of a complex's F at these values, coloured by value or in one `color`.
 
     Raises:
-        InputError: for another set or dimension, or an array or another argument that does not fit.
+        InputError: for another dimension, or an array or another argument that does not fit.
     """
     whole = read_boundary(cx, (1, 2, 3))
+    if levels is not None:
+        corners = _view.choose(cx, ax, view)
+        contours = _contours(cx, levels, corners)
+        values = np.array([*contours])
+        scale = _numbers.Numbers(values, "cell", "").scale(cmap, norm)
+        ax = _view.axes_showing(corners, ax)
+        colours = map(tuple, _colours.paint(scale, values)) if color is None else [color] * len(values)
+        name = None if color is None else label
+        for contour, colour in zip(contours.values(), colours, strict=True):
+            boundary(contour, ax, view=Box(*corners), color=colour, label=name, legend=legend)
+        if legend and color is None:
+            _colours.colour_bar(ax, scale, label or "$F$", values if len(values) <= _MOST_TICKS else None)
+        return ax
     numbers = _numbers.read_boundary_numbers(whole, color, per)
     if numbers is None and (cmap is not None or norm is not None):
         raise InputError("cmap and norm need numbers to colour by. Pass color=boundary.curvature(), say.")
@@ -60,7 +81,7 @@ def boundary(
     shown = _part_in_view(cx, whole, corners)
     scale = None if numbers is None else numbers.scale(cmap, norm)
     ax = _view.axes_showing(corners, ax)
-    colour = (_SURFACE if whole.dimension == 3 else _style.INK) if color is None else color
+    colour = _default_colour(whole) if color is None else color
     if numbers is not None:
         _draw_numbers(ax, shown, _numbers.carry(numbers, whole, shown), scale)
         if legend:
@@ -69,7 +90,7 @@ def boundary(
     (_draw_surface if shown.dimension == 3 else _draw_curve)(ax, shown, colour, label)
     _draw_lone_points(ax, shown, colour)
     if label is not None and legend:
-        _style.show_legend(ax)
+        _legend.show(ax)
     return ax
 
 
@@ -77,11 +98,11 @@ def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -
     """The decision boundary of a network with three inputs, as a Plotly figure to turn and zoom.
 
     Args:
-        cx: a complex, its decision boundary, or a result of `boundary_of`.
+        cx: a complex, for its decision boundary, or any subcomplex.
         view: the `Box` to show. `help(jaxpoly.plot)` gives the default.
 
     Raises:
-        InputError: for another set, or another number of inputs.
+        InputError: for another number of inputs.
     """
     whole = read_boundary(cx, (3,))
     plotly = _style.library("plotly.graph_objects")
@@ -115,12 +136,36 @@ def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -
 def read_boundary(cx: Any, dimensions: tuple[int, ...]) -> Subcomplex:
     whole = cx.decision_boundary() if isinstance(cx, Complex) else cx
     _view.require(whole, Subcomplex, dimensions)
-    if whole.name != "decision boundary":
-        raise InputError(
-            f"This plot takes a complex or its decision boundary, but got the set '{whole.name}'. "
-            "Use plot.regions(cx, color='class'), or the set's mesh()."
-        )
     return whole
+
+
+def _contours(cx: Complex | Subcomplex, levels: Any, corners: _view.Corners) -> dict[float, Subcomplex]:
+    if not isinstance(cx, Complex) or cx.network.widths[-1] > 1:
+        raise InputError(
+            "levels needs a complex with one output. Pass output= to complex_of for a classifier."
+        )
+    values = np.unique(as_numpy(levels, "levels").astype(float))
+    if np.ndim(levels) != 1 or not len(values) or not np.isfinite(values).all():
+        raise InputError(
+            f"levels must be a list of finite values of F, such as [-1, 0, 1], but got {levels!r}."
+        )
+    seen = _view.domain_in(cx, corners)
+    return {level: boundary_of(cx.network, domain=seen, level=level) for level in values.tolist()}
+
+
+def _is_solid(cells: Subcomplex) -> bool:
+    return measured_dimension(cells) == cells.dimension
+
+
+def _default_colour(cells: Subcomplex) -> Any:
+    """A side of the boundary has the colour of its class."""
+    classes = [subsets.class_name(c) for c in range(cells.network.widths[-1])]
+    for names in classes, [subsets.SUBLEVEL, subsets.SUPERLEVEL]:
+        if cells.name in names:
+            return _style.STRONG[names.index(cells.name) % len(_style.STRONG)]
+    if cells.name == subsets.BOUNDARY:
+        return _SURFACE if cells.dimension == 3 else _style.INK
+    return _style.LAYERS[0]
 
 
 def _part_in_view(cx: Complex | Subcomplex, whole: Subcomplex, corners: _view.Corners) -> Subcomplex:
@@ -135,20 +180,36 @@ def _part_in_view(cx: Complex | Subcomplex, whole: Subcomplex, corners: _view.Co
 
 def _draw_curve(ax: Axes, cells: Subcomplex, colour: Any, label: str | None) -> None:
     style = {"linewidths": 2.0} if cells.dimension == 2 else {"linestyles": "dashed"}
-    border = _hatch(ax, cells, colour)
-    _shapes.stroke(ax, cells, border, colors=[colour], label=label, zorder=2, **style)
+    if _is_solid(cells):
+        _shapes.fill(
+            ax,
+            cells,
+            facecolors=[colour],
+            linewidths=0,
+            alpha=0.4,
+            antialiased=False,
+            label=label,
+            zorder=0.7,
+        )
+        _shapes.stroke(ax, cells, _outer(cells), colors=[colour], linewidths=1.2, zorder=1.9)
+    else:
+        _shapes.stroke(ax, cells, _hatch(ax, cells, colour), colors=[colour], label=label, zorder=2, **style)
+
+
+def _outer(cells: Subcomplex) -> np.ndarray:
+    """Which (d - 1)-cells are not inside the set."""
+    return cells.boundary_matrix(cells.dimension).sum(1) < 2
 
 
 def _hatch(ax: Axes, cells: Subcomplex, colour: Any) -> np.ndarray:
     """Draws the regions that the boundary fills, and says which (d - 1)-cells are not inside them."""
-    d = cells.dimension
-    if cells.f_vector[d]:
+    if cells.f_vector[-1]:
         _shapes.fill(ax, cells, facecolors="none", edgecolors=[colour], hatch="///", linewidths=0, zorder=2)
-    return cells.boundary_matrix(d).sum(1) < 2
+    return _outer(cells)
 
 
 def _draw_surface(ax: Any, cells: Subcomplex, colour: Any, label: str | None) -> None:
-    polygons, normals = _shapes.polygons(cells)
+    polygons, normals = _shapes.polygons(cells.subcomplex(_outer(cells), 2) if _is_solid(cells) else cells)
     shades = _lit(_style.rgb(colour), normals, shadow=0.6)
     width = _style.line_width(len(polygons), 0.5)
     _add_polygons(ax, polygons, facecolors=shades, edgecolors=0.55 * shades, linewidths=width, label=label)

@@ -7,6 +7,7 @@ from jaxtyping import Float, Int8
 
 from jaxpoly._errors import InputError
 from jaxpoly.plot import _style
+from jaxpoly.plot._legend import make_room
 
 NO_NUMBER = "#BBBBBB"  # for NaN, for infinity, and for what a logarithm cannot take
 _TIE = "#D1D1D1"
@@ -54,13 +55,14 @@ def read_cmap(cmap: Any) -> Any:
         ) from error
 
 
-def colour_bar(ax: Any, scale: Any, label: str) -> None:
+def colour_bar(ax: Any, scale: Any, label: str, ticks: Any = None) -> None:
     """Beside the axes, and beside any bar that they have already."""
     if ax.name == "3d":
-        ax.figure.colorbar(scale, ax=ax, shrink=0.6, pad=0.08, label=label)
+        ax.figure.colorbar(scale, ax=ax, shrink=0.6, pad=0.08, label=label, ticks=ticks)
     else:
         left = 1.04 + 0.26 * len(ax.child_axes)
-        ax.figure.colorbar(scale, cax=ax.inset_axes((left, 0, 0.04, 1)), label=label)
+        bar = ax.figure.colorbar(scale, cax=ax.inset_axes((left, 0, 0.04, 1)), label=label, ticks=ticks)
+        make_room(ax, bar.ax)
 
 
 def sign_colours(signs: Int8[np.ndarray, "R hidden"], cmap: Any) -> Float[np.ndarray, "R 3"]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
-from jaxpoly.plot import _style
+from jaxpoly.plot import _legend, _style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,6 +53,7 @@ def points(
         style: dict[str, Any] = {"marker": _style.MARKERS[c % len(_style.MARKERS)], "s": size, "zorder": 3}
         if labels is not None:
             style["label"] = f"{name:g}" if names.dtype.kind in "iuf" else str(name).replace("$", r"\$")
+            style["gid"] = f"{_style.CLASS}{c}-points"
         own = np.vstack([own, np.zeros_like(own)]) if d == 1 else own
         # Among many classes, a region's fill is nearly as dark as its points, so these get a light rim.
         is_dark = classes.max() > 1 and colour.mean() < _DARK
@@ -61,7 +62,7 @@ def points(
         ax.scatter(*own, color=colour, **style)
     _style.label_inputs(ax, d)
     if legend:
-        _style.show_legend(ax, columns=5)
+        _legend.show(ax, columns=5)
     return ax
 
 
@@ -114,7 +115,7 @@ def betti(
     ax.locator_params("y", integer=table.ndim == 2)
     if x.dtype.kind in "iu" and ax.get_xscale() == "linear":
         ax.locator_params("x", integer=True)
-    _style.show_legend(ax)
+    _legend.show(ax)
     return ax
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._bits import pack_signs
-from jaxpoly._complex import Complex, Subcomplex
+from jaxpoly._complex import Complex, Subcomplex, subsets
 from jaxpoly._domain import read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
@@ -38,26 +38,29 @@ class Numbers(NamedTuple):
         return _colours.scale_of(self.values, cmap, norm)
 
 
-def read_colouring(cx: Complex, color: Any) -> str | Float[np.ndarray, " R"]:
+def read_colouring(cx: Complex, color: Any, layers: int | None = None) -> str | Float[np.ndarray, " R"]:
     expected = f"color must be one of {COLOURINGS}, or a number for each linear region"
     if isinstance(color, str):
         if color not in COLOURINGS:
             raise InputError(f"{expected}, but got {color!r}.")
         return color
     values = as_numpy(color, "color").astype(float)
-    if values.shape != (count := len(cx.linear_regions()),):
+    if values.shape != (count := len(cx.linear_regions(layers)),):
         raise InputError(f"{expected}, of which there are {count}, but got the shape {values.shape}.")
     return values
 
 
-def on_regions(cx: Complex, shown: Complex, colouring: str | Float[np.ndarray, " R"]) -> Numbers | None:
+def on_regions(
+    cx: Complex, shown: Complex, colouring: str | Float[np.ndarray, " R"], layers: int | None = None
+) -> Numbers | None:
     """Those that colour `shown`, the part of `cx` in a view. None if the colouring needs no numbers."""
-    linear = shown.linear_regions()
+    linear = shown.linear_regions(layers)
     if not isinstance(colouring, str):
-        rows = slice(None) if shown is cx else _same_signs(cx.linear_regions().signs, linear.signs)
+        rows = slice(None) if shown is cx else _same_signs(cx.linear_regions(layers).signs, linear.signs)
         return Numbers(colouring[rows], "region", "")
     if colouring == "gradient":
-        return Numbers(np.linalg.norm(linear.weights, axis=(1, 2)), "region", r"$\|\nabla F\|$")
+        label = r"$\|\nabla F\|$" if layers is None else f"norm of layer {layers}'s Jacobian"
+        return Numbers(np.linalg.norm(linear.weights, axis=(1, 2)), "region", label)
     if colouring != "value":
         return None
     grid = np.stack(np.meshgrid(*((tick[1:] + tick[:-1]) / 2 for tick in pixel_edges(shown))), -1)
@@ -87,6 +90,13 @@ def read_boundary_numbers(boundary: Subcomplex, color: Any, per: str | None) -> 
     if color is None or isinstance(color, str):
         raise InputError(f"{expected}, but got {color!r}" + (f" with per={per!r}." if per else "."))
     values = as_numpy(color, "color").astype(float)
+    if not subsets.is_surface(boundary.name):
+        if is_colour and per is None:
+            return None
+        raise InputError(
+            f"The set '{boundary.name}' takes one matplotlib colour. Numbers colour a decision boundary or a "
+            "zero set, and the linear regions in plot.regions."
+        )
     counts = {}
     for place in _PLACES if per is None else (per,):
         counts[place] = _count(boundary, place)

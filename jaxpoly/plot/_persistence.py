@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from jaxpoly._errors import InputError
 from jaxpoly._morse import CriticalPoints, Diagram
-from jaxpoly.plot import _style, _view
+from jaxpoly.plot import _legend, _style, _view
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +67,7 @@ def persistence(diagram: Diagram, ax: Axes | None = None, *, legend: bool = True
             _count_repeats(ax, places)
     ax.set(xlim=limits[:, 0], ylim=limits[:, 1], xlabel="birth", ylabel="death", aspect="equal")
     if legend:
-        _style.show_legend(ax)
+        _legend.show(ax)
     return ax
 
 
@@ -95,7 +95,7 @@ def mark_critical(ax: Axes, critical: CriticalPoints, corners: _view.Corners, le
             }
             ax.scatter(*own.T, color=colour, edgecolors=_style.INK, label=name, **style)
     if legend:
-        _style.show_legend(ax)
+        _legend.show(ax)
 
 
 def _limits_around(values: Float[np.ndarray, " n"]) -> _view.Corners:

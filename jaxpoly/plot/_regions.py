@@ -12,9 +12,10 @@ from scipy import sparse
 
 from jaxpoly._arguments import is_index
 from jaxpoly._complex import Complex
+from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly.plot import _colours, _numbers, _shapes, _style, _view
+from jaxpoly.plot import _colours, _legend, _numbers, _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
 from jaxpoly.plot._persistence import mark_critical
 
@@ -35,6 +36,7 @@ def regions(
     cmap: Any = None,
     norm: Any = None,
     critical_points: bool = False,
+    layers: int | None = None,
 ) -> Axes:
     """The linear regions in the plane. On a line they are bands, under the network's graph.
 
@@ -52,33 +54,39 @@ def regions(
         norm: a matplotlib `Normalize`, or the name of a scale such as "log". Plots that are given the same
             `Normalize` share a scale. A number that the scale cannot place, such as inf, is drawn in grey.
         critical_points: whether to mark `cx.critical_points()`, each by its index.
+        layers: draw `cx.linear_regions(layers)`, the regions of the first so many hidden layers. An array has
+            a number for each of those, and "gradient" is of the last one's activations.
 
     Raises:
         InputError: for another number of inputs, or an array or another argument that does not fit.
     """
     _view.require(cx, Complex, (1, 2))
-    colouring = _numbers.read_colouring(cx, color)
+    colouring = _numbers.read_colouring(cx, color, layers)
     corners = _view.choose(cx, ax, view)
     shown = _view.clip(cx, corners)
-    numbers = _numbers.on_regions(cx, shown, colouring)
+    numbers = _numbers.on_regions(cx, shown, colouring, layers)
     if numbers is None and norm is not None:
         raise InputError(f"norm needs numbers, but color is {color!r}. Use 'gradient', 'value' or an array.")
     scale = None if numbers is None else numbers.scale(cmap, norm)
     # Those of the whole complex, since the edges of the view are no walls.
     critical = cx.critical_points() if critical_points else None
+    linear = shown.linear_regions(layers)
     ax = _view.axes_showing(corners, ax)
-    linear = shown.linear_regions()
     style = {"edgecolors": [_EDGE], "linewidths": _style.line_width(len(linear), 0.5), "zorder": 0.6}
     if cx.dimension == 1:
         style["alpha"] = 0.5  # so that the graph stands out
     if numbers is not None:
-        artist = _fill_numbers(ax, shown, numbers, scale, style)
+        artist = _fill_numbers(ax, shown, linear.complex, numbers, scale, style)
         if legend:
             _colours.colour_bar(ax, artist, numbers.label)
     elif colouring == "signs":
         _shapes.fill(ax, linear.complex, facecolors=_colours.sign_colours(linear.signs, cmap), **style)
     else:
-        _fill_classes(ax, shown, cmap, legend, style | {"edgecolors": [(*_EDGE[:3], 0.3)]})
+        _fill_classes(
+            ax, shown, cmap, legend, style | {"edgecolors": [(*_EDGE[:3], 0.3)] if layers is None else "face"}
+        )
+        if layers is not None:
+            _shapes.fill(ax, linear.complex, facecolors="none", **style)
     if cx.dimension == 1:
         _graph(ax, shown, legend)
     if critical is not None:
@@ -113,9 +121,9 @@ def hyperplanes(
     ax, shown = _view.prepare(cx, ax, view)
     cells = shown.linear_regions().complex
     facets, sides = cells.boundary_matrix(d).tocoo().coords
-    colours = _style.rgb(_style.STRONG[:6])
+    colours = _style.rgb(_style.LAYERS)
     if len(ends) - 1 > len(colours):
-        colours = _style.library("matplotlib").colormaps["viridis"](np.linspace(0, 0.9, len(ends) - 1))
+        colours = _style.library("matplotlib").colormaps["magma"](np.linspace(0.15, 0.65, len(ends) - 1))
     for layer in chosen:
         # A neuron that vanishes on both sides of a facet cuts nothing there.
         zeros = [(cells.cells(k)[:, ends[layer - 1] : ends[layer]] == 0).sum(1) for k in (d - 1, d)]
@@ -124,7 +132,7 @@ def hyperplanes(
         style = {"colors": [colours[layer - 1]], "linewidths": width, "zorder": 1 + 0.5 / layer}
         _shapes.stroke(ax, cells, cut, label=f"layer {layer}", **style)
     if legend:
-        _style.show_legend(ax)
+        _legend.show(ax)
     return ax
 
 
@@ -172,8 +180,8 @@ def label_classes(ax: Axes, classes: Iterable[int], outputs: int, cmap: Any) -> 
     """Puts these classes in the legend. A tie is class -1."""
     names, colours = _colours.class_key(outputs, cmap)
     for c in classes:
-        ax.fill([], [], color=colours[c], label=names[c])
-    _style.show_legend(ax, columns=5)
+        ax.fill([], [], color=colours[c], label=names[c], gid=f"{_style.CLASS}{c}")
+    _legend.show(ax, columns=5)
 
 
 def _read_layers(layers: Any, count: int) -> list[int]:
@@ -185,9 +193,10 @@ def _read_layers(layers: Any, count: int) -> list[int]:
     return sorted(set(map(int, chosen)))
 
 
-def _fill_numbers(ax: Axes, cx: Complex, numbers: _numbers.Numbers, scale: Any, style: dict[str, Any]) -> Any:
+def _fill_numbers(
+    ax: Axes, cx: Complex, cells: Cellular, numbers: _numbers.Numbers, scale: Any, style: dict[str, Any]
+) -> Any:
     """Returns the artist that has the colours."""
-    cells = cx.linear_regions().complex
     colouring = {"cmap": scale.cmap, "norm": scale.norm}
     if numbers.per == "region":
         return _shapes.fill(ax, cells, array=numbers.values, **colouring, **style)
@@ -256,4 +265,4 @@ def _graph(ax: Axes, cx: Complex, legend: bool) -> None:
             ax.plot(kinks, outputs[c], color=colour, linestyle=_style.DASHES[c % 4], label=f"logit {c}")
     ax.set_ylabel(ax.get_ylabel() or ("$F(x)$" if len(outputs) == 1 else "logits"))
     if legend:
-        _style.show_legend(ax)
+        _legend.show(ax)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import sparse
 
-from jaxpoly._complex.cellular import Cellular
+from jaxpoly._complex.cellular import Cellular, rims_of
+from jaxpoly._topology import Groups
 from jaxpoly.plot._style import library
 
 Polygons = list[Float[np.ndarray, "corners d"]]
@@ -19,53 +19,44 @@ def segments(cells: Cellular) -> Float[np.ndarray, "f_1 2 d"]:
 
 def polygons(cells: Cellular) -> tuple[Polygons, Float[np.ndarray, "f_2 d"]]:
     """The corners of each 2-cell in cyclic order, and in space its unit normal."""
-    rims, normals = _rims(cells)
-    corners = cells.vertices[rims.indices]
-    return [corners[first:last] for first, last in pairwise(rims.indptr.tolist())], normals
+    rims = rims_of(cells)
+    corners = cells.vertices[rims.entries]
+    return [corners[first:last] for first, last in pairwise(rims.starts.tolist())], _normals(cells, rims)
 
 
 def corner_patches(
     cells: Cellular,
 ) -> tuple[Float[np.ndarray, "corners 4 d"], Int[np.ndarray, " corners"], Int[np.ndarray, " corners"]]:
     """Each 2-cell, cut from its centre to the middles of its sides. Each patch's vertex and cell come too."""
-    rims = _rims(cells)[0]
-    sizes = np.diff(rims.indptr)
+    rims = rims_of(cells)
+    sizes = rims.sizes
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    firsts = rims.indptr[owners]
-    corners = cells.vertices[rims.indices]
+    firsts = rims.starts[owners]
+    corners = cells.vertices[rims.entries]
     after, before = (
         (corners + corners[firsts + (np.arange(len(owners)) - firsts + step) % sizes[owners]]) / 2
         for step in (1, -1)
     )
-    return np.stack([corners, after, cells.interior_points(2)[owners], before], 1), rims.indices, owners
+    return np.stack([corners, after, cells.interior_points(2)[owners], before], 1), rims.entries, owners
 
 
-def _rims(cells: Cellular) -> tuple[sparse.csc_array, Float[np.ndarray, "f_2 d"]]:
-    """A column for each 2-cell, whose `indices` are its vertices in cyclic order, and the cells' normals."""
-    incidence = sparse.csc_array(cells.boundary_matrix(1) @ cells.boundary_matrix(2))
-    corners = cells.vertices[incidence.indices]
-    starts = incidence.indptr
-    centres = np.add.reduceat(corners, starts[:-1]) / np.diff(starts)[:, None]
-    offsets = corners - np.repeat(centres, np.diff(starts), 0)
-    frames = np.zeros((len(starts) - 1, cells.dimension, cells.dimension))
-    if cells.dimension == 3:
-        frames = np.linalg.eigh(np.add.reduceat(offsets[:, :, None] * offsets[:, None], starts[:-1]))[1]
-        offsets = np.einsum("nd,ndk->nk", offsets, np.repeat(frames[..., 1:], np.diff(starts), 0))
-    incidence.indices = incidence.indices[_by_angle(offsets, starts)]
-    return incidence, frames[..., 0]
+def _normals(cells: Cellular, rims: Groups) -> Float[np.ndarray, "f_2 d"]:
+    """In space, from the triangles of a fan. A polygon that is too thin for floats gets zeros."""
+    if cells.dimension < 3:
+        return np.zeros((len(rims.sizes), cells.dimension))
+    corners = cells.vertices[rims.entries] / np.abs(cells.vertices).max(initial=1e-300)
+    spokes = corners - np.repeat(corners[rims.starts[:-1]], rims.sizes, 0)
+    normals = np.add.reduceat(np.cross(spokes, np.roll(spokes, -1, 0)), rims.starts[:-1])
+    return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
 
 
 def around(
     corners: Float[np.ndarray, "n d"], offsets: Float[np.ndarray, "n 2"], starts: Int[np.ndarray, " starts"]
 ) -> Polygons:
     """Each group of corners, sorted by the angle of their offsets from a point inside."""
-    ordered = corners[_by_angle(offsets, starts)]
-    return [ordered[first:last] for first, last in pairwise(starts.tolist())]
-
-
-def _by_angle(offsets: Float[np.ndarray, "n 2"], starts: Int[np.ndarray, " starts"]) -> Int[np.ndarray, " n"]:
     groups = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return np.lexsort((np.arctan2(*offsets.T), groups))
+    ordered = corners[np.lexsort((np.arctan2(*offsets.T), groups))]
+    return [ordered[first:last] for first, last in pairwise(starts.tolist())]
 
 
 def lone(cells: Cellular, k: int) -> Int[np.ndarray, " n"]:

@@ -1,4 +1,4 @@
-"""Axes, legends, and colours that colour-blind readers can tell apart."""
+"""Axes, and colours that colour-blind readers can tell apart."""
 
 from importlib import import_module
 from typing import Any
@@ -11,6 +11,8 @@ from jaxpoly._errors import InputError, JaxpolyError
 # Okabe and Ito's seven colours, then three of Paul Tol's.
 STRONG = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
 STRONG += ["#332288", "#882255", "#999933"]
+# Dark, so that lines show on every fill, and unlike the colour of any class and the ink of a boundary.
+LAYERS = ["#6A1FC2", "#C4002B", "#5E5E5E", "#00585E", "#7A4A21", "#4A5A00"]
 # Paul Tol's light scheme.
 LIGHT = ["#77AADD", "#EE8866", "#EEDD88", "#FFAABB", "#99DDFF", "#44BB99", "#BBCC33", "#DDDDDD"]
 RAMP = "YlGnBu"  # light enough for black lines, except at its very top
@@ -23,8 +25,7 @@ DASHES = ("solid", "dashed", "dashdot", "dotted")
 INK = "#1A1A1A"
 GREY = "#999999"
 TRUE_TO_SIZE = "true-to-size"  # the id of a line whose width is what its legend explains
-_SAMPLE_WIDTH = 2.0  # the least of a line in a legend, in points
-_SAMPLE_AREA = 36  # and of a marker, in square points
+CLASS = "class-"  # starts the id of what stands for a class, whose number follows
 
 
 def library(name: str) -> Any:
@@ -61,23 +62,6 @@ def label_inputs(ax: Any, dimension: int) -> None:
         ax.set_box_aspect(sides, zoom=0.9)  # leaves room for the labels
         for name, share in zip("xyz", sides / sides.max(), strict=True):
             ax.locator_params(name, nbins=max(round(5 * share), 2))
-
-
-def show_legend(ax: Any, columns: int = 4) -> None:
-    """Under the axes, where it hides nothing, with all that has been labelled so far."""
-    artists = ax.get_legend_handles_labels()[0]
-    if not artists:
-        return
-    rows = -(-len(artists) // columns)
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 3.6}
-    spacing = {"ncols": -(-len(artists) // rows), "columnspacing": 1.2, "handlelength": 1.5}
-    legend = ax.legend(**place, **spacing, frameon=False)
-    # In a crowded plot, lines and dots are too fine to show their colour. Their samples are not.
-    for artist, sample in zip(artists, legend.legend_handles, strict=False):
-        if isinstance(sample, library("matplotlib.lines").Line2D) and artist.get_gid() != TRUE_TO_SIZE:
-            sample.set_linewidth(max(sample.get_linewidth(), _SAMPLE_WIDTH))
-        elif isinstance(sample, library("matplotlib.collections").PathCollection):
-            sample.set_sizes(np.maximum(sample.get_sizes(), _SAMPLE_AREA))
 
 
 def rgb(colours: Any) -> Float[np.ndarray, "n 3"]:

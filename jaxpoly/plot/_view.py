@@ -9,9 +9,14 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly import _caches
+from jaxpoly._bits import pack_signs
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
-from jaxpoly._domain import Box, read_domain
+from jaxpoly._complex.cellular import column_widths
+from jaxpoly._complex.subcomplex import measured_dimension, part_of
+from jaxpoly._complex.subsets import BOUNDARY
+from jaxpoly._domain import Box, Polyhedron, read_domain
 from jaxpoly._errors import InputError
+from jaxpoly._topology import Index
 from jaxpoly.plot._style import check_axes, label_inputs, new_axes
 
 Corners = Float[np.ndarray, "2 d"]
@@ -23,7 +28,8 @@ _FINEST = 1e-14  # of a view's side, relative to its coordinates
 
 def require(cx: Any, kind: type, dimensions: tuple[int, ...]) -> None:
     if not isinstance(cx, kind):
-        raise InputError(f"This plot takes the result of complex_of, but got a {type(cx).__name__}.")
+        remedy = " plot.boundary draws any subcomplex." * isinstance(cx, Subcomplex)
+        raise InputError(f"This plot takes the result of complex_of, but got a {type(cx).__name__}.{remedy}")
     if (d := cx.dimension) not in dimensions:  # type: ignore[attr-defined]
         remedy = "Restrict it with slice_through" + (", or use plot.boundary." if d == 3 else ".")
         raise InputError(
@@ -92,16 +98,39 @@ def clip(cx: Drawn, corners: Corners) -> Drawn:
     domain = read_domain(cx.domain, cx.dimension)
     if np.array_equal(corners.clip(*domain.bounds), domain.bounds):
         return cx
-    seen = domain.within(corners)
-    if seen is None:
-        if isinstance(cx, Subcomplex) and not any(cx.f_vector):
-            return cx
-        raise InputError(f"The view {Box(*corners)} misses the complex's {cx.domain}. Pass view=Box(...).")
+    if isinstance(cx, Subcomplex) and not any(cx.f_vector):
+        return cx
+    seen = domain_in(cx, corners)
     part: Any = _caches.views.get(cx)  # read once, since another thread may replace it
     if part is None or part.domain != seen:
-        extract = complex_of if isinstance(cx, Complex) else boundary_of
-        part = _caches.views[cx] = extract(cx.network, domain=seen)
+        if isinstance(cx, Complex):
+            part = complex_of(cx.network, domain=seen)
+        else:
+            part = boundary_of(cx.network, domain=seen) if cx.name == BOUNDARY else _cells_in(cx, seen)
+        _caches.views[cx] = part
     return part
+
+
+def domain_in(cx: Complex | Subcomplex, corners: Corners) -> Box | Polyhedron:
+    if (seen := read_domain(cx.domain, cx.dimension).within(corners)) is None:
+        raise InputError(f"The view {Box(*corners)} misses the complex's {cx.domain}. Pass view=Box(...).")
+    return seen
+
+
+def _cells_in(cells: Subcomplex, seen: Box | Polyhedron) -> Subcomplex:
+    """A cell of the view lies in the cell with its signs, and with those of its walls that the domain has."""
+    cx = complex_of(cells.network, domain=seen)
+    layers = len(column_widths(cells)) - 1
+    whole = cx if layers == len(cx.network.widths) - 1 else cx.linear_regions(layers or None).complex
+    old, new = (read_domain(domain, cx.dimension).walls for domain in (cells.domain, seen))
+    is_same_wall = (new[:, None] == old).all(2)
+    dimensions = range(cx.dimension + 1)
+    known = Index(pack_signs(np.block([[cells.cells(k), cells.wall_signs(k)] for k in dimensions])))
+    masks = {}
+    for k in dimensions:
+        off_walls = ~((whole.wall_signs(k) == 0) @ is_same_wall)
+        masks[k] = known.find(pack_signs(np.hstack([whole.cells(k), off_walls]))) >= 0
+    return part_of(whole, masks, measured_dimension(cells), cells.name)
 
 
 def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from jaxpoly._domain import Box, read_domain
 from jaxpoly._errors import InputError
-from jaxpoly.plot import _shapes, _style, _view
+from jaxpoly.plot import _legend, _shapes, _style, _view
 from jaxpoly.plot._view import Corners
 from jaxpoly.tropical import _format
 from jaxpoly.tropical._algebra import Polynomial, terms_of
@@ -165,7 +165,7 @@ def boundary(
     segments = [_segment(cell, corners) for cell in cells]
     lines = _lines(ax, segments, colors=_style.INK, linewidths=max(_width(len(cells)) / 2.5, 0.3), label=name)
     _shapes.confine(ax, lines, shown)  # the terms hold only in the domain
-    _style.show_legend(ax)
+    _legend.show(ax)
     return ax
 
 
@@ -211,7 +211,7 @@ def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
         for weight in (largest, largest / 10):
             style = {"color": _GREY, "linewidth": width(weight), "gid": _style.TRUE_TO_SIZE}
             ax.plot([], [], label=f"|weight| = {weight:.3g}", **style)
-    _style.show_legend(ax, columns=2)
+    _legend.show(ax, columns=2)
 
 
 def _weights_fit(segments: Float[np.ndarray, "cells 2 2"], corners: Corners) -> bool:

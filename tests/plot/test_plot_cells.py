@@ -167,7 +167,7 @@ def test_data_on_the_axes_stay_in_view():
         (lambda cx: plot.regions(cx, view=jaxpoly.Box(5, 6)), "misses"),
         (lambda cx: plot.regions(cx, Figure()), "one matplotlib Axes"),
         (lambda cx: plot.hyperplanes(cx, layers=[0]), "from 1 to 2"),
-        (lambda cx: plot.boundary(cx.sublevel_set()), "sublevel set"),
+        (lambda cx: plot.regions(cx.sublevel_set()), "draws any subcomplex"),
         (lambda cx: plot.boundary(cx, color="signs"), "matplotlib colour"),
         (lambda cx: plot.boundary(drawn("normal", 3), Figure().add_subplot()), "projection='3d'"),
         (lambda cx: plot.interactive_boundary(cx), "needs 3 inputs"),
