@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import (
     architectures,
     boundary,
+    chosen,
     hard,
     host,
     paper,
@@ -37,6 +38,7 @@ SUITES = {
     "cores": pieces.cores,
     "distance": questions.distance,
     "neighbourhoods": questions.neighbourhoods,
+    "chosen": chosen.chosen,
     "persistence": persistence.persistence,
     "paper": paper.paper,
     "first-call": paper.first_call,
