@@ -10,6 +10,8 @@ from jaxpoly._exact import ExactNetwork, as_integers, as_point, null_vectors, si
 from jaxpoly._kernel import COORDINATES, Vertices
 from jaxpoly._problem.problem import Problem
 
+_FEW = 16  # vertices
+
 
 class ExactSigns:
     """For one network. It starts again from the weights and each vertex's basis, and trusts no float."""
@@ -23,6 +25,22 @@ class ExactSigns:
 
     def rule(self, vertices: Vertices) -> Vertices:
         """The same vertices with all their signs. A true zero keeps the perturbed sign that it came with."""
+        if len(vertices.basis) <= _FEW:
+            return self._each(vertices)
+        # Where many planes meet, most vertices are one point. A basis has only one solution on its cell, so
+        # the first vertex serves all whose bases vanish there, and whose cells have it in their closure.
+        columns = self._problem.columns
+        first = self._each(vertices.map(lambda part: part[:1]))
+        is_met = unpack(first.zero, np.arange(len(columns.column_of_bit)))[0, vertices.basis].all(1)
+        is_apart = ((vertices.positive ^ first.positive) & ~first.zero & columns.mask(columns.bits)).any(1)
+        ruled = vertices.map(np.array)
+        ruled.zero[:], ruled.point[:], ruled.error[:] = vertices.zero | first.zero, first.point, 0
+        if len(others := np.flatnonzero(is_apart | ~is_met)):
+            for part, own in zip(ruled, self._each(vertices.map(lambda part: part[others])), strict=True):
+                part[others] = own
+        return ruled
+
+    def _each(self, vertices: Vertices) -> Vertices:
         columns = self._problem.columns
         points = self.homogeneous(vertices)
         signs = self._network.signs_at(points, unpack(vertices.zero, columns.bits))
