@@ -41,16 +41,13 @@ def merged(layers: Sequence[Layer]) -> list[Layer]:
 
 @np.errstate(all="ignore")
 def folds_exactly(step: Layer, layer: Layer) -> Bool[np.ndarray, "*batch"]:
-    def is_exact(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            is_exact_product((abs(left) @ abs(right)) * (fineness(left) @ fineness(right)), (-2, -1))
-        )
-
     matrix = as_matrix(step)
-    if not (may_be := is_exact(matrix, layer.kernel[..., :1])).any():  # as a rule one column tells
+    if not (
+        may_be := np.asarray(is_exact_product(spans(matrix, layer.kernel[..., :1]), (-2, -1)))
+    ).any():  # as a rule one column tells
         return may_be
     is_added = is_exact_sum(matrix[..., -1:, :] @ layer.kernel, layer.bias[..., None, :]).all((-2, -1))
-    return np.asarray(is_added & is_exact(matrix, layer.kernel) if is_added.any() else is_added)
+    return np.asarray(is_added & is_exact_product(spans(matrix, layer.kernel), (-2, -1)))
 
 
 def is_exact_sum(a: Any, b: Any) -> Bool[Any, "..."]:
@@ -59,12 +56,17 @@ def is_exact_sum(a: Any, b: Any) -> Bool[Any, "..."]:
     return (total - a == b) & (total - b == a)
 
 
-def is_exact_product(spans: Float[Any, "..."], axes: tuple[int, ...] | None = None) -> Any:
-    """Whether `a @ b` is sure to be exact, given `(|a| @ |b|) * (fineness(a) @ fineness(b))`.
+def is_exact_product(span: Float[Any, "..."], axes: tuple[int, ...] | None = None) -> Any:
+    """Whether `a @ b` is sure to be exact, given the `spans` of its entries.
 
     An entry's terms and partial sums are then all multiples of one power of two, by at most 53 bits.
     """
-    return (spans < 2.0**53).all(axes)
+    return (span < 2.0**53).all(axes)
+
+
+def spans(a: Any, b: Any, xp: ModuleType = np) -> Float[Any, "..."]:
+    """For each entry of `a @ b`, at least the sum of its terms' sizes over the worth of their last bit."""
+    return (abs(a) @ abs(b)) * (fineness(a, xp) @ fineness(b, xp))
 
 
 def fineness(values: Float[Any, "*shape"], xp: ModuleType = np) -> Float[Any, "*shape"]:

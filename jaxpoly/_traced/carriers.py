@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, UInt32
 from jaxpoly._domain import Domain, Pins
 from jaxpoly._exact.rounding import Errors
 from jaxpoly._layers.arrays import is_traced
-from jaxpoly._layers.steps import fineness, is_exact_product
+from jaxpoly._layers.steps import is_exact_product, spans
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Output, Problem, fold
 from jaxpoly._traced.posing import posed
@@ -144,9 +144,8 @@ def _pinned(first: Layer, pins: Pins) -> tuple[Layer, Float[Array, "rows units"]
     """The layer on the free inputs, and how far its true weights may be."""
     weights = lax.stop_gradient(jnp.vstack([first.kernel, first.bias]))
     point = jnp.append(lax.stop_gradient(pins.values), 1)
-    sizes = abs(point) @ abs(weights)
-    is_exact = is_exact_product(sizes * (fineness(point, jnp) @ fineness(weights, jnp)))
-    error = jnp.where(is_exact, 0, (len(point) + 2) * 2.0**-52 * sizes + 2.0**-900)
+    is_exact = is_exact_product(spans(point, weights, jnp))
+    error = jnp.where(is_exact, 0, (len(point) + 2) * 2.0**-52 * abs(point) @ abs(weights) + 2.0**-900)
     bias = first.bias + pins.values @ first.kernel
     # The kernel takes a first weight of 0 for a true zero.
     layer = Layer(first.kernel[pins.free.astype(np.int32)], bias + (bias == 0) * error, first.slopes)

@@ -91,6 +91,38 @@ def test_a_normalisation_in_float32_with_a_skip():
     assert facts(jaxpoly.complex_of(moved)) == facts(jaxpoly.complex_of(plain))
 
 
+def _mixed(x, w, relu, maximum):
+    """Normalisations on both sides of an activation, a skip, a repeated value and a maximum."""
+    z = ((x - w[0][0, :2]) * w[0][1, :2]) @ w[1][:2] + w[2][0]
+    h = (relu((z - w[2][1]) * w[2][2] + w[2][3]) - w[3][0]) * w[3][1] + w[3][2]
+    h = z + h + (relu(h @ w[4]) @ w[5] + w[3][3])[np.array([0, 0, 1, 2])] @ w[6]
+    return maximum(h[:2] * w[7][0, :2], -h[2:]) @ w[7][2:] + x @ w[8][:2] @ w[9]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_layers_are_the_function_to_the_last_bit(seed):
+    rng = np.random.default_rng(seed)
+    weights = rng.normal(size=(10, 4, 4))
+    with jax.enable_x64(True):
+        network = Network.from_function(
+            lambda x: _mixed(x.astype(float), weights, jax.nn.relu, jnp.maximum), 2
+        )
+    assert network.widths == (2, 4, 4, 2, 4)
+    for point in to_fractions(rng.normal(size=(5, 2))):
+        x = point
+        for kernel, bias, slopes in network.layers:
+            x = x @ to_fractions(kernel) + to_fractions(bias)
+            x[: len(slopes)] = np.maximum(x[: len(slopes)], 0)
+        assert (x == _mixed(point, to_fractions(weights), lambda z: np.maximum(z, 0), np.maximum)).all()
+
+
+def test_many_planes_through_a_moved_point_are_solved_once():
+    pairs = networks.zero_bias((3, 12, 6, 1))
+    cx = jaxpoly.complex_of(Network([*moves(3, 4), *in_layers(pairs)]), domain=Box(-9, 9))
+    assert (cx.signs == 0).all(1).sum() == 1 and cx.num_regions == jaxpoly.complex_of(pairs).num_regions
+    assert cx.exact_signs < cx.stats.host_vertices
+
+
 def test_a_narrow_step_leaves_lines_idle():
     squeeze, spread = (Layer(kernel, bias, NONE) for kernel, bias in networks.normal((3, 2, 4)))
     layers = [squeeze, spread, *in_layers(networks.normal((4, 5, 1)))]

@@ -11,10 +11,11 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._errors import TooLargeError
-from jaxpoly._layers.steps import fineness, is_exact_product, is_exact_sum
+from jaxpoly._layers.steps import fineness, is_exact_product, is_exact_sum, spans
 
 MAX_WEIGHTS = 2**27  # 1 GiB of dense float64 kernels.
 MAX_ENTRIES = 2**25  # Of one sparse matrix on the way there.
+_SMALL = 64  # Rows and columns, up to which dense arrays are quicker.
 FAR = 2.0**20  # A constant beyond this is never added only to be taken off again.
 
 
@@ -27,11 +28,12 @@ class Units(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """All the units at one depth, each in terms of those of lower rank. One of rank 0 stands for itself."""
+    """All the units at one depth. Row i is unit i itself, and `rows[i]` gives it from units of lower rank."""
 
     matrix: sparse.csr_array
+    rows: Int[np.ndarray, " units"]
     offset: Float[np.ndarray, " units"]
-    ranks: Int[np.ndarray, " units"]
+    ranks: Int[np.ndarray, " units"]  # 0 for a unit of the layer
 
 
 class Draft:
@@ -43,7 +45,7 @@ class Draft:
     def __init__(self, inputs: int) -> None:
         self.widths = [inputs]
         self.blocks: list[list[Units]] = [[]]
-        self._without_steps = [inputs]
+        self.without_steps = [inputs]
         self._steps: list[list[tuple[np.ndarray, sparse.csr_array, np.ndarray]]] = [[]]
         self._copies: list[dict[int, int]] = [{}]
 
@@ -51,12 +53,12 @@ class Draft:
         if depth == len(self.widths):
             self.widths.append(0)
             self.blocks.append([])
-            self._without_steps.append(0)
+            self.without_steps.append(0)
             self._steps.append([])
             self._copies.append({})
         self.blocks[depth].append(units)
-        self._without_steps[depth] += len(units.offset)
-        weights = sum(a * b for a, b in pairwise(self._without_steps))
+        self.without_steps[depth] += len(units.offset)
+        weights = sum(a * b for a, b in pairwise(self.without_steps))
         require_room(weights, MAX_WEIGHTS, "weights as dense layers")
         return self._new_columns(depth, len(units.offset))
 
@@ -68,14 +70,14 @@ class Draft:
 
     def steps(self, depth: int) -> Steps:
         width = self.widths[depth]
-        matrices = [sparse.eye_array(width, format="csr")]
+        matrices = [selection(np.arange(width), width)]
         rows, offsets, ranks = np.arange(width), np.zeros(width), np.zeros(width, int)
         for columns, matrix, offset in self._steps[depth]:
             matrices.append(widened(matrix, width))
             offsets[columns] = offset
             ranks[columns] = 1 + ranks[matrix.indices].max(initial=0)
         rows[ranks > 0] = width + np.arange(np.count_nonzero(ranks))
-        return Steps(sparse.vstack(matrices, format="csr")[rows], offsets, ranks)
+        return Steps(sparse.vstack(matrices, format="csr"), rows, offsets, ranks)
 
     def carry(self, depth: int, matrix: sparse.csr_array) -> sparse.csr_array:
         """The same values one layer on, by carrying them or the units that they read, whichever are fewer."""
@@ -138,7 +140,7 @@ class Affine:
         steps = self.draft.steps(self.depth)
         matrix, offset = self.matrix, self.offset
         while steps.ranks[matrix.indices].any():
-            matrix, offset = matrix @ steps.matrix, offset + matrix @ steps.offset
+            matrix, offset = matrix @ steps.matrix[steps.rows], offset + matrix @ steps.offset
         return Affine(self.draft, self.depth, matrix, offset)
 
     def at_depth(self, depth: int) -> "Affine":
@@ -151,7 +153,7 @@ class Affine:
         return value
 
     def rescaled(self, scale: Float[np.ndarray, " n"], shift: Float[np.ndarray, " n"]) -> "Affine":
-        value = self if (scale == 1).all() else self.mapped(sparse.diags_array(scale, format="csr"))
+        value = self if (scale == 1).all() else self.mapped(selection(np.arange(len(self)), len(self), scale))
         if not is_exact_sum(_finite(value.offset), _finite(shift)).all():
             value = value.as_step
         return Affine(self.draft, self.depth, value.stored, value.offset + shift, (self, scale, shift))
@@ -167,9 +169,7 @@ class Affine:
 
     def __add__(self, other: "Affine") -> "Affine":
         a, b = at_one_depth([self, other])
-        if not _add_exactly(a, b):
-            b = b.as_step
-        if not _add_exactly(a, b):
+        if not _add_exactly(a, b) and not _add_exactly(a, b := b.as_step):
             a = a.as_step
         return Affine(a.draft, a.depth, a.matrix + b.matrix, a.offset + b.offset)
 
@@ -205,6 +205,8 @@ def multiplies_exactly(left: sparse.csr_array, right: sparse.csr_array, vector: 
     is_shuffle = _only_picks(right) and np.bincount(right.indices).max(initial=0) <= 1
     if _only_picks(left) or (is_shuffle and not vector.any()):
         return True
+    if max(*left.shape, right.shape[1]) <= _SMALL:
+        return is_exact_product(spans(left.toarray(), np.column_stack([right.toarray(), vector])))
     sizes, grids = abs(left), _fineness(left)
     if not is_exact_product((sizes @ abs(vector)) * (grids @ fineness(vector))):
         return False
@@ -220,17 +222,23 @@ def _fineness(matrix: sparse.csr_array) -> sparse.csr_array:
 
 
 def _add_exactly(a: Affine, b: Affine) -> bool:
+    if not is_exact_sum(_finite(a.offset), _finite(b.offset)).all():
+        return False
+    if not np.isin(a.stored.indices, b.stored.indices).any():
+        return True
     total = a.matrix + b.matrix
-    rounds = (total - a.matrix != b.matrix).nnz or (total - b.matrix != a.matrix).nnz
-    return not rounds and bool(is_exact_sum(_finite(a.offset), _finite(b.offset)).all())
+    return not ((total - a.matrix != b.matrix).nnz or (total - b.matrix != a.matrix).nnz)
 
 
 def _finite(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
     return np.where(np.isfinite(values), values, 0)
 
 
-def selection(columns: Int[np.ndarray, " m"], width: int) -> sparse.csr_array:
-    return placement(np.arange(len(columns)), columns, (len(columns), width))
+def selection(columns: Int[np.ndarray, " m"], width: int, factors: Any = 1) -> sparse.csr_array:
+    count = len(columns)
+    return sparse.csr_array(
+        (np.ones(count) * factors, columns, np.arange(count + 1)), (count, width), copy=True
+    )
 
 
 def placement(

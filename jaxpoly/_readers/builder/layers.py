@@ -43,15 +43,15 @@ def finish(output: Affine) -> list[Layer]:
 
 def _with_steps(draft: Draft, depth: int, following: Units) -> list[Units]:
     """`following`, then a level for each rank of the steps that it needs. The last reads no step."""
+    if draft.widths[depth] == draft.without_steps[depth]:
+        return [following._replace(matrix=widened(following.matrix, draft.widths[depth]))]
     steps = draft.steps(depth)
-    width = len(steps.ranks)
-    worked_out_or_passed = sparse.vstack([steps.matrix, sparse.eye_array(width)], format="csr")
-    matrix = widened(following.matrix, width)
+    matrix = widened(following.matrix, len(steps.ranks))
     levels = []
     while (ranks := steps.ranks[read := np.unique(matrix.indices)]).any():
         levels.append(following._replace(matrix=matrix[:, read]))
         is_passed = ranks < ranks.max()
-        matrix = worked_out_or_passed[read + width * is_passed]
+        matrix = steps.matrix[np.where(is_passed, read, steps.rows[read])]
         following = _carried(matrix, np.where(is_passed, 0, steps.offset[read]))
     return [*levels, following._replace(matrix=matrix[:, steps.ranks == 0])]
 

@@ -42,11 +42,15 @@ class _Kinks(NamedTuple):
 
 @dataclass(eq=False)
 class Bent:
-    """`curve(base)`, element by element. `step` names the comparison behind any jump that it may have."""
+    """`curve(base)`, element by element. `step` names the comparison behind any jump that it may have.
+
+    `parent` is set when this is `scale * other + shift`, which its own curve holds only to rounding.
+    """
 
     base: Affine
     curve: Curve
     step: str = ""
+    parent: "tuple[Bent, np.ndarray, np.ndarray] | None" = None
 
     def __len__(self) -> int:
         return len(self.base)
@@ -55,7 +59,14 @@ class Bent:
     def affine(self) -> Affine:
         if curve.jumps(self.curve):
             raise NotPiecewiseLinearError(f"takes a discontinuous value, with a step made by {self.step}")
+        if self.parent and not curve.jumps(self.parent[0].curve):
+            return self.parent[0].affine.rescaled(*self.parent[1:])
         return _with_neurons(self.base, curve.without_false_knots(self.curve))
+
+    def rescaled(self, scale: Float[np.ndarray, " n"], shift: Float[np.ndarray, " n"]) -> "Bent":
+        knots, slopes, intercepts = self.curve
+        moved = Curve(knots, scale[:, None] * slopes, scale[:, None] * intercepts + shift[:, None])
+        return Bent(self.base, moved, self.step, (self, scale, shift))
 
 
 Value = Affine | Bent | np.ndarray
@@ -86,7 +97,7 @@ def add(a: Value, b: Value) -> Value:
     a, b = (b, a) if isinstance(a, np.ndarray) else (a, b)
     if isinstance(a, np.ndarray):
         return a + b
-    if isinstance(a, Affine) and isinstance(b, np.ndarray):
+    if isinstance(b, np.ndarray):
         return a.rescaled(np.ones(len(a)), b)
     if (isinstance(a, Bent) or isinstance(b, Bent)) and (bent := _on_one_base(curve.add, a, b)):
         return bent
@@ -94,9 +105,7 @@ def add(a: Value, b: Value) -> Value:
 
 
 def negate(a: Value) -> Value:
-    if isinstance(a, Bent):
-        return Bent(a.base, Curve(a.curve.knots, -a.curve.slopes, -a.curve.intercepts), a.step)
-    return -a
+    return a.rescaled(np.full(len(a), -1.0), np.zeros(len(a))) if isinstance(a, Bent) else -a
 
 
 def subtract(a: Value, b: Value) -> Value:
@@ -105,7 +114,7 @@ def subtract(a: Value, b: Value) -> Value:
 
 def multiply(a: Value, b: Value) -> Value:
     a, b = (b, a) if isinstance(a, np.ndarray) or _is_step(b) else (a, b)
-    if isinstance(a, Affine) and isinstance(b, np.ndarray):
+    if not isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a.rescaled(b, np.zeros(len(a)))
     if bent := _on_one_base(curve.multiply, a, b):
         return bent

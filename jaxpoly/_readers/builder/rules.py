@@ -44,6 +44,9 @@ def run(operation: Operation, arrays: list[Any]) -> list[Any]:
             return [arrays[0].reshape(shape)]
         if name == "transpose":
             return [arrays[0].transpose(params["permutation"])]
+        if name == "dynamic_slice":  # Its starts are moved so that it fits.
+            starts = np.clip(np.array(arrays[1:], int), 0, np.subtract(arrays[0].shape, shape))
+            return [np.asarray(arrays[0][tuple(map(slice, starts, starts + shape))])]
         if name == "concatenate":
             return [np.concatenate(arrays, params["dimension"])]
         if name == "gather" and _picks_from_a_vector(arrays[0], arrays[1], params):
