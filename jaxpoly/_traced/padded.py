@@ -184,8 +184,9 @@ def padded_complex(
     output = _read_output(output, layers[-1].units)
     given = Given(layers, level, pins, [])
     if not any(map(is_traced, jax.tree.leaves(layers))):  # the host folds concrete steps, and more sharply
-        layers = fold(layers if pins is None else [pins.step, *layers], None, output)
-        layers, errors = without_steps(layers)
+        layers = layers if pins is None else [pins.step, *layers]
+        known, level = (None, level) if is_traced(level) else (level, None)
+        layers, errors = without_steps(fold(layers, known, output))
         given, output = Given(layers, level, None, errors or []), None
     return _extract(carried(given), carried(region), output, int(size))
 

@@ -1,6 +1,7 @@
 """From a finished draft to dense layers, with as few carried units as folding allows."""
 
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -95,7 +96,7 @@ def _with_narrow_start(levels: list[Units]) -> list[Units]:
     count = int(savings.argmax()) + 1
     if inputs > _FEW_INPUTS or savings.max() < _WIDE:
         return levels
-    maps = np.eye(inputs + 1, dtype=int).astype(object)  # the last unit is the constant, and so the scale
+    maps: Any = np.eye(inputs + 1, dtype=int).astype(object)  # the last unit is the constant 1, scaled
     for matrix, offset, _ in start[:count]:
         _memory.require(128 * matrix.nnz, "Reading the slice exactly")
         weights = as_integers(np.append(np.insert(matrix.data, matrix.indptr[:-1], offset), 1))
