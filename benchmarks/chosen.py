@@ -10,7 +10,7 @@ import numpy as np
 import jaxpoly
 from benchmarks.common import Options, Table, he_network, isolated, through_origin, widths_of
 
-NETWORKS = ("3-76-76-76-1", "2-880-880-1")
+NETWORKS = ("3-76-76-76-1", "4-36-36-1")
 
 
 def _listed(cells: Any, top: int | None = None) -> None:

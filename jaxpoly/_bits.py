@@ -30,6 +30,12 @@ def unpack(words: UInt32[Any, "cells words"], bits: Int[np.ndarray, " n"]) -> Bo
     return (words.take(bits // WORD, 1) & masks) != 0
 
 
+def moved(rows: Words, old: Int[np.ndarray, " n"], new: Int[np.ndarray, " n"], words: int) -> np.ndarray:
+    """Rows of so many words, which have at the `new` bits what these have at the `old` ones."""
+    parts = np.array_split(rows, len(rows) * words // 2**14 + 1)
+    return np.vstack([pack(unpack(part, old), new, words) for part in parts])
+
+
 def columns_of(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "n cells"]:
     """The transpose of `unpack`, which is quicker for a few bits of many rows."""
     flags = np.empty((len(bits), len(words)), bool)

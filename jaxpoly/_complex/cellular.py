@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_dimension
-from jaxpoly._bits import pack_signs, unpack
+from jaxpoly._bits import moved, unpack
 from jaxpoly._blocks import for_blocks
 from jaxpoly._complex import summaries
 from jaxpoly._complex.sides import Sides
@@ -147,9 +147,8 @@ class Cellular:
                 f"Cannot compare {self!r} with {earlier!r}. They need equal widths in the same layers, and "
                 "as many walls, as with a box each or none."
             )
-        now, before = (pack_signs(np.hstack([cx.signs, cx.wall_signs(0)])) for cx in (self, earlier))
-        places = Index(before).find(now)
-        is_lost = np.bincount(places + 1, minlength=len(before) + 1)[1:] == 0
+        places = rows_among(earlier, self, 0)
+        is_lost = np.bincount(places + 1, minlength=len(earlier._level(0)) + 1)[1:] == 0
         return VertexChanges(np.flatnonzero(places < 0), np.flatnonzero(is_lost))
 
     def interior_points(self, k: int) -> Float[np.ndarray, "f_k d"]:
@@ -274,6 +273,20 @@ def column_widths(cells: Cellular) -> tuple[int, ...]:
     """The number of inputs, then of the sign columns in each layer that has any."""
     d, *widths = cells.network.widths
     return d, *widths[: np.count_nonzero(np.cumsum(widths) <= len(cells._skeleton.columns.public_bits))]
+
+
+def rows_among(known: Cellular, cells: Cellular, k: int) -> Int[np.ndarray, " f_k"]:
+    """For each k-cell, the known one with the same signs in all of `known`'s columns, and walls, or -1."""
+    columns, walls = known._skeleton.columns, k < known.dimension  # no d-cell lies in a wall
+    table, wanted = known._level(k), cells._level(k)
+    count = len(table) + len(wanted)
+    _memory.require(count * (24 * columns.public_words + 48), f"An index of {count:,} cells")
+    bits = columns.named_bits(walls)
+    own_bits = cells._skeleton.columns.named_bits(walls)[: len(bits)]
+    positive, zero = wanted.positive, wanted.zero
+    if not np.array_equal(bits, own_bits) or zero.shape[1] < columns.public_words:  # it has other helpers
+        positive, zero = (moved(words, own_bits, bits, columns.public_words) for words in (positive, zero))
+    return Index(columns.names(table.positive, table.zero, walls)).find(columns.names(positive, zero, walls))
 
 
 def rims_of(cells: Cellular) -> Groups:

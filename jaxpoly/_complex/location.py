@@ -20,10 +20,10 @@ class Locator:
     def __init__(self, problem: Problem, regions: Cells) -> None:
         self._problem = problem
         self._network = ExactNetwork(problem.true_layers)
-        bits = problem.columns.public_bits
-        public = pack(np.ones((1, len(bits)), bool), bits, regions.zero.shape[1])  # leaves out the walls
-        _memory.require(len(regions) * (16 * public.size + 64), f"An index of {len(regions):,} regions")
-        self._index = Index(np.hstack([regions.positive & public, regions.zero & public]))
+        _memory.require(
+            len(regions) * (16 * regions.signs.words + 64), f"An index of {len(regions):,} regions"
+        )
+        self._index = Index(problem.columns.names(regions.positive, regions.zero, walls=False))
 
     def __call__(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
         array = read_points(points, self._problem.columns.dimension)

@@ -1,7 +1,7 @@
 """The regions on which a network is affine."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Int8
@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
-from jaxpoly._bits import WORD, pack_signs
+from jaxpoly._bits import WORD
 from jaxpoly._complex import summaries
-from jaxpoly._complex.cellular import column_widths, frozen, is_small, level_of
+from jaxpoly._complex.cellular import column_widths, frozen, is_small, level_of, rows_among
 from jaxpoly._complex.subcomplex import CellComplex
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Layer
 from jaxpoly._problem import Problem
-from jaxpoly._topology import Cells, Index
+from jaxpoly._topology import Cells
 
 
 class Halfspaces(NamedTuple):
@@ -28,15 +28,6 @@ class Halfspaces(NamedTuple):
     regions: Int[np.ndarray, " facets"]
 
 
-@runtime_checkable
-class _Locating(Protocol):
-    """What the regions need of the complex that they came from."""
-
-    def cells(self, k: int) -> Int8[np.ndarray, "f_k N"]: ...
-
-    def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]: ...
-
-
 class LinearRegions:
     """The R d-cells of the hidden neurons alone, not cut by the output. `Complex.linear_regions` makes them.
 
@@ -44,8 +35,8 @@ class LinearRegions:
     `len` gives R. Arrays that are kept are read-only.
     """
 
-    def __init__(self, hidden: CellComplex, layers: Sequence[Layer], whole: _Locating) -> None:
-        """Takes the complex of some hidden layers, the layers whose maps are wanted, and the whole one."""
+    def __init__(self, hidden: CellComplex, layers: Sequence[Layer], whole: Any) -> None:
+        """Takes the complex of some hidden layers, the layers whose maps are wanted, and the `Complex`."""
         self._complex = hidden
         self._layers = layers
         self._problem = hidden._skeleton.problem
@@ -126,8 +117,7 @@ class LinearRegions:
                 f"Cannot match regions of layers with the widths {own} and {other}. "
                 "Take the same layers of one architecture."
             )
-        _memory.require(4 * (self.signs.size + earlier.signs.size), f"An index of {len(earlier):,} regions")
-        return Index(pack_signs(earlier.signs)).find(pack_signs(self.signs))
+        return rows_among(earlier.complex, self.complex, self.complex.dimension)
 
     def __repr__(self) -> str:
         title = summaries.title(self.complex.network, self.complex.domain)
@@ -143,9 +133,7 @@ class LinearRegions:
 
     @lazy
     def _region_of_cell(self) -> Int[np.ndarray, " f_d"]:
-        hidden_signs = self._whole.cells(self.complex.dimension)[:, : self.signs.shape[1]]
-        _memory.require(3 * hidden_signs.size, f"An index of {len(hidden_signs):,} cells")
-        return Index(pack_signs(self.signs)).find(pack_signs(hidden_signs))
+        return rows_among(self.complex, self._whole, self.complex.dimension)
 
     @lazy
     def _halfspaces(self) -> Halfspaces:

@@ -211,8 +211,8 @@ class Subcomplex(CellComplex):
 
     @lazy
     def _cells(self) -> Coarsening:
-        if self._chosen and self._chosen.cells is not None:
-            return self._chosen.cells
+        if self._chosen and isinstance(self._chosen.source, Coarsening):
+            return self._chosen.source
         return self._skeleton.cells(self._selector)
 
     @lazy

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words, pack, unpack
-from jaxpoly._blocks import blocks
+from jaxpoly._bits import Words, moved, words_for
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Columns
 from jaxpoly._topology import Coarsening, Index, Selector
@@ -56,31 +55,32 @@ class Chosen:
     def __init__(self, columns: Columns, dimension: int, source: Coarsening | np.ndarray) -> None:
         """Takes the cells or their `_names`, and the dimension in which the set is measured."""
         self.dimension = dimension
-        self.cells = source if isinstance(source, Coarsening) else None
+        self.source = source
         self._columns = columns
-        self._source = source
 
     @classmethod
     def from_arrays(cls, columns: Columns, arrays: Mapping[str, np.ndarray]) -> "Chosen":
-        bits = _named_bits(columns)
-        flags = (np.unpackbits(arrays[f"chosen_{part}"], 1, len(bits)) for part in ("positive", "zero"))
-        names = np.hstack([pack(part.view(bool), bits, columns.public_words) for part in flags])
+        bits = columns.named_bits(walls=True)
+        parts = arrays["chosen_positive"], arrays["chosen_zero"]
+        names = np.hstack([moved(part, np.arange(len(bits)), bits, columns.public_words) for part in parts])
         return cls(columns, int(arrays["chosen_dimension"]), names)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """For a file, with none of the kernel's padding between the bits."""
-        bits = _named_bits(self._columns)
-        positive, zero = (
-            np.vstack([np.packbits(unpack(part[some], bits), 1) for some in blocks(len(part) + 1, len(bits))])
+        bits = self._columns.named_bits(walls=True)
+        parts = (
+            moved(part, bits, np.arange(len(bits)), words_for(len(bits)))
             for part in np.hsplit(self._names, 2)
         )
-        sizes = {"chosen_dimension": self.dimension, "chosen_columns": len(self._columns.public_bits)}
-        return {"chosen_positive": positive, "chosen_zero": zero} | {k: np.array(n) for k, n in sizes.items()}
+        values = *parts, np.array(self.dimension), np.array(len(self._columns.public_bits))
+        return dict(
+            zip(("chosen_positive", "chosen_zero", "chosen_dimension", "chosen_columns"), values, strict=True)
+        )
 
     def holds(self, positive: Words, zero: Words) -> Bool[np.ndarray, " cells"]:
         """Every vertex at infinity passes, since it counts only if a ray of the set ends there."""
-        is_far = zero[:, 0] & 1 == 1
-        return is_far | (self._index.find(self._named(*self._columns.relabel(positive, zero))) >= 0)
+        names = self._columns.names(*self._columns.relabel(positive & ~zero, zero), walls=True)
+        return (zero[:, 0] & 1 == 1) | (self._index.find(names) >= 0)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Chosen, (self._columns, self.dimension, self._names)
@@ -88,25 +88,13 @@ class Chosen:
     @lazy
     def _names(self) -> np.ndarray:
         """A row for each cell of every dimension."""
-        if not isinstance(self._source, Coarsening):
-            return self._source
-        levels = [self._source[k] for k in range(self._columns.dimension + 1)]
+        if not isinstance(self.source, Coarsening):
+            return self.source
+        levels = [self.source[k] for k in range(self._columns.dimension + 1)]
         count = sum(map(len, levels))
         _memory.require(count * (24 * self._columns.public_words + 24), f"An index of {count:,} cells")
-        return np.vstack([self._named(level.positive, level.zero) for level in levels])
+        return np.vstack([self._columns.names(level.positive, level.zero, walls=True) for level in levels])
 
     @lazy
     def _index(self) -> Index:
         return Index(self._names)
-
-    def _named(self, positive: Words, zero: Words) -> np.ndarray:
-        columns = self._columns
-        neurons, with_walls = (
-            pack(np.ones((1, len(bits)), bool), bits, columns.public_words)
-            for bits in (columns.public_bits, _named_bits(columns))
-        )
-        return np.hstack([positive & ~zero & neurons, zero & with_walls])
-
-
-def _named_bits(columns: Columns) -> Int[np.ndarray, " bits"]:
-    return np.concatenate([columns.wall_bits, columns.public_bits])

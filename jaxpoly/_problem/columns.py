@@ -101,6 +101,18 @@ class Columns:
         logits = (pack(flags, extra, words_for(self.outputs)) for flags in (top & alone, top & ~alone))
         return np.hstack([positive & kept, next(logits)]), np.hstack([zero & kept, next(logits)])
 
+    def named_bits(self, walls: bool) -> Int[np.ndarray, " named"]:
+        return np.concatenate([self.wall_bits, self.public_bits]) if walls else self.public_bits
+
+    def names(self, positive: Words, zero: Words, walls: bool) -> UInt32[np.ndarray, "cells name_words"]:
+        """Takes relabelled rows. Names are equal just where the signs are, and with `walls` the walls too."""
+        words = self.public_words
+        neurons, named = (
+            pack(np.ones((1, len(bits)), bool), bits, words)
+            for bits in (self.public_bits, self.named_bits(walls))
+        )
+        return np.hstack([positive[:, :words] & neurons, zero[:, :words] & named])
+
     def write_signs(self, positive: Words, zero: Words, out: Int8[np.ndarray, "cells N"]) -> None:
         """Takes relabelled rows."""
         of_all_bits = unpack_signs(positive, zero)
@@ -137,9 +149,8 @@ class Columns:
         return axes if selector is None else axes.within(selector)
 
     def _top(self, positive: Words, zero: Words) -> Bool[np.ndarray, "cells classes"]:
-        return tournament(self.outputs).top(
-            *(columns_of(words, self.head_bits) for words in (positive, zero))
-        )
+        wins, ties = (columns_of(words, self.head_bits) for words in (positive, zero))
+        return tournament(self.outputs).top(wins, ties)
 
     @cached_property
     def spans(self) -> tuple[range, ...]:

@@ -197,6 +197,16 @@ def test_what_changes_between_two_networks(kind):
             assert {before[row] for row in lost} == set(before) - set(now)
 
 
+def test_networks_with_other_helpers_are_compared_by_their_signs():
+    full = networks.integer((2, 4, 3, 1), 1)
+    flat = [(full[0][0] * [[1], [0]], full[0][1]), *full[1:]]
+    regions = [complex_of(layers).linear_regions() for layers in (full, flat)]
+    for old, new in regions, regions[::-1]:
+        rows = {signs.tobytes(): row for row, signs in enumerate(old.signs)}
+        assert new.match(old).tolist() == [rows.get(signs.tobytes(), -1) for signs in new.signs]
+        assert new.match(old).max() >= 0
+
+
 def test_bad_choices_are_refused():
     cx, unbounded = grid(), complex_of(networks.normal((2, 3, 3, 1)))
     for mistake, message in (
