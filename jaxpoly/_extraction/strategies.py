@@ -25,7 +25,7 @@ from jaxpoly._kernel import (
     empty_store,
     store_shapes,
 )
-from jaxpoly._problem import Problem
+from jaxpoly._problem import Columns, Problem
 
 SMALL = 2**13  # rows
 # The sizes that a store can have. Each is a compiled program, so there are few.
@@ -68,7 +68,8 @@ class InNumpy:
 
     def plan(self, shape: Shape, room: int) -> Plan:
         """Steps are long, so that Python's share is small, and yet stay in the processor's last cache."""
-        tile = int(np.clip(2**18 // shape.widest, 2**9, 2**14))
+        numbers = max(shape.widest, (shape.dimension + 1) ** 2 // 2)  # for each lane, in the largest array
+        tile = int(np.clip(2**19 // numbers, 2**9, 2**15))
         return NumpyPlan(shape, room, tile, pair_tile=2**15, window=2**14)
 
     def stack_plan(self, shape: Shape, rows: float) -> Plan:
@@ -85,6 +86,10 @@ class InNumpy:
         cost = 2**13 + (shape.dimension + 1) * sum(run.layers * run.inputs * run.width for run in shape.runs)
         cost *= 8 if shape.is_deep else 1  # for the ellipsoids
         return max(int(2**33 * self.piece_scale) // cost, 4 * plan.tile)
+
+    def fewest_rows_to_cut(self, columns: Columns) -> float:
+        """In smaller pieces the steps are so short that threads mostly wait for the interpreter's lock."""
+        return 2**18 / max(max(columns.units) / 32, 1) ** 2
 
     def threads(self) -> int:
         """How many runs may be under way at once."""
@@ -110,6 +115,9 @@ class InNumpy:
         return arrays
 
     def store(self, plan: Plan, batch: tuple[int, ...]) -> Store:
+        # Once glibc has freed a block this large, it keeps smaller ones for the next step. Otherwise it gives
+        # each back to the system, and a first call spends a quarter of its time on page faults.
+        np.empty(2**25 - 2**13, np.uint8)
         return empty_store(plan)
 
     def release(self, store: Store, plan: Plan, batch: tuple[int, ...]) -> None:
@@ -147,6 +155,9 @@ class OnCpu(InNumpy):
 
     def width(self, plan: Plan) -> int:
         return min(64, _floor_power(2**27 // store_bytes(plan)))
+
+    def fewest_rows_to_cut(self, columns: Columns) -> float:
+        return 0
 
     def threads(self) -> int:
         """A spare one keeps the cores busy while another is in Python."""
@@ -203,6 +214,10 @@ class OnGpu(OnCpu):
         # Each thread has a store, and a step takes several times as much again.
         share = self.free_bytes() * len(self.devices) // (4 * self.threads())
         return min(self.most_networks, _floor_power(share // store_bytes(plan)))
+
+    def fewest_rows_to_cut(self, columns: Columns) -> float:
+        """It needs no second piece to keep busy, and each piece brings its own waits."""
+        return 2**19 * self.piece_scale
 
     def threads(self) -> int:
         return 3 * len(self.devices)

@@ -1,5 +1,7 @@
 """The kernel's loop: propose, solve, filter."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int, Integer, Shaped
 Array = Any  # of NumPy or of JAX
 Scalar = Any  # a whole number, which may be traced
 
+_OF_NUMPY = np.ndarray, np.generic, int
 _UNROLLED = 32
 _IN_XLA: dict[np.ufunc, Callable[[Array, Array], Array]] = {
     np.add: lax.add,
@@ -26,7 +27,7 @@ _IN_XLA: dict[np.ufunc, Callable[[Array, Array], Array]] = {
 
 
 def is_numpy(array: Array) -> bool:
-    return isinstance(array, (np.ndarray, np.generic, int))
+    return isinstance(array, _OF_NUMPY)
 
 
 def namespace(array: Array) -> ModuleType:
@@ -149,6 +150,17 @@ def affine(
     if is_numpy(inputs):
         return np.concatenate([matrix, bias[:, None]], 1) @ np.concatenate([inputs, last[None]])
     return lax.dot(matrix, inputs) + bias[:, None] * last
+
+
+def less_multiples(
+    vectors: Float[Array, "m n *tile"], shares: Float[Array, "m *tile"], vector: Float[Array, "n *tile"]
+) -> Float[Array, "m n *tile"]:
+    """Each of the vectors less its share of the one. NumPy works in place, with one at a time in its cache."""
+    if not is_numpy(vectors):
+        return vectors - shares[:, None] * vector
+    for own, share in zip(vectors, shares, strict=True):
+        own -= share * vector
+    return vectors
 
 
 def running_max(values: Int[Array, " tile"]) -> Int[Array, " tile"]:

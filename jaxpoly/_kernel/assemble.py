@@ -1,5 +1,7 @@
 """Assembles each candidate's linear system, by backpropagation through its cell."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import NamedTuple
 
@@ -71,16 +73,19 @@ def _equation(
     plan: Plan, weights: Weights, positive: UInt32[Array, "fields tile"], bit: Int[Array, " tile"]
 ) -> _Equation:
     """Each lane's neuron as a map of X. A lane that holds a wall gets zeros."""
-    zeros = plan.xp.zeros
     runs = plan.shape.runs
     top = last_layer(plan, bit)
-    equation = _Equation(
-        zeros((runs[-1].width + 1, len(bit))), zeros(len(bit)), zeros((plan.shape.layers, len(bit)))
-    )
+    exposure = plan.xp.zeros((plan.shape.layers, len(bit)))
+    equation = _Equation(_zeros(plan, runs[-1].width + 1, len(bit)), _zeros(plan, len(bit)), exposure)
     for run, shape in zip(weights.runs[::-1], runs[::-1], strict=True):
         place = _Place(plan, run, shape, positive, bit)
         equation = _from_top(place, top, equation) if plan.branches else _through_run(place, equation)
     return equation
+
+
+def _zeros(plan: Plan, *shape: int) -> Array:
+    """Read-only, so that NumPy need not fill them in."""
+    return plan.xp.broadcast_to(np.float64(0), shape)
 
 
 def _from_top(place: _Place, top: Scalar, equation: _Equation) -> _Equation:
@@ -91,7 +96,7 @@ def _from_top(place: _Place, top: Scalar, equation: _Equation) -> _Equation:
     plan, _, shape, _, bit = place
 
     def blank() -> _Equation:
-        return equation._replace(coefficients=plan.xp.zeros((shape.inputs + 1, len(bit))))
+        return equation._replace(coefficients=_zeros(plan, shape.inputs + 1, len(bit)))
 
     def looked_up() -> _Equation:
         return plan.either(top >= shape.start, partial(_columns, place, top - shape.start, equation), blank)

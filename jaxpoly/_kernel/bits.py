@@ -4,6 +4,8 @@ The store keeps a row of 32-bit words for each vertex. A tile is turned on its s
 fields, so that a layer is a slice of whole fields, and every operation runs along the tile.
 """
 
+from __future__ import annotations
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, UInt32

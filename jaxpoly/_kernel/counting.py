@@ -7,6 +7,8 @@ The edges at a vertex are the bits of one number. Releasing the zero at some pos
 the bit 2 * position, and releasing it to + has the next.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

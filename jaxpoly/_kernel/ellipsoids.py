@@ -7,6 +7,8 @@ the errors made so far, its matrix is at least `G @ G.T`. That costs two product
 The last row and column belong to X[d], which every layer reads through its biases.
 """
 
+from __future__ import annotations
+
 import numpy as np
 from jaxtyping import Float
 

@@ -5,6 +5,8 @@ is read back from there. Partners have the same key, so a key that occurs just t
 Where the high bits occur more often, the whole keys decide. If those do too, two hashes have met.
 """
 
+from __future__ import annotations
+
 import numpy as np
 from jaxtyping import Bool, Int, UInt64
 

@@ -11,6 +11,8 @@ neuron later than the whole basis becomes +. The last neuron of a basis moves it
 negative end, so a true zero of an earlier neuron takes the sign that it has there.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

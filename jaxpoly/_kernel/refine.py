@@ -9,6 +9,8 @@ order. So each layer is the exact product of its weights' and inputs' leading bi
 rounds.
 """
 
+from __future__ import annotations
+
 from functools import partial
 from typing import NamedTuple
 

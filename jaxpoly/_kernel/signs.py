@@ -11,6 +11,8 @@ A plan that *shares stretches* takes every unit to be active for them, so one se
 is quicker and just as sound, but it is looser and finds no zeros by structure.
 """
 
+from __future__ import annotations
+
 from functools import partial
 from typing import NamedTuple
 
@@ -53,6 +55,7 @@ class _Pass(NamedTuple):
     stretch: Float[Array, "units tile"]
     ellipsoid: Ellipsoid | None
     rounding: Rounding
+    radius: Float[Array, " tile"]  # of the point's error, once the pass has reached the candidates' layer
     positive: UInt32[Array, "fields tile"]
     zero: UInt32[Array, "fields tile"]
     suspects: UInt32[Array, " tile"]  # not 0 if there is one
@@ -74,6 +77,7 @@ class _Setting(NamedTuple):
 class Passed(NamedTuple):
     point: Float[Array, "d+1 tile"]  # the X that it started from
     rounding: Rounding
+    radius: Float[Array, " tile"]
     signs: _Signs  # of all the layers
 
 
@@ -86,8 +90,7 @@ def filter_signs(
     sharply: bool = False,
 ) -> Verdicts:
     """Completes the signs of the candidates' layer and all later ones. `sharply` adds the ellipsoids."""
-    _, rounding, signs = forward_pass(plan, weights, tile, solutions, sharply=sharply, reads_signs=True)
-    radius = bounds.error_radius(solutions.null, rounding)
+    _, _, radius, signs = forward_pass(plan, weights, tile, solutions, sharply=sharply, reads_signs=True)
     x, error = bounds.coordinates(weights.frame, solutions, radius, signs.zero[0] | signs.zero[1] << FIELD)
     vertices = Vertices(bits.as_words(signs.positive), bits.as_words(signs.zero), tile.basis.T, x.T, error)
     return Verdicts(vertices, signs.suspects == 0)
@@ -127,6 +130,7 @@ def forward_pass(
         as_inputs(stretch),
         ellipsoids.with_axes(xp.concatenate([as_inputs(stretch), stretch[d:]])) if sharply else None,
         Rounding(nothing, nothing, weights.roundoff, drift),
+        nothing + np.inf,
         xp.array(tile.positive),
         zero,
         xp.zeros_like(zero[0]),
@@ -136,7 +140,7 @@ def forward_pass(
     setting = _Setting(plan, reads_signs, cutting, solutions, layer, tile.basis[-1], point[d], stretch[d])
     for run, shape in zip(weights.runs, plan.shape.runs, strict=True):
         state = plan.over_run(shape.layers, partial(_through_layer, setting, run, shape.start), state)
-    return Passed(point, state.rounding, _Signs(state.positive, state.zero, state.suspects))
+    return Passed(point, state.rounding, state.radius, _Signs(state.positive, state.zero, state.suspects))
 
 
 def _roundings(shape: Shape, sharply: bool) -> float:
@@ -165,12 +169,14 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
         ellipsoid = ellipsoids.through_kernel(ellipsoid, own, length, state.rounding.roundoff)
         stretch = xp.minimum(stretch, 1.01 * ellipsoids.reach(ellipsoid))
 
+    last = xp.maximum(setting.layer, 0)
     # The systems were assembled from the layers up to the candidates' own, and no later ones.
     rounding = plan.either(
-        (depth <= setting.layer) | (depth == 0),
+        depth <= last,
         partial(_with_layer, setting, own, depth, state),
         lambda: state.rounding,
     )
+    radius = plan.either(depth == last, partial(bounds.error_radius, setting.solutions.null, rounding), lambda: state.radius)
     known = _Signs(
         layer_fields(state.positive, first_bit, width),
         layer_fields(state.zero, first_bit, width),
@@ -178,7 +184,7 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
     )
     signs = known
     if setting.reads_signs:
-        read_off = partial(_read_off, setting, own, first_bit, known, z, stretch, rounding)
+        read_off = partial(_read_off, setting, own, first_bit, known, z, stretch, 1.01 * (radius + rounding.drift))
         signs = plan.either(depth >= setting.layer, read_off, lambda: known)
 
     factors = gates(signs.positive, own.slopes, signs.zero)
@@ -192,6 +198,7 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
         stretch=_kept_live(stretch),
         ellipsoid=None if ellipsoid is None else ellipsoids.through_gates(ellipsoid, factors),
         rounding=rounding,
+        radius=radius,
         positive=write(state.positive, first_bit >> 4, signs.positive),
         zero=write(state.zero, first_bit >> 4, signs.zero),
         suspects=signs.suspects,
@@ -214,10 +221,10 @@ def _read_off(
     known: _Signs,
     z: Float[Array, "width tile"],
     stretch: Float[Array, "width tile"],
-    rounding: Rounding,
+    threshold: Float[Array, " tile"],
 ) -> _Signs:
     """A zero keeps the perturbed sign that it came with."""
-    error = stretch * (1.01 * (bounds.error_radius(setting.solutions.null, rounding) + rounding.drift))
+    error = stretch * threshold
     # With a stretch of 0, a unit is both above and below. With NaN or infinity about, it is neither.
     is_above, is_below = z - error >= 0, z + error <= 0
     if setting.plan.needs(own.twins != np.arange(len(z))):

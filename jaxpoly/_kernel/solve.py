@@ -1,5 +1,7 @@
 """Solves one small linear system for each candidate."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import NamedTuple
 
@@ -90,7 +92,7 @@ def _null_vector(
 
     def project(k: Scalar, last: _Projection) -> _Projection:
         shares = last.overlaps * last.scale**2
-        rest = last.rest - shares[:, None] * last.pivot
+        rest = arrays.less_multiples(last.rest, shares, last.pivot)
         growth = last.growth + abs(shares) * last.grown
         return pivoting_on(k, rest, growth, last.squares + (last.grown * last.scale) ** 2)
 

@@ -3,6 +3,8 @@
 Like `weights`, this works on NumPy arrays and on tracers, with any leading axes over networks.
 """
 
+from __future__ import annotations
+
 from types import ModuleType
 
 import numpy as np

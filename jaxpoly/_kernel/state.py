@@ -95,6 +95,7 @@ def store_shapes(plan: Plan) -> Store:
 
 
 def empty_store(plan: Plan, batch: tuple[int, ...] = ()) -> Store:
-    if plan.xp is np:  # its zeros take no memory until they are touched
-        return store_of(plan, lambda shape, dtype: np.zeros(shape, dtype, order="F"))
+    if plan.xp is np:  # only the rows that come to be used take memory
+        store = store_of(plan, lambda shape, dtype: np.empty(shape, dtype, order="F"))
+        return store._replace(segments=np.zeros(plan.rows, np.uint64))
     return store_of(plan, lambda shape, dtype: plan.xp.zeros(batch + shape, dtype))

@@ -5,6 +5,8 @@ of R^d are ordinary points, on a wall at infinity. Everything here works on NumP
 with any leading axes over networks.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from types import ModuleType
 from typing import NamedTuple

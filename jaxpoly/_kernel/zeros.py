@@ -8,6 +8,8 @@ Residues are kept in floats, between -p/2 and p/2 or so. The primes are so small
 products stay below 2^53, where floats are exact in any order. So the device's matrix product does the work.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 
 from jaxpoly._domain import Domain
 from jaxpoly._extraction.estimates import Boxes, crossings, neuron_values, points_in, typical_vertices
+from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._pieces import halving
 from jaxpoly._pieces.folding import may_fold
 from jaxpoly._pieces.piece import Piece
@@ -43,18 +44,17 @@ def is_cut_into_boxes(problem: Problem) -> bool:
     return problem.domain.is_box and problem.domain.is_bounded
 
 
-def pieces_of(problem: Problem, rows: float, scale: float) -> list[Piece]:
+def pieces_of(problem: Problem, rows: float, strategy: Strategy) -> list[Piece]:
     """For a network that needs at most about so many rows."""
     domain = problem.domain
-    if scale > 1 and rows <= _WORTH_BOXES * scale:
-        return [
-            Piece(domain, rows)
-        ]  # a GPU needs no second piece to keep busy, and each brings its own waits
-    fences = 0 if may_fold(problem) else _fences_for(problem, rows / scale)
-    if is_cut_into_boxes(problem):
-        crossed = crossings(problem, domain.bounds[None])
+    scale = strategy.piece_scale
+    crossed = crossings(problem, domain.bounds[None]) if is_cut_into_boxes(problem) else None
+    if crossed is not None:
         rows = min(rows, typical_vertices(crossed)[0])
-        fences = fences and _fences_for(problem, rows / scale)
+    if rows < strategy.fewest_rows_to_cut(problem.columns):
+        return [Piece(domain, rows)]
+    fences = 0 if may_fold(problem) else _fences_for(problem, rows / scale)
+    if crossed is not None:
         is_cheap = _extra_share(crossed)[0] < _USUAL_EXTRA / 2
         if not fences or (rows > _WORTH_BOXES * scale and is_cheap):
             boxes, counts = boxes_of(problem, scale)

@@ -73,7 +73,7 @@ class _Joiner:
             ):
                 return self._in_one(runner, Piece(problem.domain, rows))
             pieces = narrow_pieces(problem, self._folder, scale) if may_fold(problem) else None
-            pieces = pieces or cuts.pieces_of(problem, rows, scale)
+            pieces = pieces or cuts.pieces_of(problem, rows, runner.strategy)
             if len(pieces) == 1:
                 return self._in_one(runner, pieces[0]._replace(domain=problem.domain))
             return self.in_pieces(runner, pieces)

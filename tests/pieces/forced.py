@@ -5,6 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from jaxpoly._domain import Domain
+from jaxpoly._extraction.strategies import InNumpy, OnGpu
 from jaxpoly._pieces import cuts, folding, narrowing, pruning, slabs
 from jaxpoly._pieces.piece import Piece
 
@@ -20,6 +21,8 @@ def grid(bounds, places, shift=0):
 
 def cutting(patch):
     patch(cuts, "_WORTH_CUTTING", 0)
+    for kind in (InNumpy, OnGpu):
+        patch(kind, "fewest_rows_to_cut", lambda *_: 0)
 
 
 def fences(patch, depth=2):
@@ -32,7 +35,7 @@ def boxes(patch, places=(0, 0.5)):
     """Many degenerate networks have vertices on these cuts."""
     cutting(patch)
 
-    def pieces(problem, rows, scale):
+    def pieces(problem, rows, strategy):
         return [Piece(Domain.box(box), 100) for box in grid(problem.domain.bounds, places)]
 
     patch(cuts, "pieces_of", pieces)

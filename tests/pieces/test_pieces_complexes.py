@@ -36,7 +36,7 @@ def test_fences_in_a_polyhedron(kind, way, monkeypatch):
     forced.fences(monkeypatch.setattr, depth=4)
     with strategies.using(way, piece_scale=1):
         cut = jaxpoly.complex_of(layers, domain=pyramid)
-    assert len(cuts.pieces_of(cut._skeleton.problem, 1000, 1)) == 16
+    assert len(cuts.pieces_of(cut._skeleton.problem, 1000, strategies.named("numpy"))) == 16
     assert_identical(cut, whole)
 
 
@@ -53,7 +53,7 @@ def test_the_chosen_boxes_fill_the_domain(monkeypatch):
     monkeypatch.setattr(cuts, "_fences_for", lambda *_: 0)
     monkeypatch.setattr(cuts, "_LARGEST", 16)
     cut = jaxpoly.complex_of(layers, domain=BOX)
-    assert len(cuts.pieces_of(cut._skeleton.problem, 1000, 1)) > 2
+    assert len(cuts.pieces_of(cut._skeleton.problem, 1000, strategies.named("numpy"))) > 2
     assert_identical(cut, whole)
 
 
