@@ -16,7 +16,7 @@ from jaxpoly._extraction.programs import DeviceFull
 from jaxpoly._extraction.runner import Runner
 from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._kernel import Plan
-from jaxpoly._pieces import may_fold
+from jaxpoly._pieces import has_many_logits, may_fold
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import needs_axes
 
@@ -101,6 +101,9 @@ class Job:
 
 def jobs(request: Request, stack: Stack, wanted: Int[np.ndarray, " places"]) -> Iterator[Job]:
     """Splits up some networks of a stack."""
+    if has_many_logits(stack.layers, stack.domain):  # each network has its own that are never top
+        yield from (Job(request, stack, own) for own in wanted[:, None])
+        return
     axes = needs_axes(stack.layers, stack.domain)[wanted]
     for places in filter(len, (wanted[~axes], wanted[axes])):
         typical = request.pose(*stack.take(places[0]))

@@ -16,8 +16,8 @@ from jaxpoly._layers.arrays import is_traced
 from jaxpoly._layers.steps import merged
 from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_layers, traits_of, with_traits
-from jaxpoly._pieces import boundary_skeleton, counts_in_boxes, whole_skeleton
-from jaxpoly._problem.problem import Output, Problem, fold, pose_exactly, read_level
+from jaxpoly._pieces import boundary_skeleton, contenders_of, counts_in_boxes, whole_skeleton
+from jaxpoly._problem.problem import Output, Problem, fold, pose_contenders, pose_exactly, read_level
 from jaxpoly._problem.skeleton import Skeleton
 
 
@@ -62,6 +62,8 @@ class Request:
 
     def pose(self, layers: Sequence[Layer], domain: Domain) -> Problem:
         """Takes folded layers."""
+        if contenders := contenders_of(layers, domain):
+            return pose_contenders(layers, domain, contenders)
         return pose_exactly(layers, domain)
 
     def extract(self, layers: Sequence[Layer], domain: Domain, progress: bool | None = False) -> Skeleton:

@@ -18,7 +18,7 @@ from jaxpoly._kernel import Vertices
 from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network, Traits, traits_of, with_traits
 from jaxpoly._problem import Columns, Problem, Skeleton
-from jaxpoly._problem.problem import pose
+from jaxpoly._problem.problem import pose, pose_contenders
 from jaxpoly._problem.tally import Tally
 
 _BLOCK = 2**22  # signs that are unpacked at once
@@ -101,6 +101,7 @@ def _skeleton_arrays(skeleton: Skeleton) -> dict[str, ArrayLike]:
         "lines": skeleton.problem.domain.lines,
         "seeds": skeleton.problem.seeds,
         "axes": skeleton.columns.axes,
+        "contenders": np.array(skeleton.columns.contenders, int),
         "exact_signs": skeleton.exact_signs[0],
         "skeleton_positive": _as_bytes(vertices.positive, bits),
         "skeleton_zero": _as_bytes(vertices.zero, bits),
@@ -114,6 +115,8 @@ def _read_problem(file: Arrays, network: Network, given: GivenDomain) -> Problem
     domain = read_domain(given, network.widths[0])
     if "lines" in file:  # the added planes must be the very ones that the skeleton was found with
         domain = replace(domain, lines=file["lines"])
+    if len(contenders := file.get("contenders", np.zeros(0))):
+        return pose_contenders(network.layers, domain, tuple(contenders.tolist()))
     axes = int(file["axes"])
     problem = pose(network.layers, domain, axes > 0, idle=axes if axes < len(domain.lines) else 0)
     return replace(problem, seeds=file.get("seeds", problem.seeds))

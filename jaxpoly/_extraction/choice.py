@@ -23,11 +23,11 @@ WAY = "JAXPOLY_WAY"  # the environment variable that forces one
 
 _SURELY_SMALL = 2**15  # rows
 _COMPILING = 3.0  # one program
-_PASS = 2.5e-4  # what Python spends on one layer in one round, however few vertices there are
-_ROUND = 1.5e-3  # and on the rest of a round
-_HALF = 1e-7  # what NumPy spends on a vertex, for each dimension squared ...
+_PASS = 2e-4  # what Python spends on one layer in one round, however few vertices there are
+_ROUND = 1e-3  # and on the rest of a round
+_SOLVE = 5e-8  # what NumPy spends on a vertex, for each dimension squared ...
 _UNIT = 1.2e-8  # ... and for each unit
-_SAVED_ON_CPU = 0.3  # the share of that which a compiled program saves
+_SAVED_ON_CPU = 0.25  # the share of that which a compiled program saves
 
 _forced: ContextVar[Strategy | None] = ContextVar("strategy", default=None)
 
@@ -61,7 +61,7 @@ def strategy_for(columns: Columns, rows: float, members: int | None = None) -> S
     rounds = sum(min(d, neurons) for neurons in columns.neurons)
     in_python = rounds * (_ROUND + _PASS * len(columns.units))
     in_arrays = rows * (
-        _HALF * d**2 + _UNIT * sum(columns.units) * (4 if columns.layout.shape.is_deep else 1)
+        _SOLVE * d**2 + _UNIT * sum(columns.units) * (4 if columns.layout.shape.is_deep else 1)
     )
     program = columns.layout, room_for(rows), members is None
     return choose(program, (members or 1) * in_python, (members or 1) * in_arrays)

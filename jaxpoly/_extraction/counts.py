@@ -104,13 +104,14 @@ def _refined(skeleton: Skeleton, chosen: Int[np.ndarray, " n"]) -> Skeleton:
 
 
 def _counted(skeleton: Skeleton, hidden: bool, cuts: Cuts) -> Counts:
-    """Rows on a device are counted there."""
+    """A GPU counts its own rows, and others if they are many. On a CPU, NumPy is as quick as a program."""
     if (device := rows.device_of(skeleton)) is not None:
         strategy: Strategy = replace(choice.compiled(), devices=(device,))
     else:
         used = skeleton.counts.sum()
         program = count, skeleton.columns.layout, room_for(used)
         strategy = choice.choose(program, 0, _NOMINAL_SECONDS * 2 * skeleton.columns.dimension * used)
+        strategy = strategy if strategy.is_remote else NUMPY
     try:
         return _launched(strategy, skeleton, hidden, cuts)
     except DeviceFull:

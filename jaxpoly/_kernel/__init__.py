@@ -1,7 +1,7 @@
 """The vertices of a network's complex and their signs, in NumPy or in JAX. Start reading at `advance`.
 
-Its files postpone their annotations. NumPy defines the inner functions anew at each step, and building a shape
-annotation takes as long as twenty array operations.
+Its files postpone their annotations. NumPy defines the inner functions anew at each step, and building a
+shape annotation takes as long as twenty array operations.
 """
 
 from jaxpoly._kernel.advance import advance

@@ -155,7 +155,7 @@ def affine(
 def less_multiples(
     vectors: Float[Array, "m n *tile"], shares: Float[Array, "m *tile"], vector: Float[Array, "n *tile"]
 ) -> Float[Array, "m n *tile"]:
-    """Each of the vectors less its share of the one. NumPy works in place, with one at a time in its cache."""
+    """Each of the vectors less its share of the one. NumPy works in place, on one at a time."""
     if not is_numpy(vectors):
         return vectors - shares[:, None] * vector
     for own, share in zip(vectors, shares, strict=True):

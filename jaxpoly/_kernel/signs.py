@@ -176,7 +176,9 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
         partial(_with_layer, setting, own, depth, state),
         lambda: state.rounding,
     )
-    radius = plan.either(depth == last, partial(bounds.error_radius, setting.solutions.null, rounding), lambda: state.radius)
+    radius = plan.either(
+        depth == last, partial(bounds.error_radius, setting.solutions.null, rounding), lambda: state.radius
+    )
     known = _Signs(
         layer_fields(state.positive, first_bit, width),
         layer_fields(state.zero, first_bit, width),
@@ -184,7 +186,9 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
     )
     signs = known
     if setting.reads_signs:
-        read_off = partial(_read_off, setting, own, first_bit, known, z, stretch, 1.01 * (radius + rounding.drift))
+        read_off = partial(
+            _read_off, setting, own, first_bit, known, z, stretch, 1.01 * (radius + rounding.drift)
+        )
         signs = plan.either(depth >= setting.layer, read_off, lambda: known)
 
     factors = gates(signs.positive, own.slopes, signs.zero)

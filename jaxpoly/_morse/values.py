@@ -3,6 +3,7 @@
 Three tiers decide, each taking what the last left open: floats with an error bound, structure, and fractions.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from jaxpoly._morse.estimates import Estimates, Estimator
 from jaxpoly._network import Layer
 from jaxpoly._problem import ExactSigns, Skeleton
 from jaxpoly._problem.skeleton import take
-from jaxpoly._problem.tournament import tournament
 from jaxpoly._topology import distinct
 
 _EXACT_BLOCK = 2**15  # vertices times units, in one block of exact work
@@ -38,11 +38,14 @@ class VertexValues:
     """
 
     def __init__(self, skeleton: Skeleton, output: int = 0) -> None:
-        problem = skeleton.problem
+        problem = skeleton.problem.with_all_logits()
+        skeleton = replace(skeleton, problem=problem)
         outputs = skeleton.columns.outputs
         assert 0 <= output < outputs, "the skeleton must still have its output"
         self._skeleton = skeleton
-        self._depth = len(problem.true_layers) - 1 - (len(tournament(outputs).layers) if outputs > 1 else 0)
+        self._depth = (
+            len(problem.true_layers) - 1 - (len(skeleton.columns.matches.layers) if outputs > 1 else 0)
+        )
         self._unit = problem.true_layers[self._depth].units - outputs + output  # helpers come first
         stack = [
             layer if problem.batch else Layer(*(a[None] for a in layer)) for layer in problem.true_layers

@@ -5,8 +5,16 @@ them, and `skeletons` or `counts` puts their results together. The choice depend
 and the kind of device, and never on how many cores or devices there are. So neither does any result.
 """
 
+from jaxpoly._pieces.contenders import contenders_of, has_many_logits
 from jaxpoly._pieces.counts import counts_in_boxes
 from jaxpoly._pieces.folding import may_fold
 from jaxpoly._pieces.skeletons import boundary_skeleton, whole_skeleton
 
-__all__ = ["boundary_skeleton", "counts_in_boxes", "may_fold", "whole_skeleton"]
+__all__ = [
+    "boundary_skeleton",
+    "contenders_of",
+    "counts_in_boxes",
+    "has_many_logits",
+    "may_fold",
+    "whole_skeleton",
+]

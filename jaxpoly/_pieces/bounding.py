@@ -121,26 +121,34 @@ def _bounds(
     )
 
 
-def _closest_match(
+def leads_of(
     logits: Zonotope, radius: Float[Array, "classes boxes"], xp: ModuleType
 ) -> tuple[Zonotope, Int[Array, " boxes"]]:
-    """The leading logit less a rival that may match it, and how many logits may be top."""
-
-    def chosen(values: Zonotope, logit: Int[Array, " boxes"]) -> Zonotope:
-        centre, slack = (xp.take_along_axis(part, logit[None], 0) for part in (values.centre, values.slack))
-        return Zonotope(
-            centre, xp.take_along_axis(values.generators, logit[None, None], 0), slack, values.symbols
-        )
-
+    """By how much the logit that is top at each box's centre exceeds each logit, and which that is."""
     rounding = (
         2.0**-50 * abs(logits.centre) + float(np.finfo(logits.generators.dtype).eps) * radius + 2.0**-80
     )
     logits = logits._replace(slack=logits.slack + rounding)
     leader = logits.centre.argmax(0)
-    top = chosen(logits, leader)
+    top = _chosen(logits, leader, xp)
     leads = Zonotope(
         top.centre - logits.centre, top.generators - logits.generators, top.slack + logits.slack, top.symbols
     )
+    return leads, leader
+
+
+def _closest_match(
+    logits: Zonotope, radius: Float[Array, "classes boxes"], xp: ModuleType
+) -> tuple[Zonotope, Int[Array, " boxes"]]:
+    """The leading logit less a rival that may match it, and how many logits may be top."""
+    leads, leader = leads_of(logits, radius, xp)
     may_match = ~(leads.centre > leads.radius())
     rival = (may_match & (np.arange(len(radius))[:, None] != leader)).argmax(0)
-    return chosen(leads, rival), may_match.sum(0, dtype=np.int32)
+    return _chosen(leads, rival, xp), may_match.sum(0, dtype=np.int32)
+
+
+def _chosen(values: Zonotope, logit: Int[Array, " boxes"], xp: ModuleType) -> Zonotope:
+    centre, slack = (xp.take_along_axis(part, logit[None], 0) for part in (values.centre, values.slack))
+    return Zonotope(
+        centre, xp.take_along_axis(values.generators, logit[None, None], 0), slack, values.symbols
+    )

@@ -32,6 +32,7 @@ from jaxpoly._pieces.piece import Piece
 from jaxpoly._pieces.spread import find_piece, spread
 from jaxpoly._problem import Problem, Skeleton
 from jaxpoly._problem.problem import pose_exactly
+from jaxpoly._problem.tournament import only_logits
 
 MOST_VERTICES = 10**11
 _SALTS = 3
@@ -50,6 +51,7 @@ def counts_in_boxes(
 
     `problem` is that of `layers`. `show` hears the share of the work that is done.
     """
+    layers = only_logits(layers, problem.columns.contenders)
     likely = estimates.likely_rows(problem)
     scale = choice.piece_scale(likely)
     if not cuts.is_worth_counting_in_boxes(likely, scale):

@@ -23,6 +23,7 @@ from jaxpoly._pieces.slabs import pieces_around
 from jaxpoly._pieces.spread import find_piece, spread
 from jaxpoly._problem import Problem, Skeleton
 from jaxpoly._problem.skeleton import take
+from jaxpoly._problem.tournament import only_logits
 
 Show = Callable[[int], None]  # hears how many vertices there are so far
 
@@ -41,7 +42,7 @@ def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, s
     scale = choice.piece_scale(rows)
     if cuts.is_cut_into_boxes(problem) and cuts.is_worth_cutting(rows, scale):
         with serial_blas():
-            leaves = leaves_of(layers, problem, limit)
+            leaves = leaves_of(only_logits(layers, problem.columns.contenders), problem, limit)
             pieces = None if leaves is None else pieces_around(leaves, problem, scale)
             if pieces is not None:
                 return joiner.in_pieces(joiner.runner(sum(piece.rows for piece in pieces)), pieces)

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Int, Int8, UInt32
 
 from jaxpoly._bits import Words, columns_of, pack, unpack_signs, words_for
 from jaxpoly._kernel import FIRST_WALL, WORD, Layout
-from jaxpoly._problem.tournament import tournament
+from jaxpoly._problem.tournament import Tournament, tournament
 from jaxpoly._topology import Selector
 
 
@@ -29,6 +29,7 @@ class Columns:
     outputs: int  # 1, a classifier's logits, or 0 for the hidden neurons alone
     hidden: int  # with no outputs, perhaps only those of the first few layers
     idle: int = 0  # if not 0, each cell is a cell that lies in all the axes, times so many lines
+    contenders: tuple[int, ...] = ()  # if any, the only logits that the kernel sees. No other is ever top.
 
     @cached_property
     def layout(self) -> Layout:
@@ -68,6 +69,11 @@ class Columns:
     @property
     def head_bits(self) -> Int[np.ndarray, " head"]:
         return self.bits[self.axes + self.hidden :]
+
+    @property
+    def matches(self) -> Tournament:
+        """A classifier's."""
+        return tournament(len(self.contenders) or self.outputs)
 
     @property
     def has_helpers(self) -> bool:
@@ -150,7 +156,12 @@ class Columns:
 
     def _top(self, positive: Words, zero: Words) -> Bool[np.ndarray, "cells classes"]:
         wins, ties = (columns_of(words, self.head_bits) for words in (positive, zero))
-        return tournament(self.outputs).top(wins, ties)
+        top = self.matches.top(wins, ties)
+        if not self.contenders:
+            return top
+        of_all = np.zeros((len(top), self.outputs), bool, order="F")
+        of_all[:, self.contenders] = top
+        return of_all
 
     @cached_property
     def spans(self) -> tuple[range, ...]:

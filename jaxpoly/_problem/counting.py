@@ -9,7 +9,6 @@ from jaxtyping import Float, UInt32
 from jaxpoly._kernel import WORD, Question
 from jaxpoly._problem.columns import Columns, pack
 from jaxpoly._problem.problem import Problem
-from jaxpoly._problem.tournament import tournament
 
 
 def question_for(problem: Problem, *, hidden: bool, xp: ModuleType = np) -> Question:
@@ -55,5 +54,5 @@ def _weighted(equations: Float[Any, "*batch n d+1"], seed: int, xp: ModuleType) 
 def _beaten_by(columns: Columns, words: int) -> UInt32[np.ndarray, "2 classes words"]:
     if columns.outputs == 1:
         return np.zeros((2, 0, words), np.uint32)
-    matches = tournament(columns.outputs)
+    matches = columns.matches
     return np.stack([pack(team.T > 0, columns.head_bits, words) for team in (matches.left, matches.right)])

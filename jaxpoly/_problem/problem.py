@@ -19,7 +19,7 @@ from jaxpoly._kernel import Shape, Weights, choose_seeds, prepare
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.quotient import across_idle_lines, first_folded, idle_lines, with_planes
-from jaxpoly._problem.tournament import tournament
+from jaxpoly._problem.tournament import only_logits, tournament
 
 Output = int | tuple[int, int] | None
 _columns = remembered(Columns)  # they cache what they work out
@@ -37,11 +37,21 @@ class Problem:
     # Pairs of a first-layer neuron and a side, 0 for - and 1 for +. Later layers cut only within them all.
     fences: tuple[tuple[int, int], ...] = ()
     unfolded: Sequence[Layer] | None = None  # with the linear steps that `layers` have rounded away
+    classifier: Sequence[Layer] | None = None  # the user's layers, if only `columns.contenders` are posed
 
     @property
     def true_layers(self) -> Sequence[Layer]:
         """What all exact work must read. They have the same neurons as `layers`, in the same order."""
         return self.layers if self.unfolded is None else self.unfolded
+
+    def with_all_logits(self) -> "Problem":
+        """Its true layers have the logits that are never top too. No match reads them."""
+        if self.classifier is None:
+            return self
+        first, *later = self.columns.matches.layers
+        kernel = np.zeros((self.columns.outputs, first.units))
+        kernel[self.columns.contenders, :] = first.kernel
+        return replace(self, unfolded=[*self.classifier, first._replace(kernel=kernel), *later])
 
     def weights(self, shape: Shape, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
@@ -128,6 +138,13 @@ def pose_exactly(layers: Sequence[Layer], domain: Domain) -> Problem:
             first_folded(layers, domain), domain.stacked(layers[0].bias.shape[:-1]), idle
         )
     return pose(layers, domain, axes, idle=idle)
+
+
+def pose_contenders(layers: Sequence[Layer], domain: Domain, contenders: tuple[int, ...]) -> Problem:
+    """For one classifier on a bounded domain, in which only these logits are ever top."""
+    problem = pose(only_logits(layers, contenders), domain, axes=False)
+    columns = replace(problem.columns, outputs=layers[-1].units, contenders=contenders)
+    return replace(problem, columns=columns, classifier=layers)
 
 
 def pose(

@@ -3,6 +3,7 @@
 So no logit difference is ever rounded, and a generic classifier stays generic.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ class Tournament(NamedTuple):
             top[left] &= wins | ties
             top[right] &= ~wins | ties
         return top.T
+
+
+def only_logits(layers: Sequence[Layer], chosen: Sequence[int]) -> Sequence[Layer]:
+    """The network with these outputs alone, or with all if none is chosen."""
+    *hidden, (kernel, bias, slopes) = layers
+    return [*hidden, Layer(kernel[..., chosen], bias[..., chosen], slopes)] if chosen else layers
 
 
 @remembered
