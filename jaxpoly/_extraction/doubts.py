@@ -1,17 +1,17 @@
 """Settles on the host the vertices that the filter doubts: by the kernel's slower tiers, then in integers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import prod
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxpoly._extraction.strategies import NUMPY, SMALL, tight_shape
 from jaxpoly._kernel import Selection, Vertices, Weights, filter_again, prove_zeros
-from jaxpoly._kernel.arrays import take
 from jaxpoly._problem import Problem
+from jaxpoly._problem.skeleton import take
 
 _ELLIPSOID_NUMBERS = 2**19  # in one step
 _NOMINAL_SECONDS = 1e-3  # for each layer, when some doubts of one network are settled
@@ -88,26 +88,36 @@ class _Network:
 
     def settle(self, doubts: Vertices, use_tiers: bool) -> None:
         """Works in place."""
-        shape = self._plan.shape
-        left = np.arange(len(doubts.error))
+        is_left = np.ones(len(doubts.error), bool)
         if use_tiers:
-            size = max(_ELLIPSOID_NUMBERS // shape.widest**2, 8) if shape.is_deep else self._plan.tile // 4
-            left = np.concatenate(
-                [self._after_tiers(doubts, some) for some in np.split(left, left[size::size])]
-            )
-        if len(left):
-            _put(doubts, left, self._exact.rule(doubts.map(lambda part: part.take(left, 0))))
-            self.host_settled += len(left)
+            found, is_certain = self._filtered(doubts)
+            if self._weights.is_exact and not is_certain.all():
+                is_certain[~is_certain] = self._proved(take(found, np.flatnonzero(~is_certain)))
+            _put(doubts, is_certain, take(found, np.flatnonzero(is_certain)))
+            is_left = ~is_certain
+        if is_left.any():
+            _put(doubts, is_left, self._exact.rule(take(doubts, np.flatnonzero(is_left))))
+            self.host_settled += is_left.sum()
 
-    def _after_tiers(self, doubts: Vertices, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " left"]:
-        """Settles what it can of these rows, and returns the others."""
-        given = doubts.map(lambda part: take(part, rows))
-        found, is_certain = NUMPY.call(filter_again, self._plan, self._weights, given)
-        if len(lanes := np.flatnonzero(~is_certain)) and self._weights.is_exact:
-            claims = found.map(lambda part: take(part, lanes))
-            is_certain[lanes] = NUMPY.call(prove_zeros, self._plan, self._weights, claims, ~is_certain[lanes])
-        _put(doubts, rows[is_certain], found.map(lambda part: part[is_certain]))
-        return rows[~is_certain]
+    def _filtered(self, doubts: Vertices) -> tuple[Vertices, Bool[np.ndarray, " doubts"]]:
+        shape = self._plan.shape
+        size = max(_ELLIPSOID_NUMBERS // shape.widest**2, 8) if shape.is_deep else self._plan.tile
+        tiles = (NUMPY.call(filter_again, self._plan, self._weights, tile) for tile in _tiles(doubts, size))
+        (first, *others), is_certain = zip(*tiles, strict=True)
+        return first.map(lambda *parts: np.concatenate(parts), *others), np.concatenate(is_certain)
+
+    def _proved(self, claims: Vertices) -> Bool[np.ndarray, " claims"]:
+        """Where many planes meet, many rows claim the same true signs, and one proof serves them all.
+
+        The proved point has those signs, so it lies in each one's cell and solves each one's equations.
+        """
+        signs = np.ascontiguousarray(np.hstack([claims.positive & ~claims.zero, claims.zero]))
+        _, firsts, same = np.unique(signs.view(f"V{signs[0].nbytes}"), return_index=True, return_inverse=True)
+        proofs = [
+            NUMPY.call(prove_zeros, self._plan, self._weights, tile, np.ones(len(tile.error), bool))
+            for tile in _tiles(take(claims, firsts), self._plan.tile // 8)
+        ]
+        return np.concatenate(proofs)[same.ravel()]
 
     @cached_property
     def _weights(self) -> Weights:
@@ -118,6 +128,11 @@ class _Network:
         return self._make_exact(self._problem)
 
 
-def _put(vertices: Vertices, rows: Int[np.ndarray, " n"], new: Vertices) -> None:
+def _tiles(vertices: Vertices, size: int) -> Iterator[Vertices]:
+    for start in range(0, len(vertices.error), size):
+        yield Vertices(*(part[start : start + size] for part in vertices))
+
+
+def _put(vertices: Vertices, rows: Bool[np.ndarray, " vertices"], new: Vertices) -> None:
     for part, own in zip(vertices, new, strict=True):
         part[rows] = own

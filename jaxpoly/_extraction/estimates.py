@@ -15,6 +15,7 @@ from jaxpoly._problem import Columns, Problem
 Boxes = Float[np.ndarray, "boxes 2 d"]  # a bound may be infinite
 
 _FLOATS_AT_ONCE = 2**19
+_CHORDS = 512
 _STEPS = 4  # along each line, since a bent neuron can cross it more than once
 # In the unit of an axis:
 _VAST = 2.0**5
@@ -129,4 +130,19 @@ def few_vertices(problem: Problem) -> int:
     rank = np.linalg.matrix_rank(np.nan_to_num(normals / np.abs(normals).max(0))) if normals.size else 0
     falling = np.sort(crossings(problem, problem.domain.bounds[None], steps=1)[0])[::-1]
     # Thin axes, and those that the network ignores, are left out.
-    return max(comb(int(least), min(axes, rank)) for axes, least in enumerate(falling, 1))
+    least = max(comb(int(least), min(axes, rank)) for axes, least in enumerate(falling, 1))
+    if rank < len(falling):
+        return least
+    # In many dimensions most vertices lie far from the middle lines, and the figure above misses them.
+    return max(least, int(min(typical_vertices(falling), problem.columns.guess) / 100))
+
+
+@np.errstate(all="ignore")
+def boundary_share(problem: Problem) -> float:
+    """Of the vertices. Each lies on d neurons, and the output has its share of the crossings of random chords."""
+    d = problem.columns.dimension
+    shares = np.random.default_rng(0).random((1, 2 * _CHORDS, d))
+    ends = points_in(problem, problem.domain.bounds[None], shares).reshape(2, _CHORDS, d)
+    is_positive = np.concatenate([z > 0 for z in neuron_values(problem.layers, ends)], 2)
+    crossed = (is_positive[0] != is_positive[1]).sum(0)
+    return min(d * crossed[-1] / max(crossed.sum(), 1), 1)

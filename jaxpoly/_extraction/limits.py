@@ -63,6 +63,12 @@ class Limit:
         if self.vertices is None and problem.columns.guess > _SURELY_FITS_VERTICES:
             self._check_course(estimates.few_vertices(problem), _kept_rows(problem.columns))
 
+    def refuse_if_boundary_is_hopeless(self, problem: Problem) -> None:
+        """At least ten vertices are found for each one that is kept."""
+        if self.vertices is None and problem.columns.guess > _SURELY_FITS_VERTICES:
+            found = estimates.few_vertices(problem) * min(10 * estimates.boundary_share(problem), 1)
+            self._check_course(found, _kept_rows(problem.columns))
+
     def check_progress(self, columns: Columns, rows: int, expected: float) -> None:
         """For a run in pieces that has kept so many rows, and looks like keeping `expected` in all."""
         self.check_rows(rows)

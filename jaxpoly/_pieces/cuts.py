@@ -74,11 +74,15 @@ class _Boxes(NamedTuple):
 def boxes_of(problem: Problem, scale: float, salt: int = 0) -> tuple[Boxes, Float[np.ndarray, " boxes"]]:
     """Boxes that fill the domain's bounds, and about how many rows each needs. Each salt has other cuts."""
     random = np.random.default_rng(salt)
+    whole = problem.domain.bounds[None]
+    first = _Boxes(whole, crossings(problem, whole), np.zeros(1, int))
+    # Crossings take no account of how few neurons there are, which matters in many dimensions.
+    share = min(4 * problem.columns.guess / typical_vertices(first.crossed)[0], 1)
 
     def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts:
         boxes, crossed, stalls = table
         count = len(boxes) + sum(len(own.boxes) for own in finished)
-        rows = typical_vertices(crossed) / scale
+        rows = share * typical_vertices(crossed) / scale
         extra = _extra_share(crossed)
         # A box is cut for one of two reasons. The first is memory. Where cuts add many vertices, as they do
         # in many dimensions, a box may be up to 32 times as large before that applies.
@@ -102,10 +106,9 @@ def boxes_of(problem: Problem, scale: float, salt: int = 0) -> tuple[Boxes, Floa
         has_stalled = typical_vertices(crossed) > 0.85 * typical_vertices(halves.crossed)
         return _Boxes(halves.boxes, crossed, halves.stalls + has_stalled)
 
-    whole = problem.domain.bounds[None]
-    found = halving.halve(_Boxes(whole, crossings(problem, whole), np.zeros(1, int)), cuts_for, examine)
+    found = halving.halve(first, cuts_for, examine)
     assert found is not None
-    return found.boxes, typical_vertices(found.crossed)
+    return found.boxes, share * typical_vertices(found.crossed)
 
 
 def _worth_a_first_cut(problem: Problem) -> float:

@@ -41,6 +41,7 @@ def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, s
     rows = estimates.likely_rows(problem)
     scale = choice.piece_scale(rows)
     if cuts.is_cut_into_boxes(problem) and cuts.is_worth_cutting(rows, scale):
+        limit.refuse_if_boundary_is_hopeless(problem)
         with serial_blas():
             leaves = leaves_of(only_logits(layers, problem.columns.contenders), problem, limit)
             pieces = None if leaves is None else pieces_around(leaves, problem, scale)

@@ -22,6 +22,7 @@ import jaxpoly
 from jaxpoly import _caches
 from jaxpoly._extraction import choice, programs, runner
 from jaxpoly._kernel import Layout, hash_terms
+from jaxpoly._pieces import halving
 
 BOX = jaxpoly.Box(-1, 1)
 
@@ -116,6 +117,16 @@ def test_a_hopeless_network_is_refused_before_any_compiling(find, unforced, comp
     with compilations() as names, pytest.raises(jaxpoly.TooLargeError, match="on course for"):
         find(networks.normal((10, 200, 200, 1)))
     assert names == []
+
+
+@pytest.mark.parametrize("find", [jaxpoly.complex_of, jaxpoly.boundary_of])
+@pytest.mark.parametrize("widths", [(5, 256, 256, 1), (7, 100, 100, 1), (10, 80, 80, 3)])
+def test_a_hopeless_network_in_a_box_is_refused_before_any_cutting(widths, find, monkeypatch):
+    monkeypatch.setattr(halving, "halve", None)
+    layers = networks.normal(widths)
+    layers[-1] = layers[-1][0], layers[-1][1] - jaxpoly.Network.from_params(layers)(np.zeros(widths[0]))
+    with pytest.raises(jaxpoly.TooLargeError, match="on course for"):
+        find(layers, domain=BOX)
 
 
 def test_a_hash_collision_is_seen_and_mended(strategy, monkeypatch):
