@@ -113,6 +113,6 @@ def jobs(request: Request, stack: Stack, wanted: Int[np.ndarray, " places"]) -> 
             yield from (Job(request, stack, own) for own in places[:, None])
             continue
         plan = strategy.stack_plan(strategy.shape(typical), size)
-        width = strategy.width(plan)
+        width = strategy.width(plan, len(places))
         for turn, own in enumerate(np.split(places, range(width, len(places), width))):
             yield Job(request, stack, own, strategy.turn(turn), plan, width)

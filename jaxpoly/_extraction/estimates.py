@@ -139,7 +139,7 @@ def few_vertices(problem: Problem) -> int:
 
 @np.errstate(all="ignore")
 def boundary_share(problem: Problem) -> float:
-    """Of the vertices. Each lies on d neurons, and the output has its share of the crossings of random chords."""
+    """Of the vertices. Each lies on d neurons, and the output has its share of random chords' crossings."""
     d = problem.columns.dimension
     shares = np.random.default_rng(0).random((1, 2 * _CHORDS, d))
     ends = points_in(problem, problem.domain.bounds[None], shares).reshape(2, _CHORDS, d)

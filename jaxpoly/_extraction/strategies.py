@@ -28,6 +28,7 @@ from jaxpoly._kernel import (
 from jaxpoly._problem import Columns, Problem
 
 SMALL = 2**13  # rows
+_FREE_LANES = 2**15  # a GPU's step with no more takes as long as its launch, so its idle lanes cost nothing
 # The sizes that a store can have. Each is a compiled program, so there are few.
 ROOMS = (SMALL, 2**16, 2**18, *(k * 2**20 for k in (1, 2, 4, 6, 8, 12, 16, 24, 32, 48)), MAX_ROWS)
 
@@ -76,8 +77,8 @@ class InNumpy:
         """For many networks of about so many rows each."""
         return self.plan(shape, 4 * room_for(rows))
 
-    def width(self, plan: Plan) -> int:
-        """How many networks of a stack make one job."""
+    def width(self, plan: Plan, networks: int) -> int:
+        """How many of a stack's networks make one job."""
         return 32
 
     def budget(self, plan: Plan) -> int:
@@ -153,7 +154,7 @@ class OnCpu(InNumpy):
         plan = self.plan(shape, min(in_step.room, SMALL))
         return replace(plan, room=in_step.room, window=in_step.window, batched=True, in_turn=True)
 
-    def width(self, plan: Plan) -> int:
+    def width(self, plan: Plan, networks: int) -> int:
         return min(64, _floor_power(2**27 // store_bytes(plan)))
 
     def fewest_rows_to_cut(self, columns: Columns) -> float:
@@ -186,7 +187,7 @@ class OnCpu(InNumpy):
 
 @dataclass(frozen=True)
 class OnGpu(OnCpu):
-    """Steps are few and full, since the host waits for each."""
+    """The host waits for each step, so steps are few. Those that cost more than a launch are nearly full."""
 
     piece_scale: float = 32
     most_lanes: int = 2**21  # in a step
@@ -198,22 +199,27 @@ class OnGpu(OnCpu):
 
     def plan(self, shape: Shape, room: int) -> Plan:
         most = max(_floor_power(16 * self.most_lanes // (shape.widest * shape.dimension)), 64)
-        tile = min(room if room <= 2**16 else room // 4, most)
-        pair_tile = min(2 * shape.dimension * room, self.most_lanes)
+        tile = min(max(room // 16, _FREE_LANES), room, most)
+        pair_tile = min(max(room // 2, _FREE_LANES), 2 * shape.dimension * room, self.most_lanes)
         window = _window(shape, self.most_lanes // 512, 8 * self.most_lanes)
         return GpuPlan(shape, room, tile, pair_tile, window, settles=shape.is_deep)
 
     def plan_in_step(self, shape: Shape, room: int) -> Plan:
         window = _window(shape, 64, 2**14)
-        return GpuPlan(shape, room, room // 8, room, window, batched=True, settles=shape.is_deep)
+        plan = GpuPlan(
+            shape, room, max(room // 32, 32), room // 4, window, batched=True, settles=shape.is_deep
+        )
+        return replace(plan, small_pair_tile=max(room // 32, 32))
 
     def stack_plan(self, shape: Shape, rows: float) -> Plan:
         return self.plan_in_step(shape, _snug_room(rows))
 
-    def width(self, plan: Plan) -> int:
+    def width(self, plan: Plan, networks: int) -> int:
         # Each thread has a store, and a step takes several times as much again.
         share = self.free_bytes() * len(self.devices) // (4 * self.threads())
-        return min(self.most_networks, _floor_power(share // store_bytes(plan)))
+        # Each width is a program of its own, so they are a factor of four apart.
+        fitting = next((width for width in (64, 256) if width * len(self.devices) >= networks), 1024)
+        return min(self.most_networks, fitting, _floor_power(share // store_bytes(plan)))
 
     def fewest_rows_to_cut(self, columns: Columns) -> float:
         """It needs no second piece to keep busy, and each piece brings its own waits."""

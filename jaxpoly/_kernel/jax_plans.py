@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,9 +27,21 @@ def running(counts: Float[Array, " tile"]) -> Float[Array, " tile"]:
     return (within + (running(within[:, -1]) - within[:, -1])[:, None]).reshape(-1)
 
 
+class PairSteps(NamedTuple):
+    """Steps of the pairing, of one size."""
+
+    lanes: int
+    fewest: int = 0  # an attempt with no more halves than this is left to smaller steps
+    at_once: int = 1  # the steps between two tests of whether any work is left
+
+
 @dataclass(frozen=True)
 class CpuPlan(Plan):
     xp: ClassVar[ModuleType] = jnp
+
+    @property
+    def pair_steps(self) -> tuple[PairSteps, ...]:
+        return (PairSteps(self.pair_tile),)
 
     def lanes(self, start: Scalar, stop: Scalar, most: int) -> Int[Array, " lanes"]:
         return start + lax.iota(np.int32, most)
@@ -93,7 +105,21 @@ class CpuPlan(Plan):
 class GpuPlan(CpuPlan):
     """The host waits for a GPU at every test of a run-time condition. So this does the work of both sides."""
 
+    small_pair_tile: int = 2**15  # a step of so few lanes takes no longer than its launch
+
     branches = False
+
+    @property
+    def copy_tile(self) -> int:
+        return min(4 * self.tile, self.room)
+
+    @property
+    def pair_steps(self) -> tuple[PairSteps, ...]:
+        """Each attempt has a small share of the halves of the one before, so most need only a small step."""
+        small = PairSteps(min(self.small_pair_tile, self.pair_tile), at_once=4)
+        if self.pair_tile <= 2 * small.lanes:
+            return (small,)
+        return PairSteps(self.pair_tile, fewest=max(self.pair_tile // 4, 2 * small.lanes)), small
 
     def either(self, condition: Flag, yes: Callable[[], Carry], no: Callable[[], Carry]) -> Carry:
         return jax.tree.map(partial(jnp.where, condition), yes(), no())

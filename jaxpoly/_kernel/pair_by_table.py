@@ -35,7 +35,7 @@ from jaxpoly._kernel.halves import (
     row_of,
     side_of,
 )
-from jaxpoly._kernel.jax_plans import CpuPlan, running
+from jaxpoly._kernel.jax_plans import CpuPlan, PairSteps, running
 from jaxpoly._kernel.plan import ROW_BITS, Flag
 
 _LAST_HALF = 2**31 - 1
@@ -72,63 +72,84 @@ class _Search(NamedTuple):
 
 def pair(plan: CpuPlan, sources: Sources, segments: Segments, places_for: PlacesFor) -> tuple[Segments, Flag]:
     """The table's first LEAST_SLOTS must start at 0 too."""
+    halves = 2 * sources.positions * (sources.stop - sources.start)
+    none = jnp.zeros_like(halves)
+    attempt = _Attempt(number=none, halves=halves, done=none, retries=none)
+    balance = none
+    for steps in plan.pair_steps:
+        attempt, segments, gained = _in_steps(plan, steps, sources, attempt, segments, places_for)
+        balance += gained
+    # A ray has one half, which holds its slot and is never found.
+    return segments, (balance != sources.rays) | (attempt.halves > 0)
+
+
+def _in_steps(
+    plan: CpuPlan,
+    steps: PairSteps,
+    sources: Sources,
+    attempt: _Attempt,
+    segments: Segments,
+    places_for: PlacesFor,
+) -> tuple[_Attempt, Segments, Scalar]:
+    """Makes the attempts that are large enough for these steps. Also returns the holders less the finders."""
+    size = steps.lanes
 
     def unfinished(search: _Search) -> Flag:
-        return plan.anywhere((search.attempt.halves > 0) & (search.attempt.number < _ATTEMPTS))
+        return plan.anywhere((search.attempt.halves > steps.fewest) & (search.attempt.number < _ATTEMPTS))
 
     def step(search: _Search) -> _Search:
         claims, attempt, segments, balances = search
         segments = segments._replace(table=plan.keep_largest(segments.table, *claims))
         segments, retries, changes = _record(plan, claims, attempt.retries, segments, places_for)
-        attempt = _moved_on(plan, attempt._replace(retries=retries))
+        attempt = _moved_on(attempt._replace(retries=retries), size)
         # The next step's halves are read only now. XLA can then see that no write to `retries` comes between
         # a read and its use, and need not copy the whole buffer.
-        claims = _next_claims(plan, sources, attempt, segments.retries)
+        claims = _next_claims(size, sources, attempt, segments.retries)
         return _Search(claims, attempt, segments, balances + changes)
 
-    halves = 2 * sources.positions * (sources.stop - sources.start)
-    none = jnp.zeros_like(halves)
-    # The first step has no halves, and only reads the next ones. So that code is compiled once.
-    attempt = _Attempt(number=none, halves=halves, done=none - plan.pair_tile, retries=none)
-    claims = _Claims(jnp.zeros(plan.pair_tile, np.int32), jnp.zeros(plan.pair_tile, np.uint64))
-    if not plan.branches:  # a step costs a wait
-        attempt = attempt._replace(done=none)
-        claims = _next_claims(plan, sources, attempt, segments.retries)
-    search = _Search(claims, attempt, segments, jnp.zeros(plan.pair_tile, np.int32))
-    _, attempt, segments, balances = lax.while_loop(unfinished, step, search)
-    # A ray has one half, which holds its slot and is never found.
-    return segments, (balances.sum(dtype=np.int32) != sources.rays) | (attempt.halves > 0)
+    def several(search: _Search) -> _Search:
+        return plan.over_run(steps.at_once, lambda _, so_far: step(so_far), search)
+
+    if plan.branches:  # the first step has no halves, and only reads the next ones, so that is compiled once
+        attempt = attempt._replace(done=attempt.done - size)
+        claims = _Claims(jnp.zeros(size, np.int32), jnp.zeros(size, np.uint64))
+    else:
+        claims = _next_claims(size, sources, attempt, segments.retries)
+    search = _Search(claims, attempt, segments, jnp.zeros(size, np.int32))
+    _, attempt, segments, balances = plan.repeat(unfinished, several, search)
+    return attempt, segments, balances.sum(dtype=np.int32)
 
 
-def _moved_on(plan: CpuPlan, attempt: _Attempt) -> _Attempt:
-    done = attempt.done + plan.pair_tile
+def _moved_on(attempt: _Attempt, size: int) -> _Attempt:
+    """One that has had all its attempts keeps the halves that are left."""
+    done = attempt.done + size
     is_over = done >= attempt.halves
     return _Attempt(
-        number=attempt.number + is_over,
-        halves=jnp.where(is_over, attempt.retries, attempt.halves),
+        number=jnp.minimum(attempt.number + is_over, _ATTEMPTS),
+        halves=jnp.where(is_over & (attempt.number < _ATTEMPTS), attempt.retries, attempt.halves),
         done=jnp.where(is_over, 0, done),
         retries=jnp.where(is_over, 0, attempt.retries),
     )
 
 
-def _next_claims(
-    plan: CpuPlan, sources: Sources, attempt: _Attempt, retries: Int[Array, " halves"]
-) -> _Claims:
+def _next_claims(lanes: int, sources: Sources, attempt: _Attempt, retries: Int[Array, " halves"]) -> _Claims:
     count = sources.stop - sources.start
-    index = attempt.done + lax.iota(np.int32, plan.pair_tile)
+    index = attempt.done + lax.iota(np.int32, lanes)
     # The choice is 2 * position + side. Floats divide whole vectors at once, and exactly enough.
     choice = ((index + 0.5) * (1 / count.astype(float))).astype(np.int32)
     listed = choice << ROW_BITS | sources.start + index - choice * count
-    halves = jnp.where(attempt.number == 0, listed, read(retries, attempt.done, plan.pair_tile))
+    halves = jnp.where(attempt.number == 0, listed, read(retries, attempt.done, lanes))
 
     own = take(sources.keys, row_of(halves))
     bit = take(sources.basis.reshape(-1), row_of(halves) * sources.basis.shape[1] + position_of(halves))
     change = take(sources.releases, 2 * bit + side_of(halves))
-    is_real = (index < attempt.halves) & (own != LEFT_OUT) & (change != LEFT_OUT)
+    is_real = (
+        (index < attempt.halves) & (attempt.number < _ATTEMPTS) & (own != LEFT_OUT) & (change != LEFT_OUT)
+    )
 
     key = own + change
     key ^= key >> 32
-    size = jnp.maximum(2 * plan.shape.dimension * count, LEAST_SLOTS).astype(np.uint64)
+    size = jnp.maximum(2 * sources.basis.shape[1] * count, LEAST_SLOTS).astype(np.uint64)
     share = key * take(jnp.asarray(_SCRAMBLERS), attempt.number) >> 32  # of the table, in units of 2^-32
     entries = attempt.number.astype(np.uint64) << _ATTEMPT_SHIFT
     entries |= (_LAST_HALF - halves).astype(np.uint64) << _CHECK_BITS | key & _CHECK_MASK

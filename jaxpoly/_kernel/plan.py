@@ -29,7 +29,7 @@ class Plan(ABC):
 
     shape: Shape
     room: int  # the most vertices that a network can have
-    tile: int  # the most vertices in one step
+    tile: int  # the most candidates in one solve
     pair_tile: int  # the most halves of segments in one step
     window: int  # the most vertices that pass to and from the runner in one launch
     batched: bool = False  # every argument has a leading axis over networks, which go in step ...
@@ -42,9 +42,14 @@ class Plan(ABC):
     branches: ClassVar[bool] = True  # whether a test of a run-time condition is cheap
 
     @property
+    def copy_tile(self) -> int:
+        """The most vertices in a step that only moves their bits."""
+        return self.tile
+
+    @property
     def rows(self) -> int:
         """The length of a buffer. A padded step may run on for a whole tile past the last vertex."""
-        return self.room + self.tile + 1
+        return self.room + max(self.tile, self.copy_tile) + 1
 
     @abstractmethod
     def lanes(self, start: Scalar, stop: Scalar, most: int) -> Int[Array, " lanes"]:

@@ -95,7 +95,7 @@ def _describe_sources(plan: Plan, terms: HashTerms, store: Store, this: _Round) 
 
     def step(at: Scalar, buffers: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         keys, ahead, table = buffers
-        size = len(plan.lanes(at, this.stop, plan.tile))
+        size = len(plan.lanes(at, this.stop, plan.copy_tile))
         positive = read(store.vertices.positive, at, size)
         basis = read(store.vertices.basis, at, size)
         # The key leaves out this layer's signs, but has its zeros. So it names a straight line in one cell of
@@ -113,7 +113,7 @@ def _describe_sources(plan: Plan, terms: HashTerms, store: Store, this: _Round) 
         )
 
     buffers = store.keys, store.ahead, store.table
-    keys, ahead, table = plan.over_tiles(this.start, this.stop, plan.tile, step, buffers)
+    keys, ahead, table = plan.over_tiles(this.start, this.stop, plan.copy_tile, step, buffers)
     return store._replace(keys=keys, ahead=ahead, table=table)
 
 
@@ -164,7 +164,7 @@ def _cut_segments(
     """Fills the new rows, and queues those that need a solve."""
 
     def step(at: Scalar, cutting: _Cutting) -> _Cutting:
-        rows = plan.lanes(at, used, plan.tile)
+        rows = plan.lanes(at, used, plan.copy_tile)
         is_first = read(store.segments, at, len(rows)) != 0
         segment_rows = running_max(chosen(is_first, rows, cutting.segment_row))
         segments = take(store.segments, segment_rows)
@@ -178,7 +178,7 @@ def _cut_segments(
         )
 
     cutting = _Cutting(store.vertices, store.queue, queued, this.stop)
-    cutting = plan.over_tiles(this.stop, used, plan.tile, step, cutting)
+    cutting = plan.over_tiles(this.stop, used, plan.copy_tile, step, cutting)
     return store._replace(vertices=cutting.vertices, queue=cutting.queue), cutting.queued
 
 

@@ -1,7 +1,6 @@
 """A GPU's plans, run on the CPU: their answers, the host's waits, what crosses, and a full device."""
 
 import pickle
-from dataclasses import dataclass
 
 import jax
 import networks
@@ -9,31 +8,17 @@ import numpy as np
 import pytest
 import strategies
 from exactness.test_known_answers import CASES, assert_answers, load
-from jax import lax
 from same import assert_identical
 from strategies import WIDTH
 
 import jaxpoly
-from jaxpoly import _caches
+from benchmarks.gpu_plans import watching
 from jaxpoly._extraction import programs
 
 pytestmark = pytest.mark.slow
 
 BOX = jaxpoly.Box(-1, 1)
 PLANAR = [name for name in CASES if load(name)[0][0].shape[0] == 2]
-
-
-@dataclass
-class Seen:
-    """Counted from outside the package."""
-
-    waits: int = 0  # reads by the host, and tests of a run-time condition
-    reads: int = 0
-    fetched: int = 0  # bytes
-
-
-_seen = Seen()
-_programs = _caches.Shelf(room=64)  # these count their tests, so no other module gets them
 
 
 @pytest.fixture
@@ -43,43 +28,9 @@ def as_gpu():
 
 
 @pytest.fixture
-def seen(as_gpu, monkeypatch):
-    while_loop, fori_loop, cond = lax.while_loop, lax.fori_loop, lax.cond
-    device_get = jax.device_get
-
-    def wait():
-        _seen.waits += 1
-
-    def counted_while(goes_on, step, state):
-        def tested(state):
-            jax.debug.callback(wait)
-            return goes_on(state)
-
-        return while_loop(tested, step, state)
-
-    def counted_fori(start, stop, step, state):
-        if not isinstance(stop, jax.core.Tracer):
-            return fori_loop(start, stop, step, state)
-        return counted_while(lambda s: s[0] < stop, lambda s: (s[0] + 1, step(*s)), (start, state))[1]
-
-    def counted_cond(*arguments):
-        jax.debug.callback(wait)
-        return cond(*arguments)
-
-    def counted_get(arrays):
-        arrays = device_get(arrays)
-        _seen.fetched += sum(np.asarray(part).nbytes for part in jax.tree.leaves(arrays))
-        _seen.reads += 1
-        wait()
-        return arrays
-
-    monkeypatch.setattr(lax, "while_loop", counted_while)
-    monkeypatch.setattr(lax, "fori_loop", counted_fori)
-    monkeypatch.setattr(lax, "cond", counted_cond)
-    monkeypatch.setattr(jax, "device_get", counted_get)
-    monkeypatch.setattr(_caches, "programs", _programs)
-    _seen.waits = _seen.reads = _seen.fetched = 0
-    return _seen
+def seen(as_gpu):
+    with watching() as seen:
+        yield seen
 
 
 def he_network(widths):
