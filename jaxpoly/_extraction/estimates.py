@@ -66,7 +66,8 @@ def crossings(problem: Problem, boxes: Boxes, steps: int = _STEPS) -> Float[np.n
 
 def _independence(columns: Columns) -> float:
     """Behind a narrow layer the neurons' normals are alike, so they meet as fewer random planes would."""
-    hidden = [units for units, neurons in zip(columns.units[:-1], columns.neurons, strict=False) if neurons]
+    layers = zip(columns.units, columns.neurons, np.cumsum(columns.neurons), strict=True)
+    hidden = [units for units, neurons, end in layers if neurons and end <= columns.axes + columns.hidden]
     d = columns.dimension
     if len(hidden) < 2:
         return 1
