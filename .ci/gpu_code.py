@@ -176,7 +176,8 @@ def check(card: str, make: Callable[[], Subject], folder: Path) -> list[Fault]:
             subject = make()
         with nullcontext() if subject.is_float32 else settings():
             lowered = subject.function.lower(*jax.tree.map(on_card, subject.arguments))
-    compiled = lowered.compile({"xla_dump_to": str(folder)})
+    # Newer versions of XLA write out the PTX only if it is asked for.
+    compiled = lowered.compile({"xla_dump_to": str(folder), "xla_dump_emitter_re": "ptx|llvm"})
     code = Code(compiled.as_text(), "".join(path.read_text() for path in folder.glob("*.ptx")))
     return list(faults(code, subject.promise))
 

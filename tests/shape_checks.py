@@ -6,6 +6,7 @@ picks a share of them.
 
 import pkgutil
 import re
+import sys
 import zlib
 from importlib.util import find_spec
 from types import UnionType
@@ -16,13 +17,15 @@ from jaxtyping import AbstractArray, install_import_hook
 
 # Packages, and single functions. A Domain is a pytree, so JAX may fill it with leaves that are no arrays.
 UNCHECKED = ["_extraction", "_kernel", "_traced", "Domain.__init__"]
+CAN_CHECK = sys.version_info < (3, 15)  # jaxtyping's import hook does not run on later ones
 _check = beartype(conf=BeartypeConf(is_random=False))  # of a list it checks one entry, always the first
 
 
 def install():
     modules = pkgutil.iter_modules(find_spec("jaxpoly").submodule_search_locations)
     names = [f"jaxpoly.{module.name}" for module in modules if module.name not in UNCHECKED]
-    install_import_hook(names, f"{__name__}.check_arrays")
+    if CAN_CHECK:
+        install_import_hook(names, f"{__name__}.check_arrays")
 
 
 def is_checked(test):
