@@ -5,14 +5,14 @@ simple, and needs only a rule for ties: a ray that truly lies on the new row is 
 is called a corner here. Several corners can be the same true ray.
 """
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8, Shaped
 
 from jaxpoly._errors import TooLargeError
-from jaxpoly._exact.integers import as_floats, as_integers, signs_of
+from jaxpoly._exact.integers import as_floats, as_integers, eliminated, primitive, signs_of
 
 MAX_CORNERS = 25_000
 _UNDERFLOW = 2.0**-1000
@@ -40,23 +40,31 @@ class Cone(NamedTuple):
     rays: Vectors
     ray: Int[np.ndarray, " corners"]  # the true ray that each corner is
     basis: Int[np.ndarray, "corners rank-1"]  # the rows that it lies on, in the order in which they cut
-    neighbours: Int[np.ndarray, "corners rank-1"]  # the corner that is reached by leaving each of those
     # The moved rows no longer all meet along the lines. These are the sets that do, if there are lines.
     apexes: Int[np.ndarray, "apexes rank"]
 
 
 def cone_of(rows: Float[np.ndarray, "rows n"]) -> Cone:
-    """No row may be zero. Raises `TooLargeError` as soon as the corners would pass their limit."""
-    planes = Vectors.of(as_integers(rows))
-    cone = _simplex(planes)
-    waiting = np.setdiff1d(np.arange(len(rows)), cone.apexes[0])
-    while len(waiting) and len(cone.ray):
+    """No row may be zero. Raises `TooLargeError` as soon as the corners would pass `MAX_CORNERS`."""
+    return integer_cone(as_integers(rows), lambda corners, _: _require_few(corners))
+
+
+def integer_cone(rows: Shaped[np.ndarray, "rows n"], require: Callable[[int, int], None]) -> Cone:
+    """Before each cut, `require` is told how many corners it would leave, and the index of its row."""
+    planes = Vectors.of(rows)
+    cutter = _Cutter(rows)
+    # A row that the first cone passed over depends only on rows before it. So it never ties with a later one
+    # of that cone's, and may cut after them.
+    waiting = np.setdiff1d(np.arange(len(rows)), cutter.apexes[0])
+    while len(waiting):
         # Rows that cut nothing now never will, so they are passed over many at a time.
-        block, waiting = np.split(waiting, [min(_BLOCK // len(cone.ray) + 1, 256)])
-        values, errors = _products(cone.rays, planes.take(block))
-        for row in block[(values <= errors).any(0)]:
-            cone = _cut(cone, planes.take(np.array([row])), row)
-    return cone
+        block, waiting = np.split(waiting, [min(_BLOCK // len(cutter.ray) + 1, 256)])
+        values, errors = _products(cutter.rays, planes.take(block))
+        for row in block[(values <= errors).any(0)].tolist():
+            cutter.cut(planes.take(slice(row, row + 1)), row, require)
+    kept = np.flatnonzero(cutter.ray >= 0)
+    _, first, ray = np.unique(cutter.ray[kept], return_index=True, return_inverse=True)
+    return Cone(cutter.lines, cutter.rays.take(kept[first]), ray, cutter.basis[kept], cutter.apexes)
 
 
 def product_signs(
@@ -75,12 +83,7 @@ def product_signs(
     return signs
 
 
-def primitive(vectors: Shaped[np.ndarray, "count n"]) -> Shaped[np.ndarray, "count n"]:
-    """Each divided by the common factor of its entries, without which they would double in length."""
-    return vectors // np.array([math.gcd(*vector) for vector in vectors.tolist()], object)[:, None]
-
-
-def require_few(corners: int) -> None:
+def _require_few(corners: int) -> None:
     if corners > MAX_CORNERS:
         raise TooLargeError(
             f"Working out the polyhedron takes more than {MAX_CORNERS:,} corners or facets, which is the "
@@ -97,81 +100,66 @@ def _products(
     return left.rounded @ right.rounded.T, roundoff * sizes + _UNDERFLOW
 
 
-def _simplex(planes: Vectors) -> Cone:
-    """The cone of the first independent rows, by elimination: each turns one line into a ray.
+class _Cutter:
+    """A cone that is cut in place. Its arrays have a slot for each corner, and some that are free."""
 
-    A row that is passed over depends only on rows before it. So it never ties with a later one of these,
-    and may cut after them.
-    """
-    lines = np.eye(planes.exact.shape[1], dtype=int).astype(object)
-    rays = lines[:0]
-    chosen = []
-    for index, row in enumerate(planes.exact):
-        crossing = np.flatnonzero(lines @ row)
-        if len(crossing):
-            line = lines[crossing[0]]
-            new = line if line @ row > 0 else -line
-            # All the others slide along the new ray until they lie on this row.
-            others = np.vstack([rays, np.delete(lines, crossing[0], 0)])
-            others = primitive(others * (new @ row) - np.outer(others @ row, new))
-            lines = others[len(rays) :]
-            rays = np.vstack([others[: len(rays)], new])
-            chosen.append(index)
-        if not len(lines):
-            break
-    rank = len(chosen)
-    other_corners = np.nonzero(~np.eye(rank, dtype=bool))[1].reshape(rank, rank - 1)
-    rows = np.array(chosen)
-    return Cone(lines, Vectors.of(rays), np.arange(rank), rows[other_corners], other_corners, rows[None])
+    def __init__(self, rows: Shaped[np.ndarray, "rows n"]) -> None:
+        """Starts as the cone of the first independent rows."""
+        chosen, duals, lines = eliminated(rows)
+        rank = len(chosen)
+        self.lines = primitive(lines)
+        self.apexes = np.array([chosen])
+        self.rays = Vectors.of(primitive(duals))  # rounded to NaN in a free slot, so that no row reaches it
+        self.ray = np.arange(rank)  # a number for each true ray, and -1 in a free slot
+        # The corner that is reached by leaving each row of the basis.
+        self.neighbours = np.nonzero(~np.eye(rank, dtype=bool))[1].reshape(rank, rank - 1)
+        self.basis = np.array(chosen)[self.neighbours]
 
+    def cut(self, plane: Vectors, row: int, require: Callable[[int, int], None]) -> None:
+        """Drops the corners on the negative side, and puts a new one on each edge that crosses."""
+        reached = np.flatnonzero(np.less_equal(*_products(self.rays, plane)))
+        _, first, copies = np.unique(self.ray[reached], return_index=True, return_inverse=True)
+        is_dropped = np.zeros(len(self.ray), bool)
+        is_dropped[reached] = (self.rays.exact[reached[first]] @ plane.exact[0] < 0)[copies]
+        dropped = np.flatnonzero(is_dropped)
+        if not len(dropped):
+            return
+        low, left_behind = np.nonzero(~is_dropped[self.neighbours[dropped]])
+        low = dropped[low]
+        high = self.neighbours[low, left_behind]
+        width = self.basis.shape[1]
+        if len(self.lines):
+            self.apexes = np.vstack([self.apexes, np.insert(self.basis[dropped], width, row, 1)])
+        kept = np.count_nonzero(self.ray >= 0) - len(dropped)
+        require(int(kept) + len(high) + 2 * len(self.lines) * len(self.apexes), row)
 
-def _cut(cone: Cone, plane: Vectors, row: int) -> Cone:
-    """Drops the corners on the negative side, and puts a new one on each edge that crosses."""
-    signs = product_signs(cone.rays, plane)[:, 0]
-    is_dropped = signs[cone.ray] < 0
-    if not is_dropped.any():
-        return cone
-    kept = np.flatnonzero(~is_dropped)
-    high, left_behind = np.nonzero(~is_dropped[:, None] & is_dropped[cone.neighbours])
-    low = cone.neighbours[high, left_behind]
-    apexes = cone.apexes
-    if len(cone.lines):
-        apexes = np.vstack([apexes, np.insert(cone.basis[is_dropped], cone.basis.shape[1], row, 1)])
-    require_few(len(kept) + len(high) + 2 * len(cone.lines) * len(apexes))
+        # Edges between the same two true rays cross in one true ray. It is their kept end, if that is on the
+        # plane.
+        pairs = self.ray[high] << 32 | self.ray[low]
+        _, first, crossing = np.unique(pairs, return_index=True, return_inverse=True)
+        kept_ends, lost_ends = self.rays.exact[high[first]], self.rays.exact[low[first]]
+        above, below = kept_ends @ plane.exact.T, lost_ends @ plane.exact.T
+        rays = Vectors.of(primitive(lost_ends * above - kept_ends * below))
+        ray = np.where(above[:, 0] > 0, self.ray.max() + 1 + np.arange(len(first)), self.ray[high[first]])
 
-    # An edge whose kept end is truly on the plane gives a copy of that end.
-    is_fresh = signs[cone.ray[high]] > 0
-    fresh = _crossings(cone.rays, cone.ray[high[is_fresh]], cone.ray[low[is_fresh]], plane)
-    survivors = cone.rays.take(signs >= 0)
-    rays = Vectors(np.vstack([survivors.exact, fresh.exact]), np.vstack([survivors.rounded, fresh.rounded]))
-    ray = (np.cumsum(signs >= 0) - 1)[cone.ray]
-    new_ray = np.where(is_fresh, len(survivors.exact) + np.cumsum(is_fresh) - 1, ray[high])
+        edges = self.basis[low][np.arange(width) != left_behind[:, None]].reshape(len(low), width - 1)
+        ways_back = (self.neighbours[high] == low[:, None]).argmax(1)
+        self.ray[dropped], self.rays.rounded[dropped] = -1, np.nan
+        new = self._free_slots(len(high))
+        self.ray[new] = ray[crossing]
+        self.rays.exact[new], self.rays.rounded[new] = rays.take(crossing)
+        self.basis[new, :-1], self.basis[new, -1] = edges, row
+        self.neighbours[high, ways_back] = new
+        self.neighbours[new] = np.column_stack([new[_neighbours(edges)], high])
 
-    width = cone.basis.shape[1]
-    edges = cone.basis[high][np.arange(width) != left_behind[:, None]].reshape(len(high), width - 1)
-    new_basis = np.insert(edges, width - 1, row, 1)
-    renumbered = np.cumsum(~is_dropped) - 1
-    neighbours = renumbered[cone.neighbours]
-    neighbours[high, left_behind] = len(kept) + np.arange(len(high))
-    new_neighbours = np.column_stack([len(kept) + _neighbours(edges), renumbered[high]])
-    return Cone(
-        lines=cone.lines,
-        rays=rays,
-        ray=np.concatenate([ray[kept], new_ray]),
-        basis=np.vstack([cone.basis[kept], new_basis]),
-        neighbours=np.vstack([neighbours[kept], new_neighbours]),
-        apexes=apexes,
-    )
-
-
-def _crossings(
-    rays: Vectors, high: Int[np.ndarray, " edges"], low: Int[np.ndarray, " edges"], plane: Vectors
-) -> Vectors:
-    """Where the plane crosses from each ray `high`, on its positive side, to the ray `low`."""
-    ends = np.union1d(high, low)
-    values = np.zeros((len(rays.exact), 1), object)
-    values[ends] = rays.exact[ends] @ plane.exact.T
-    return Vectors.of(primitive(rays.exact[low] * values[high] - rays.exact[high] * values[low]))
+    def _free_slots(self, count: int) -> Int[np.ndarray, " slots"]:
+        if (missing := count - np.count_nonzero(self.ray < 0)) > 0:
+            size = len(self.ray)
+            more = np.arange(size + missing + size // 8) % size
+            self.rays, self.ray = self.rays.take(more), self.ray[more]
+            self.basis, self.neighbours = self.basis[more], self.neighbours[more]
+            self.ray[size:], self.rays.rounded[size:] = -1, np.nan
+        return np.flatnonzero(self.ray < 0)[:count]
 
 
 def _neighbours(basis: Int[np.ndarray, "corners k"]) -> Int[np.ndarray, "corners k"]:

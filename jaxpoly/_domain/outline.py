@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly import _caches, _memory
-from jaxpoly._domain.cone import Cone, Vectors, cone_of, primitive, product_signs
+from jaxpoly._domain.cone import Cone, Vectors, cone_of, product_signs
 from jaxpoly._domain.corners import Corners
 from jaxpoly._errors import InputError
-from jaxpoly._exact.integers import as_floats, as_integers
+from jaxpoly._exact.integers import as_integers, primitive, unit
 
 _LEAST_SIZE = 2**16  # what an outline counts for on its shelf, which keeps the entries few
 EMPTY = (
@@ -146,5 +146,4 @@ def _orthonormal(lines: Shaped[np.ndarray, "lines d"]) -> Float[np.ndarray, "lin
     for index, line in enumerate(lines):
         later = lines[index + 1 :]
         later[:] = primitive(later * (line @ line) - np.outer(later @ line, line))
-    rounded = as_floats(lines)
-    return rounded / np.linalg.norm(rounded, axis=1, keepdims=True)
+    return unit(lines)

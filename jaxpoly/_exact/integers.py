@@ -1,6 +1,8 @@
 """Arrays of Python integers. A row stands for all of its positive multiples."""
 
+import math
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Int8, Shaped
@@ -37,8 +39,7 @@ def as_point(rows: Shaped[np.ndarray, "rows d+1"]) -> Float[np.ndarray, "rows d"
         raise JaxpolyError(
             "A vertex lies beyond 1e308, where float64 ends. Rescale the inputs, or pass domain=Box(...)."
         ) from None
-    directions = as_floats(rows[~finite, :-1])
-    points[~finite] = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    points[~finite] = unit(rows[~finite, :-1])
     return points
 
 
@@ -60,17 +61,46 @@ def null_vectors(systems: Shaped[np.ndarray, "systems d d+1"]) -> Shaped[np.ndar
     return np.stack([(-1) ** i * minor for i, minor in enumerate(reversed(minors.values()))], 1)
 
 
-def rank(rows: Shaped[np.ndarray, "rows n"]) -> int:
-    """By elimination. The last pivot divides each new entry (Bareiss), which keeps the integers short."""
-    found = 0
+class Elimination(NamedTuple):
+    chosen: list[int]  # the first rows that span all of them
+    # Each is positive on one chosen row and zero on the others. They use only the first independent columns.
+    duals: Shaped[np.ndarray, "rank n"]
+    lines: Shaped[np.ndarray, "lines n"]  # a basis of the directions on which every row is zero
+
+
+def eliminated(rows: Shaped[np.ndarray, "rows n"]) -> Elimination:
+    """Each row that crosses a line turns it into a dual, and the other vectors slide along that to the row.
+
+    The last pivot divides every new entry (Bareiss), which keeps the integers short.
+    """
+    vectors = np.eye(rows.shape[1], dtype=object)  # the duals, then the lines
+    chosen: list[int] = []
     last_pivot = 1
-    while len(entries := np.argwhere(rows != 0)):
-        i, j = entries[0]
-        pivot = rows[i, j]
-        rows = (rows * pivot - np.outer(rows[:, j], rows[i])) // last_pivot
-        last_pivot = pivot
-        found += 1
-    return found
+    for index, row in enumerate(rows):
+        rank = len(chosen)
+        if rank == len(vectors):
+            break
+        values = vectors @ row
+        if len(crossing := rank + np.flatnonzero(values[rank:])):
+            pivot = abs(values[crossing[0]])
+            dual = vectors[crossing[0]] * (pivot // values[crossing[0]])
+            vectors = (vectors * pivot - values[:, None] * dual) // last_pivot
+            vectors[rank + 1 : crossing[0] + 1] = vectors[rank : crossing[0]]
+            vectors[rank] = dual
+            chosen.append(index)
+            last_pivot = pivot
+    return Elimination(chosen, vectors[: len(chosen)], vectors[len(chosen) :])
+
+
+def primitive(vectors: Shaped[np.ndarray, "count n"]) -> Shaped[np.ndarray, "count n"]:
+    """Each non-zero vector, divided by the common factor of its entries."""
+    return vectors // np.array([math.gcd(*vector) for vector in vectors.tolist()], object)[:, None]
+
+
+def unit(vectors: Shaped[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
+    """Floats or integers, as floats of length 1."""
+    scaled = as_floats(vectors)  # so that no square overflows
+    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True) + 0.0
 
 
 def _alternating(terms: list[np.ndarray]) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._domain import Domain
-from jaxpoly._exact.integers import as_integers, rank
+from jaxpoly._exact.integers import as_integers, eliminated
 from jaxpoly._exact.rounding import exact_columns, without_steps
 from jaxpoly._kernel import choose_seeds
 from jaxpoly._layers.steps import groups
@@ -43,7 +43,7 @@ def idle_lines(layers: Sequence[Layer], domain: Domain) -> Int[np.ndarray, "*bat
         equations = np.vstack(
             [as_integers(domain.walls[place]), exact_columns(steps, np.arange(first.units))[0]]
         )
-        ranks[place] = total - domain.dimension + rank(equations[:, :-1])
+        ranks[place] = total - domain.dimension + len(eliminated(equations[:, :-1]).chosen)
     for count in set(range(1, total)) & set((total - ranks[~is_cut]).tolist()):
         lines = across_idle_lines(first, domain, count).lines
         is_sure = choose_seeds(with_planes(first, lines[..., :count, :], np), lines, np)[1]

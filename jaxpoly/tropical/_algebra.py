@@ -1,8 +1,9 @@
 """Tropical polynomials and their quotients. `+` is ⊕, `*` is ⊙, `/` is ⊘, and `**` is the tropical power."""
 
+from abc import ABC, abstractmethod
 from fractions import Fraction
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,24 +16,33 @@ from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
 from jaxpoly.tropical import _format
 from jaxpoly.tropical._equivalence import Quotient, Source, decide_without_products
-from jaxpoly.tropical._hypersurface import Hypersurface, Subdivision
+from jaxpoly.tropical._hull import Hull
+from jaxpoly.tropical._hypersurface import DualHypersurface, Hypersurface, Subdivision
 from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
-from jaxpoly.tropical._polytope import Polytope, shape_of
+from jaxpoly.tropical._polytope import Polytope
 from jaxpoly.tropical._terms import Terms, is_traced, merged, read_terms
 from jaxpoly.tropical._to_network import network_of
 
 Exact = int | Fraction
 
 
-class _Origin(NamedTuple):
-    """A polynomial is the f, or the g, of this network."""
+class Function(ABC):
+    """A polynomial, a quotient or a map. NumPy leaves arithmetic to it, and it prints as text or LaTeX."""
 
-    source: Source
-    is_numerator: bool
+    __array_ufunc__ = None
+
+    @abstractmethod
+    def _text(self, latex: bool) -> str: ...
+
+    def __repr__(self) -> str:
+        return self._text(latex=False)
+
+    def _repr_latex_(self) -> str:
+        return f"${self._text(latex=True)}$"
 
 
 @jax.tree_util.register_static
-class Polynomial:
+class Polynomial(Function):
     """The function max over i of `coefficients[i] + exponents[i] @ x`.
 
     Numbers may be floats, ints or Fractions, and are kept exactly. Terms with equal exponents are merged,
@@ -48,11 +58,8 @@ class Polynomial:
             a hull, if it has more than 200,000 facets.
     """
 
-    __array_ufunc__ = None
-
     def __init__(self, coefficients: ArrayLike, exponents: ArrayLike) -> None:
         self._terms = read_terms(coefficients, exponents)
-        self._origin: _Origin | None = None
 
     @property
     def coefficients(self) -> Float[np.ndarray, " terms"]:
@@ -84,9 +91,7 @@ class Polynomial:
         """The same function, with only the terms that are the sole maximum somewhere."""
         if self._terms.essential:
             return self
-        return polynomial_of(
-            Terms(self._terms.exact.take(shape_of(self._lifted).upper_vertices), essential=True)
-        )
+        return polynomial_of(Terms(self._terms.exact.take(self._lifted.upper_vertices), essential=True))
 
     def num_linear_regions(self) -> int:
         """lin(f): the number of essential terms."""
@@ -98,11 +103,11 @@ class Polynomial:
 
     def lifted_polytope(self) -> Polytope:
         """P(f): the hull of the points (exponents, coefficient)."""
-        return self._lifted
+        return Polytope(self._lifted)
 
     @lazy
-    def _lifted(self) -> Polytope:
-        return Polytope(self._terms.exact)
+    def _lifted(self) -> Hull:
+        return Hull(self._terms.exact)
 
     def dual_subdivision(self) -> Subdivision:
         """The subdivision of the Newton polytope by the upper faces of P(f)."""
@@ -110,7 +115,7 @@ class Polynomial:
 
     def hypersurface(self) -> Hypersurface:
         """T(f): where two or more terms attain the maximum."""
-        return Hypersurface(self.dual_subdivision())
+        return DualHypersurface(self.dual_subdivision())
 
     def dilate(self, factor: Any) -> "Polynomial":
         """The function `self ** factor` for a factor >= 0, with each term raised alone and no cross terms.
@@ -179,15 +184,14 @@ class Polynomial:
     def __hash__(self) -> int:
         return hash((len(self), self.dimension))
 
-    def __repr__(self) -> str:
-        return text_of(self, latex=False)
-
-    def _repr_latex_(self) -> str:
-        return f"${text_of(self, latex=True)}$"
+    def _text(self, latex: bool) -> str:
+        if self._terms.is_traced:
+            return f"({len(self)} traced terms)"
+        return _format.polynomial(self._terms.rows_to_print(_format.MAX_SHOWN), len(self), latex)
 
 
 @jax.tree_util.register_static
-class Rational:
+class Rational(Function):
     """The function `numerator ⊘ denominator`, which is their difference. Arithmetic prunes no terms.
 
     Args:
@@ -197,7 +201,7 @@ class Rational:
         InputError: if they are anything else.
     """
 
-    __array_ufunc__ = None
+    _source: Source | None = None  # the network that it was read from
 
     def __init__(self, numerator: Any, denominator: Any) -> None:
         sizes = [part.dimension for part in (numerator, denominator) if isinstance(part, Polynomial)]
@@ -221,7 +225,7 @@ class Rational:
 
     def essential(self) -> "Rational":
         """The same function, with only the essential terms above and below."""
-        return Rational(self.numerator.essential(), self.denominator.essential())
+        return self if self._source else Rational(self.numerator.essential(), self.denominator.essential())
 
     def level_hypersurface(self, level: Any = 0.0) -> Hypersurface:
         """T(f ⊕ level ⊙ g), which holds the topological boundary of the set where f ⊘ g equals `level`.
@@ -306,11 +310,9 @@ class Rational:
     def __hash__(self) -> int:
         return hash((self.numerator, self.denominator))
 
-    def __repr__(self) -> str:
-        return text_of(self, latex=False)
-
-    def _repr_latex_(self) -> str:
-        return f"${text_of(self, latex=True)}$"
+    def _text(self, latex: bool) -> str:
+        f, g = self.numerator._text(latex), self.denominator._text(latex)
+        return rf"\left({f}\right) \oslash \left({g}\right)" if latex else f"({f}) ⊘ ({g})"
 
 
 def variables(dimension: int) -> tuple[Polynomial, ...]:
@@ -326,41 +328,11 @@ def variables(dimension: int) -> tuple[Polynomial, ...]:
 def polynomial_of(terms: Terms) -> Polynomial:
     polynomial = Polynomial.__new__(Polynomial)
     polynomial._terms = terms
-    polynomial._origin = None
     return polynomial
 
 
-def parts_of_network(source: Source, f: Terms, g: Terms) -> tuple[Polynomial, Polynomial]:
-    """f and g as polynomials that remember their network, so that `equivalent` can compare networks."""
-    numerator = polynomial_of(f)
-    numerator._origin = _Origin(source, is_numerator=True)
-    denominator = polynomial_of(g)
-    denominator._origin = _Origin(source, is_numerator=False)
-    return numerator, denominator
-
-
-def terms_of(polynomial: Polynomial) -> Terms:
-    """For the other modules of this package."""
-    return polynomial._terms
-
-
-def text_of(function: Polynomial | Rational, latex: bool) -> str:
-    if isinstance(function, Rational):
-        f = text_of(function.numerator, latex)
-        g = text_of(function.denominator, latex)
-        return rf"\left({f}\right) \oslash \left({g}\right)" if latex else f"({f}) ⊘ ({g})"
-    if function._terms.is_traced:
-        return f"({len(function)} traced terms)"
-    return _format.polynomial(function._terms.rows_to_print(_format.MAX_SHOWN), len(function), latex)
-
-
 def _quotient(function: Rational) -> Quotient:
-    above = function.numerator._origin
-    below = function.denominator._origin
-    source = None
-    if above and below and above.source is below.source and above.is_numerator and not below.is_numerator:
-        source = above.source
-    return Quotient(function.numerator._terms.exact, function.denominator._terms.exact, source)
+    return Quotient(function.numerator._terms.exact, function.denominator._terms.exact, function._source)
 
 
 def _is_number(value: Any) -> bool:
@@ -386,6 +358,8 @@ def _polynomial(value: Any, dimension: int) -> Polynomial | None:
 
 
 def _rational(value: Any, dimension: int) -> Rational | None:
-    parts = (value.numerator, value.denominator) if isinstance(value, Rational) else (value, 0)
-    f, g = (_polynomial(part, dimension) for part in parts)
-    return None if f is None else Rational(f, g)
+    if isinstance(value, Rational):
+        _polynomial(value.numerator, dimension)  # refuses other variables
+        return value
+    f = _polynomial(value, dimension)
+    return None if f is None else Rational(f, 0)

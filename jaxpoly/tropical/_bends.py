@@ -13,8 +13,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jaxpoly._complex.regions import LinearRegions
-from jaxpoly.tropical._hypersurface import CellSource, IndexedCell
+from jaxpoly.tropical._hypersurface import Hypersurface, IndexedCell
 from jaxpoly.tropical._points import Points, directions_of, length_of
+
+_NONE = np.empty((0, 2))  # no rays, or no lines, in the plane
 
 
 class _Facets(NamedTuple):
@@ -25,7 +27,7 @@ class _Facets(NamedTuple):
     weights: Float[np.ndarray, " n"]
 
 
-def bends_of(regions: LinearRegions, gradients: Points) -> CellSource:
+def bends_of(regions: LinearRegions, gradients: Points) -> Hypersurface:
     """`gradients` has a row for each region: the exponents of f's term there, and then those of g's."""
     on_lattice = gradients.are_integers()
     facets = _bending_facets(regions, gradients, on_lattice)
@@ -44,12 +46,12 @@ def _bending_facets(regions: LinearRegions, gradients: Points, on_lattice: bool)
     return _Facets(inner[bent], jumps, np.where(excess[bent] > 0, lengths, -lengths))
 
 
-class _Curve(CellSource):
+class _Curve(Hypersurface):
     """In the plane. Edges that continue each other are joined, so every vertex is a corner or on a wall."""
 
     def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
         cells = regions.complex
-        self.on_lattice = on_lattice
+        self._on_lattice = on_lattice
         ends = cells.boundary_matrix(1)[:, facets.cells].tocsr()
         degrees = np.diff(ends.indptr)
         # The jumps around an inner vertex add up to zero. So if there are only two, they have one line.
@@ -61,12 +63,11 @@ class _Curve(CellSource):
         # A chain that leaves for infinity does so along one of the regions' rays.
         rays = cells.rays()
         outward = dict(zip(rays.edges.tolist(), rays.directions, strict=True))
-        nothing = np.empty((0, 2))
         points = [cells.vertices[corners]]
         self._corners = len(corners)
-        self._edges = []
+        self._chains = []
         for parts, rows in zip(_rows(chains.T.tocsr()), _rows(chain_ends), strict=True):
-            edge = IndexedCell(rows, nothing, nothing, (), float(facets.weights[parts[0]]))
+            edge = IndexedCell(rows, _NONE, _NONE, (), float(facets.weights[parts[0]]))
             if len(rows) < 2:
                 last = next(part for part in parts if facets.cells[part] in outward)
                 along = directions_of(facets.jumps[[last], ::-1] * [1, -1], on_lattice)
@@ -76,32 +77,27 @@ class _Curve(CellSource):
                 else:
                     edge = edge._replace(rows=[len(corners) + len(points) - 1], lines=along)
                     points.append(cells.interior_points(1)[facets.cells[[last]]])
-            self._edges.append(edge)
-        self.points = np.concatenate(points)
-        if not self._edges:
-            self.lines = np.eye(2)
+            self._chains.append(edge)
+        self._points = np.concatenate(points)
+        if not self._chains:
+            self._lines = np.eye(2)
         else:
-            self.lines = nothing if self._corners else self._edges[0].lines
+            self._lines = _NONE if self._corners else self._chains[0].lines
 
-    def count(self, k: int) -> int:
-        return len(self._edges) if k else self._corners
+    def _count(self, k: int) -> int:
+        return len(self._chains) if k else self._corners
 
-    def cells(self, k: int) -> list[IndexedCell]:
-        nothing = np.empty((0, 2))
-        return (
-            self._edges
-            if k
-            else [IndexedCell([row], nothing, nothing, (), None) for row in range(self._corners)]
-        )
+    def _cells(self, k: int) -> list[IndexedCell]:
+        return self._chains if k else [IndexedCell([i], _NONE, _NONE, (), None) for i in range(self._corners)]
 
 
-class _Faces(CellSource):
+class _Faces(Hypersurface):
     """On a line, and in three or more dimensions: the facets that bend, with all their faces."""
 
     def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
         cells = regions.complex
         d = cells.dimension
-        self.on_lattice = on_lattice
+        self._on_lattice = on_lattice
         self._weights = facets.weights.tolist()
         # The minimal cells are parallel flats. They are points, unless the neurons ignore some direction.
         self._lowest = next(k for k, count in enumerate(cells.f_vector) if count)
@@ -115,16 +111,17 @@ class _Faces(CellSource):
             self._incidence[k] = sides[kept[k - 1]].T.tocsr().astype(bool)
         self._counts = [len(kept[k]) for k in range(d)]
 
-        self.points = np.empty((0, d))
-        self.lines = np.eye(d)
+        self._points = np.empty((0, d))
+        self._lines = np.eye(d)
         self._directions = np.empty((0, d))
-        if len(facets.cells):
-            self.points = cells.interior_points(self._lowest)[kept[self._lowest]]
-            self.lines = np.empty((0, d))
-        if len(facets.cells) and self._lowest:
+        if not len(facets.cells):
+            return
+        self._points = cells.interior_points(self._lowest)[kept[self._lowest]]
+        self._lines = np.empty((0, d))
+        if self._lowest:
             normals = regions.halfspaces().normals
-            self.lines = np.linalg.eigh(normals.T @ normals).eigenvectors[:, : self._lowest].T
-        if len(facets.cells) and self._lowest + 1 < d:
+            self._lines = np.linalg.eigh(normals.T @ normals).eigenvectors[:, : self._lowest].T
+        if self._lowest + 1 < d:
             self._directions = self._outward(regions, kept[self._lowest + 1])
 
     def _outward(self, regions: LinearRegions, edges: Int[np.ndarray, " n"]) -> Float[np.ndarray, "rays d"]:
@@ -135,18 +132,18 @@ class _Faces(CellSource):
             rays = regions.complex.rays()
             return rays.directions[np.searchsorted(rays.edges, edges[unbounded])]
         inside = regions.complex.interior_points(self._lowest + 1)[edges[unbounded]]
-        steps = inside - self.points[ends[unbounded].indices]
-        steps -= steps @ self.lines.T @ self.lines
+        steps = inside - self._points[ends[unbounded].indices]
+        steps -= steps @ self._lines.T @ self._lines
         return steps / np.linalg.norm(steps, axis=1, keepdims=True)
 
-    def count(self, k: int) -> int:
+    def _count(self, k: int) -> int:
         return self._counts[k]
 
-    def cells(self, k: int) -> list[IndexedCell]:
+    def _cells(self, k: int) -> list[IndexedCell]:
         if not self._counts[k]:
             return []
-        corners = sparse.eye_array(len(self.points), dtype=bool, format="csr")
-        rays = sparse.csr_array((len(self.points), len(self._directions)), dtype=bool)
+        corners = sparse.eye_array(len(self._points), dtype=bool, format="csr")
+        rays = sparse.csr_array((len(self._points), len(self._directions)), dtype=bool)
         for j in range(self._lowest + 1, k + 1):
             corners = self._incidence[j] @ corners
             if j == self._lowest + 1:
@@ -156,7 +153,7 @@ class _Faces(CellSource):
                 rays = self._incidence[j] @ rays
         weights = self._weights if k == len(self._counts) - 1 else [None] * self._counts[k]
         return [
-            IndexedCell(rows, self._directions[outward], self.lines, (), weight)
+            IndexedCell(rows, self._directions[outward], self._lines, (), weight)
             for rows, outward, weight in zip(_rows(corners), _rows(rays), weights, strict=True)
         ]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from jaxpoly.tropical._points import line_of, read_points
-from jaxpoly.tropical._polytope import Polytope, minkowski_sum, read_polytopes, shape_of, zonotope
+from jaxpoly.tropical._polytope import Polytope, minkowski_sum, read_polytopes, zonotope
 
 
 class Bound(NamedTuple):
@@ -23,14 +23,14 @@ def minkowski_bound(polytopes: Iterable[Polytope | ArrayLike]) -> Bound:
     The bound is Gritzmann and Sturmfels'. The argument and the errors are those of `minkowski_sum`.
     """
     summands = read_polytopes(polytopes)
-    total = shape_of(minkowski_sum(summands))
+    total = minkowski_sum(summands)._hull
     directions = set()
     for summand in summands:
-        corners = shape_of(summand).corners.numerators
+        corners = summand._hull.corners.numerators
         for first, second in summand.faces(1):
             directions.add(line_of(corners[first] - corners[second]))
     bound = 2 * most_regions(len(directions) - 1, total.axes - 1) if directions else 1
-    return Bound(len(total.hull.vertices), bound)
+    return Bound(len(total.vertices), bound)
 
 
 def zonotope_bound(generators: ArrayLike) -> Bound:
@@ -39,7 +39,7 @@ def zonotope_bound(generators: ArrayLike) -> Bound:
     The argument and the errors are those of `zonotope`.
     """
     count, axes = read_points(generators, "generators").numerators.shape
-    return Bound(len(shape_of(zonotope(generators)).upper_vertices), most_regions(count, axes - 1))
+    return Bound(len(zonotope(generators)._hull.upper_vertices), most_regions(count, axes - 1))
 
 
 def most_regions(hyperplanes: int, dimension: int) -> int:

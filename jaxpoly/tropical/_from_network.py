@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_count, read_place
@@ -18,11 +18,11 @@ from jaxpoly._layers.steps import merged
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network, read_layers, traits_of
 from jaxpoly.tropical import _scaling
-from jaxpoly.tropical._algebra import Polynomial, Rational, parts_of_network, polynomial_of, terms_of
+from jaxpoly.tropical._algebra import Polynomial, Rational, polynomial_of
 from jaxpoly.tropical._bends import bends_of
 from jaxpoly.tropical._bounds import Bound, most_regions
 from jaxpoly.tropical._equivalence import Source
-from jaxpoly.tropical._hypersurface import Hypersurface, hypersurface_of
+from jaxpoly.tropical._hypersurface import Hypersurface
 from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points, read_scalar, union
 from jaxpoly.tropical._pullback import read_off_terms
@@ -64,7 +64,7 @@ class _OfNetwork:
 
     @property
     def _parts(self) -> Sequence["NetworkRational"]:
-        raise NotImplementedError
+        return cast(Any, list(self) if isinstance(self, RationalMap) else [self])
 
     @property
     def _own_stages(self) -> list[Stage]:
@@ -106,7 +106,8 @@ class _OfNetwork:
     def region_counts(self) -> RegionCounts:
         """The numbers of convex `regions`, maximal affine `pieces` and distinct `maps`, and their `bound`."""
         maps: dict[tuple[int, ...], int] = {}
-        rows = np.hstack([part._affine_maps() for part in self._parts]).tolist()
+        terms = [part._terms_on_regions() for part in self._parts]
+        rows = np.hstack([f.numerators - g.numerators for f, g in terms]).tolist()
         labels = np.array([maps.setdefault(tuple(row), len(maps)) for row in rows])
         return RegionCounts(len(labels), self._regions.pieces(labels), len(maps), math.prod(self._factors()))
 
@@ -143,16 +144,12 @@ class _OfNetwork:
         scale = math.prod(stage.scale for stage in scaled)
         if denominator is None:
             parts = [part.numerator.dilate(scale) / part.denominator.dilate(scale) for part in self._parts]
-            return _scaling.scaling_of(
-                RationalMap(parts) if isinstance(self, RationalMap) else parts[0], scaled
-            )
+            return _scaling.scaling_of(RationalMap(parts) if len(parts) > 1 else parts[0], scaled, 0.0, 0.0)
         scope = self._regions.scope
         rounded = _scaling.as_float_stages(scaled)
-        result = _scaling.scaling_of(_function_of(rounded, scope), scaled)
-        if change := _scaling.largest_change(self._own_stages, scaled):
-            result.weight_error = float(change)
-            result.error = _scaling.largest_difference(self._own_stages, rounded, scale, scope)
-        return result
+        change = _scaling.largest_change(self._own_stages, scaled)
+        error = _scaling.largest_difference(self._own_stages, rounded, scale, scope) if change else 0.0
+        return _scaling.scaling_of(_function_of(rounded, scope), scaled, error, float(change))
 
 
 @jax.tree_util.register_static
@@ -165,11 +162,8 @@ class NetworkRational(_OfNetwork, Rational):
         self._units = [unit]
         f, self._term_of_f = read_off_terms(stages, regions.signs, unit, numerator=True)
         g, self._term_of_g = read_off_terms(stages, regions.signs, unit, numerator=False)
-        Rational.__init__(self, *parts_of_network(Source(self._own_stages, regions.scope), f, g))
-
-    @property
-    def _parts(self) -> Sequence["NetworkRational"]:
-        return [self]
+        Rational.__init__(self, polynomial_of(f), polynomial_of(g))
+        self._source = Source(self._own_stages, regions.scope)
 
     def __call__(self, points: ArrayLike) -> Float[Any, "*points"]:
         """The values, of shape (...), at points of shape (..., d).
@@ -185,9 +179,9 @@ class NetworkRational(_OfNetwork, Rational):
         the cells end at its walls. In the plane, edges that continue each other are joined. In more
         dimensions the cells are faces of the linear regions, and directions are always unit vectors.
         """
-        f, g = self._terms_on_regions(self._regions.linear_order())
+        f, g = self._terms_on_regions()
         gradients = Points(np.hstack([f.numerators[:, :-1], g.numerators[:, :-1]]), f.denominator)
-        return hypersurface_of(bends_of(self._regions.linear, gradients))
+        return bends_of(self._regions.linear, gradients.take(self._regions.linear_order()))
 
     def decision_boundary(self, level: float = 0.0) -> Subcomplex:
         """Where the function equals `level`. Plateaus aside, it lies in `level_hypersurface(level)`.
@@ -208,17 +202,10 @@ class NetworkRational(_OfNetwork, Rational):
         below = open_components(cx, -1)
         return ComponentBounds(Bound(above, len(self.numerator)), Bound(below, len(self.denominator)))
 
-    def _affine_maps(self) -> Shaped[np.ndarray, "regions columns"]:
-        """Exact, up to one common factor."""
-        f, g = self._terms_on_regions(slice(None))
-        return f.numerators - g.numerators
-
-    def _terms_on_regions(self, regions: Any) -> tuple[Points, Points]:
-        """The term of f and that of g on each of these regions, over one denominator."""
-        terms = union([terms_of(self.numerator).exact, terms_of(self.denominator).exact])
-        return terms.take(self._term_of_f[regions]), terms.take(
-            len(self.numerator) + self._term_of_g[regions]
-        )
+    def _terms_on_regions(self) -> tuple[Points, Points]:
+        """The term of f and that of g on each region, over one denominator."""
+        terms = union([self.numerator._terms.exact, self.denominator._terms.exact])
+        return terms.take(self._term_of_f), terms.take(len(self.numerator) + self._term_of_g)
 
 
 @jax.tree_util.register_static
@@ -229,12 +216,7 @@ class NetworkMap(_OfNetwork, RationalMap):
         self._stages = stages
         self._regions = regions
         self._units = list(range(len(stages[-1].bias)))
-        self._rationals = [NetworkRational(stages, regions, unit) for unit in self._units]
-        RationalMap.__init__(self, self._rationals)
-
-    @property
-    def _parts(self) -> Sequence[NetworkRational]:
-        return self._rationals
+        RationalMap.__init__(self, [NetworkRational(stages, regions, unit) for unit in self._units])
 
 
 def rational_of(

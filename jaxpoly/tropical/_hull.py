@@ -1,207 +1,178 @@
-"""Qhull's convex hull, certified in exact arithmetic.
+"""The exact faces of a convex hull, which polytopes, subdivisions and hypersurfaces are built on."""
 
-Qhull works in floats, so all that is taken from it is which points lie close to one of its planes. Such a
-slab is either exactly flat, and so spans a candidate facet, or merely thin. A thin one is stretched by an
-exact affine map and handed to Qhull again. A candidate counts only if every point is exactly on or beneath
-it, and the result only if the facets close up. Rounding can so cause a refusal, but not a wrong face.
-"""
-
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import combinations
-from math import comb
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Int, Shaped
 
-from jaxpoly._errors import JaxpolyError
-from jaxpoly._lazy import lazy
-from jaxpoly.tropical._points import Frame, frame_of, quotient
-from jaxpoly.tropical._qhull import qhull_planes, require_few_facets
+from jaxpoly._blocks import blocks
+from jaxpoly._domain.cone import integer_cone
+from jaxpoly._errors import TooLargeError
+from jaxpoly._exact.integers import as_floats, eliminated
+from jaxpoly._lazy import lazy, once
+from jaxpoly.tropical._points import Points
 
-Face = tuple[int, ...]  # every point on it, in increasing order
+Face = tuple[int, ...]  # its vertices, and perhaps other points on it, in increasing order
 Normal = Shaped[np.ndarray, " _axes"]
 
-# Qhull's options and the slabs' thickness. Joggling is for input on which its merging of facets breaks down.
-_ATTEMPTS = (("Qx Q12", 2.0**-32), ("QJ", 2.0**-20), ("QJ", 2.0**-12))
-_TILE = 2**18
+MAX_FACETS = 200_000
+_ENOUGH_TO_FORECAST = 1000  # simplices
+_DIRECTIONS = 2000  # in which to look for vertices
+
+
+class Border(NamedTuple):
+    facets: dict[Face, Normal]  # each with an outer normal
+    constants: Shaped[np.ndarray, "constants axes"]  # independent linear forms that are constant on the hull
 
 
 class Hull:
-    """The faces of the convex hull of distinct integer points, of any affine dimension.
+    """Of distinct points, in any affine dimension. Its border is found on first use, unless it is given.
 
-    `facets` has the outer normal of each facet, along `frame.axes`. Qhull is asked unless they are given.
+    "Up" is the last axis.
     """
 
-    def __init__(
-        self, points: Shaped[np.ndarray, "n axes"], facets: dict[Face, Normal] | None = None
-    ) -> None:
-        self.frame = frame_of(points)
-        self.dimension = len(self.frame.axes)
-        self.whole: Face = tuple(range(len(points)))
-        self._points = points[:, self.frame.axes]
-        if facets is not None:
-            self._adopt(facets)
-            return
-        for options, thickness in _ATTEMPTS:
-            self._adopt(_supporting(self._points, _candidates(self._points, options, thickness)))
-            if self._is_closed(self.whole, self.dimension, closed=set()):
-                return
-        raise JaxpolyError(
-            f"Qhull's hull of {len(points)} points in dimension {self.dimension} failed its exact check. "
-            "The points are very close to degenerate: give them as ints or Fractions, or round them."
-        )
+    def __init__(self, points: Points, border: Border | None = None) -> None:
+        self.points = points
+        self.given_border = border
+        self.axes: int = points.numerators.shape[1]
+        self.whole: Face = tuple(range(len(points.numerators)))
 
-    def _adopt(self, facets: dict[Face, Normal]) -> None:
-        self.facets = dict(sorted(facets.items()))
-        self._facet_list = list(self.facets)
-        self._facets_of_point: list[set[int]] = [set() for _ in self.whole]
-        for index, facet in enumerate(self._facet_list):
-            for point in facet:
-                self._facets_of_point[point].add(index)
-        # The facets of the faces met so far. An entry is stored only when it is whole, and never changes,
-        # so threads can share the table.
-        self._sides = {(self.whole, self.dimension): self._facet_list}
+    @lazy
+    def border(self) -> Border:
+        return self.given_border or _border_of(self.points.numerators)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Another thread may add to the table while it is being pickled.
-        return self.__dict__ | {"_sides": self._sides.copy()}
+    @property
+    def dimension(self) -> int:
+        return self.axes - len(self.border.constants)
 
     @lazy
     def vertices(self) -> list[int]:
         """The points that no other point accompanies on all of their facets."""
         if self.dimension == 0:
             return [0]
-        points_of = [set(facet) for facet in self._facet_list]
+        points_of = [set(facet) for facet in self._facets]
         return [
             point
             for point, facets in enumerate(self._facets_of_point)
             if facets and len(set.intersection(*(points_of[index] for index in facets))) == 1
         ]
 
-    def facets_through(self, points: Iterable[int]) -> list[Face]:
-        shared = set.intersection(*(self._facets_of_point[point] for point in points))
-        return [self._facet_list[index] for index in sorted(shared)]
+    @property
+    def corners(self) -> Points:
+        return self.points.take(self.vertices)
 
-    def descend(self, faces: Iterable[Face], dimension: int, target: int) -> list[Face]:
+    @lazy
+    def roof(self) -> dict[Face, Normal]:
+        """The maximal upper faces, each with a normal that points up."""
+        facets, constants = self.border
+        if self._has_height:
+            return {face: normal for face, normal in facets.items() if normal[-1] > 0}
+        return {self.whole: constants[-1] if constants[-1, -1] > 0 else -constants[-1]}
+
+    @lazy
+    def upper_vertices(self) -> list[int]:
+        return sorted(set().union(*self.roof).intersection(self.vertices))
+
+    def faces(self, k: int) -> list[Face]:
+        return self._descend([self.whole], self.dimension, k)
+
+    def upper_faces(self, k: int) -> list[Face]:
+        return self._descend(self.roof, self.dimension - self._has_height, k)
+
+    @property
+    def _has_height(self) -> bool:
+        """Whether it holds a vertical segment. If not, it is its own upper face."""
+        return not self.border.constants[:, -1].any()
+
+    @lazy
+    def _facets(self) -> list[Face]:
+        return sorted(self.border.facets)
+
+    @lazy
+    def _facets_of_point(self) -> list[set[int]]:
+        facets: list[set[int]] = [set() for _ in self.whole]
+        for index, facet in enumerate(self._facets):
+            for point in facet:
+                facets[point].add(index)
+        return facets
+
+    def _descend(self, faces: Iterable[Face], dimension: int, target: int) -> list[Face]:
         """The faces of dimension `target` of some faces of dimension `dimension`."""
         for k in range(dimension, target, -1):
-            faces = {side for face in faces for side in self._sides_of(face, k)}
+            sides = (combinations(face, k) if len(face) == k + 1 else self._sides(face, k) for face in faces)
+            faces = set().union(*sides)
         return list(faces) if target <= dimension else []
 
-    def _sides_of(self, face: Face, k: int) -> list[Face]:
+    @once
+    def _sides(self, face: Face, k: int) -> list[Face]:
         """The facets of a k-face: its maximal proper intersections with the hull's facets."""
-        if len(face) == k + 1:
-            return list(combinations(face, k))
-        if (face, k) not in self._sides:
-            meets = defaultdict(list)
-            for point in face:
-                for index in self._facets_of_point[point]:
-                    meets[index].append(point)
-            proper = {tuple(meet) for meet in meets.values() if k <= len(meet) < len(face)}
-            sides: list[Face] = []
-            for meet in sorted(proper, key=len, reverse=True):
-                if not any(len(side) > len(meet) and set(meet).issubset(side) for side in sides):
-                    sides.append(meet)
-            self._sides[face, k] = sides
-        return self._sides[face, k]
-
-    def _is_closed(self, face: Face, k: int, closed: set[tuple[Face, int]]) -> bool:
-        """Whether the face has dimension k and none of its facets is missing.
-
-        A polytope's facets are connected through ridges, and each ridge lies in two. So a non-empty set of
-        facets that holds each of its ridges twice is all of them. `closed` has the faces that passed so far.
-        """
-        if (face, k) in closed:
-            return True
-        if len(face) == k + 1:
-            known = k <= 1 or k >= self.dimension - 1
-            passes = known or len(frame_of(self._points[list(face)]).axes) == k
-        elif k == 0:
-            passes = False
-        else:
-            sides = self._sides_of(face, k)
-            passes = all(self._is_closed(side, k - 1, closed) for side in sides)
-            ridges = Counter(ridge for side in sides for ridge in self._sides_of(side, k - 1))
-            passes = passes and set(ridges.values()) == {2}
-        if passes:
-            closed.add((face, k))
-        return passes
+        if face == self.whole:
+            return self._facets
+        meets = defaultdict(list)
+        for point in face:
+            for index in self._facets_of_point[point]:
+                meets[index].append(point)
+        proper = {tuple(meet) for meet in meets.values() if k <= len(meet) < len(face)}
+        sides: list[Face] = []
+        for meet in sorted(proper, key=len, reverse=True):
+            if not any(len(side) > len(meet) and set(meet).issubset(side) for side in sides):
+                sides.append(meet)
+        return sides
 
 
 def is_quick_to_hull(count: int, dimension: int) -> bool:
     """Whether so many points have few facets however they lie, by the upper bound theorem."""
     half = dimension // 2
-    return count <= 1000 and comb(max(count - half, 0), half) <= 5000
+    return count <= 1000 and math.comb(max(count - half, 0), half) <= 5000
 
 
-def _candidates(
-    points: Shaped[np.ndarray, "n d"], options: str, thickness: float
-) -> list[tuple[Normal, int]]:
-    """Hyperplanes that may bound the hull, each as a normal and a point on it."""
-    found: list[tuple[Normal, int]] = []
-    pending: list[Face] = [tuple(range(len(points)))] if points.shape[1] else []
-    seen = set(pending)
-    while pending:
-        slab = pending.pop()
-        frame = frame_of(points[list(slab)])
-        if len(frame.normals) == 1:
-            found.append((frame.normals[0], slab[0]))
-        elif len(frame.normals) == 0:
-            fresh = {tuple(slab[i] for i in part) for part in _slabs(frame, options, thickness)} - seen
-            seen |= fresh
-            pending += fresh
-            require_few_facets(len(seen), *points.shape)
-    return found
+def _border_of(points: Shaped[np.ndarray, "n axes"]) -> Border:
+    """The forms w with w @ (1, x) >= 0 at every point make a cone, whose extreme rays are the facets.
+
+    The bases of that cone's corners are simplices, which triangulate the facets.
+    """
+    points = points - points[0]
+    _, duals, constants = eliminated(points)
+    count, dimension = len(points), len(duals)
+    if not dimension:
+        return Border({}, constants)
+    axes = np.flatnonzero((duals != 0).any(0))  # which are coordinates on the points' affine hull
+    rng = np.random.default_rng(0)
+    vertices = _some_vertices(as_floats(points[:, axes].T).T)
+    order = np.concatenate([rng.permutation(vertices), rng.permutation(np.setdiff1d(range(count), vertices))])
+
+    def require(simplices: int, row: int) -> None:
+        """In many dimensions a few points make billions of facets, so the first vertices foretell them."""
+        extra = row + 1 - dimension  # 1 for a simplex
+        if simplices >= _ENOUGH_TO_FORECAST and 1 < extra < len(vertices) - dimension:
+            # A low estimate: half of what comes out if the growth goes on at half its power so far.
+            power = math.log(simplices / (dimension + 1)) / math.log(extra)
+            simplices = max(simplices, simplices * ((len(vertices) - dimension) / extra) ** (power / 2) / 2)
+        if simplices > MAX_FACETS * (1 if dimension > 4 else 6):
+            raise TooLargeError(
+                f"The hull of {count:,} points in dimension {dimension} would pass the limit of "
+                f"{MAX_FACETS:,} facets, counting the simplices into which they are cut. Use fewer points or "
+                "terms, or fewer dimensions. For a sum of segments, use zonotope()."
+            )
+
+    cone = integer_cone(np.insert(points[np.ix_(order, axes)], 0, 1, axis=1), require)
+    normals = np.zeros((len(cone.rays.exact), points.shape[1]), object)
+    normals[:, axes] = -cone.rays.exact[:, 1:]
+    facets: list[set[int]] = [set() for _ in normals]
+    for ray, simplex in zip(cone.ray.tolist(), order[cone.basis].tolist(), strict=True):
+        facets[ray].update(simplex)
+    return Border(
+        {tuple(sorted(facet)): normal for facet, normal in zip(facets, normals, strict=True)}, constants
+    )
 
 
-def _slabs(frame: Frame, options: str, thickness: float) -> Iterator[Iterable[int]]:
-    """For each of Qhull's planes, the points that are near it."""
-    count, dimension = frame.coordinates.shape
-    if count == dimension + 1:
-        yield from combinations(range(count), dimension)
-    elif dimension == 1:
-        yield from ([int(frame.coordinates.argmin())], [int(frame.coordinates.argmax())])
-    else:
-        points = quotient(frame.coordinates, np.abs(frame.coordinates).max(axis=0))
-        planes = qhull_planes(points, frame.basis, options)
-        for _, heights in _heights(planes, points):
-            for near in heights > -thickness:
-                yield np.flatnonzero(near).tolist()
-
-
-def _heights(
-    planes: Float[np.ndarray, "m columns"], points: Float[np.ndarray, "n d"]
-) -> Iterator[tuple[int, Float[np.ndarray, "tile n"]]]:
-    """Every point's height over every plane, a tile of planes at a time."""
-    columns = np.vstack([points.T, np.ones(len(points))])
-    step = max(1, _TILE // len(points))
-    for start in range(0, len(planes), step):
-        yield start, planes[start : start + step] @ columns
-
-
-def _supporting(points: Shaped[np.ndarray, "n d"], planes: list[tuple[Normal, int]]) -> dict[Face, Normal]:
-    """The planes that have all points on one side, by the points on them, with their outer normals."""
-    if not planes:
-        return {}
-    # The centroid is interior. As the origin, it tells which way is out.
-    points = points * len(points) - points.sum(axis=0)
-    normals = np.stack([normal for normal, _ in planes])
-    offsets = (normals * points[[point for _, point in planes]]).sum(axis=1)
-    normals = np.where((offsets < 0)[:, None], -normals, normals)
-    offsets = np.abs(offsets)
-
-    extent = np.abs(points).max(axis=0)
-    forms = np.column_stack([normals * extent, -offsets])
-    forms = quotient(forms, np.abs(forms).max(axis=1, keepdims=True))
-    # d + 1 products of correctly rounded factors in [-1, 1], added in any order, err by less than this.
-    error = (points.shape[1] + 4) ** 2 * 2.0**-52
-    facets = {}
-    for start, heights in _heights(forms, quotient(points, extent)):
-        for row in np.flatnonzero(heights.max(axis=1) <= error):
-            near = np.flatnonzero(heights[row] >= -error)
-            exact = points[near] @ normals[start + row] - offsets[start + row]
-            if exact.max() == 0:
-                facets[tuple(near[exact == 0].tolist())] = normals[start + row]
-    return facets
+def _some_vertices(points: Float[np.ndarray, "n d"]) -> Int[np.ndarray, " vertices"]:
+    """The farthest points in the directions of some others, once the cloud is made round."""
+    round_cloud = np.linalg.qr(points - points.mean(axis=0)).Q
+    directions = round_cloud[:: len(points) // _DIRECTIONS + 1]
+    farthest = [(directions[some] @ round_cloud.T).argmax(1) for some in blocks(len(directions), len(points))]
+    return np.unique(np.concatenate(farthest))

@@ -1,24 +1,24 @@
 """Tropical hypersurfaces, and the subdivision of a Newton polytope that is dual to a polynomial's."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._arguments import read_dimension
+from jaxpoly._domain.cone import Vectors, product_signs
 from jaxpoly._lazy import lazy
-from jaxpoly.tropical._points import Points, directions_of, length_of, quotient
-from jaxpoly.tropical._polytope import Polytope, renumber, shape_of
-from jaxpoly.tropical._shape import Shape
+from jaxpoly.tropical._hull import Hull
+from jaxpoly.tropical._points import directions_of, length_of, quotient
+from jaxpoly.tropical._polytope import renumber
 
 
 class Subdivision:
     """The upper faces of the lifted polytope, seen from above. Made by `Polynomial.dual_subdivision`."""
 
-    def __init__(self, lifted: Polytope) -> None:
-        self._lifted = shape_of(lifted)
+    def __init__(self, lifted: Hull) -> None:
+        self._lifted = lifted
         self._exponents = self._lifted.points.take(np.s_[self._lifted.upper_vertices, :-1])
         self._dimension = self._lifted.axes - 1
 
@@ -65,23 +65,7 @@ class IndexedCell(NamedTuple):
     weight: float | None
 
 
-class CellSource(ABC):
-    """Where a hypersurface's cells come from: a polynomial's subdivision, or a network's regions."""
-
-    points: Float[np.ndarray, "n d"]  # the vertices, then a point on each minimal cell that is no vertex
-    lines: Float[np.ndarray, "lines d"]  # along which every cell runs
-    on_lattice: bool  # whether all the exponents are integers
-
-    @abstractmethod
-    def count(self, k: int) -> int:
-        """How many cells of dimension k < d there are."""
-
-    @abstractmethod
-    def cells(self, k: int) -> list[IndexedCell]:
-        """Those of dimension k < d."""
-
-
-class Hypersurface:
+class Hypersurface(ABC):
     """Where a function bends. Made by `Polynomial.hypersurface` and `NetworkRational.hypersurface`.
 
     A facet's weight is the length of the jump that the gradient makes across it. With integer exponents,
@@ -93,19 +77,20 @@ class Hypersurface:
             It is None for a network, whose weights are negative where it is concave.
     """
 
-    def __init__(self, dual: Subdivision) -> None:
-        self.dual: Subdivision | None = dual
-        self._source: CellSource = _DualCells(dual)
+    dual: Subdivision | None = None
+    _points: Float[np.ndarray, "n d"]  # the vertices, then a point on each minimal cell that is no vertex
+    _lines: Float[np.ndarray, "lines d"]  # along which every cell runs
+    _on_lattice: bool  # whether all the exponents are integers
 
     @property
     def vertices(self) -> Float[np.ndarray, "V d"]:
         """The cells of dimension 0, of shape (V, d). There are none if `lines` is not empty."""
-        return self._source.points[: self._source.count(0)].copy()
+        return self._points[: self._count(0)].copy()
 
     @property
     def lines(self) -> Float[np.ndarray, "lines d"]:
         """A basis of the directions along which nothing changes, of shape (lines, d)."""
-        return self._source.lines.copy()
+        return self._lines.copy()
 
     @property
     def edges(self) -> Int[np.ndarray, "E 2"]:
@@ -131,7 +116,7 @@ class Hypersurface:
     @property
     def f_vector(self) -> tuple[int, ...]:
         """How many cells there are of each dimension 0..d. The last entry is 0."""
-        return (*map(self._source.count, range(self._dimension)), 0)
+        return (*map(self._count, range(self._dimension)), 0)
 
     def cells(self, k: int) -> list[Cell]:
         """The cells of dimension k, each with its `points`, `rays`, `lines`, `dual` and `weight`.
@@ -141,73 +126,74 @@ class Hypersurface:
         """
         k = read_dimension(k, self._dimension)
         return [
-            Cell(self._source.points[cell.rows], cell.rays.copy(), cell.lines.copy(), cell.dual, cell.weight)
-            for cell in (self._source.cells(k) if k < self._dimension else [])
+            Cell(self._points[cell.rows], cell.rays.copy(), cell.lines.copy(), cell.dual, cell.weight)
+            for cell in (self._cells(k) if k < self._dimension else [])
         ]
+
+    @abstractmethod
+    def _count(self, k: int) -> int:
+        """How many cells of dimension k < d there are."""
+
+    @abstractmethod
+    def _cells(self, k: int) -> list[IndexedCell]:
+        """Those of dimension k < d."""
 
     @property
     def _dimension(self) -> int:
-        return self._source.points.shape[1]
+        return self._points.shape[1]
 
     @lazy
     def _facets(self) -> list[IndexedCell]:
-        return self._source.cells(self._dimension - 1)
+        return self._cells(self._dimension - 1)
 
     @lazy
     def _edges(self) -> list[IndexedCell]:
-        return self._source.cells(1) if self._dimension > 1 and self._source.count(0) else []
+        return self._cells(1) if self._dimension > 1 and self._count(0) else []
 
     def __repr__(self) -> str:
         return f"Hypersurface(in R^{self._dimension}, f_vector={self.f_vector})"
 
 
-def hypersurface_of(source: CellSource) -> Hypersurface:
-    """One that has no dual subdivision."""
-    surface = Hypersurface.__new__(Hypersurface)
-    surface.dual = None
-    surface._source = source
-    return surface
+class DualHypersurface(Hypersurface):
+    """T(f), with each cell from the cell of the subdivision that is dual to it."""
 
-
-def source_of(surface: Hypersurface) -> CellSource:
-    """For the other modules of this package."""
-    return surface._source
-
-
-class _DualCells(CellSource):
-    """The cells of T(f), each from the cell of the subdivision that is dual to it."""
+    dual: Subdivision
 
     def __init__(self, dual: Subdivision) -> None:
-        self._dual = dual
-        self._exponents: Points = dual._exponents
-        self._newton = Shape(self._exponents)
-        self.on_lattice = self._exponents.are_integers()
-        self.lines = directions_of(self._newton.hull.frame.normals, self.on_lattice)
+        self.dual = dual
+        self._on_lattice = dual._exponents.are_integers()
+        exponents = dual._exponents.numerators
+        facets, constants = Hull(dual._exponents).border  # of the Newton polytope
+        self._lines = directions_of(constants, self._on_lattice)
+        outward = np.array([*facets.values()], dtype=object).reshape(-1, exponents.shape[1])
+        planes = np.column_stack([outward, (outward * exponents[[facet[0] for facet in facets]]).sum(1)])
+        points = np.insert(exponents, exponents.shape[1], -1, 1)
+        self._is_on = product_signs(Vectors.of(points), Vectors.of(planes)) == 0  # each term, on each facet
+        self._outward = directions_of(outward, self._on_lattice)
 
         lifted = dual._lifted
         roof = sorted(zip(renumber(lifted.roof, lifted.upper_vertices), lifted.roof.values(), strict=True))
         normals = np.stack([normal for _, normal in roof])
         # The terms of an upper face with normal (u, w) tie at x = u / w.
-        self.points = quotient(normals[:, :-1], normals[:, -1:])
-        points_of_term = defaultdict(set)
+        self._points = quotient(normals[:, :-1], normals[:, -1:])
+        self._points_of_term: list[set[int]] = [set() for _ in lifted.upper_vertices]
         for row, (face, _) in enumerate(roof):
             for term in face:
-                points_of_term[term].add(row)
-        self._points_of_term = dict(points_of_term)
+                self._points_of_term[term].add(row)
 
-    def count(self, k: int) -> int:
-        return len(self._dual._lifted.upper_faces(self._newton.axes - k))
+    def _count(self, k: int) -> int:
+        return len(self.dual._lifted.upper_faces(self._dimension - k))
 
-    def cells(self, k: int) -> list[IndexedCell]:
-        return [self._cell(terms, k) for terms in self._dual.cells(self._newton.axes - k)]
+    def _cells(self, k: int) -> list[IndexedCell]:
+        return [self._cell(terms, k) for terms in self.dual.cells(self._dimension - k)]
 
     def _cell(self, terms: tuple[int, ...], k: int) -> IndexedCell:
         rows = sorted(set.intersection(*(self._points_of_term[term] for term in terms)))
         # It runs to infinity along the normal of each facet of the Newton polytope that holds its terms.
-        normals = [self._newton.normal(facet) for facet in self._newton.hull.facets_through(terms)]
-        rays = directions_of(np.array(normals, dtype=object).reshape(-1, self._newton.axes), self.on_lattice)
+        exponents = self.dual._exponents
+        rays = self._outward[self._is_on[list(terms)].all(0)]
         weight = None
-        if k == self._newton.axes - 1:
-            first, second = self._exponents.numerators[list(terms)]
-            weight = length_of(first - second, self._exponents.denominator, self.on_lattice)
-        return IndexedCell(rows, rays, self.lines, terms, weight)
+        if k == self._dimension - 1:
+            first, second = exponents.numerators[list(terms)]
+            weight = length_of(first - second, exponents.denominator, self._on_lattice)
+        return IndexedCell(rows, rays, self._lines, terms, weight)

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
 from jaxpoly._network import Network
-from jaxpoly.tropical._algebra import Polynomial, Rational, terms_of, text_of
+from jaxpoly.tropical._algebra import Function, Polynomial, Rational
 from jaxpoly.tropical._terms import Array, is_traced
 from jaxpoly.tropical._to_network import network_of
 
 
 @jax.tree_util.register_static
-class RationalMap:
+class RationalMap(Function):
     """A sequence of rational functions of the same variables. Arithmetic acts on each output.
 
     Args:
@@ -27,8 +27,6 @@ class RationalMap:
     Raises:
         InputError: if there is none, or they differ in their number of variables.
     """
-
-    __array_ufunc__ = None
 
     def __init__(self, outputs: Iterable[Rational | Polynomial]) -> None:
         given = list(outputs) if isinstance(outputs, Iterable) else []
@@ -74,7 +72,7 @@ class RationalMap:
 
     def to_network(self) -> Network:
         """A ReLU network with an affine last layer that computes this map. See `Rational.to_network`."""
-        return network_of([terms_of(f).rounded for each in self for f in (each.numerator, each.denominator)])
+        return network_of([f._terms.rounded for each in self for f in (each.numerator, each.denominator)])
 
     def _each(self, operation: Callable[[Any, Any], Rational], other: Any) -> "RationalMap":
         per_output = isinstance(other, RationalMap | list | tuple) or getattr(other, "ndim", 0) > 0
@@ -107,9 +105,8 @@ class RationalMap:
     def __hash__(self) -> int:
         return hash(self._outputs)
 
-    def __repr__(self) -> str:
-        return "[" + ",\n ".join(map(repr, self)) + "]"
-
-    def _repr_latex_(self) -> str:
-        rows = r" \\ ".join(text_of(each, latex=True) for each in self)
-        return rf"$\begin{{pmatrix}} {rows} \end{{pmatrix}}$"
+    def _text(self, latex: bool) -> str:
+        rows = [each._text(latex) for each in self]
+        if latex:
+            return r"\begin{pmatrix} " + r" \\ ".join(rows) + r" \end{pmatrix}"
+        return "[" + ",\n ".join(rows) + "]"

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Shaped
 
 from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._exact.integers import primitive, unit
 
 MAX_SUMS = 2_000_000
 
@@ -128,62 +129,15 @@ def read_points(values: Any, name: str) -> Points:
     return Points.of(numbers)
 
 
-class Frame(NamedTuple):
-    """The affine hull of some integer points."""
-
-    axes: list[int]  # the first axes that are coordinates on it
-    basis: list[int]  # affinely independent points that span it
-    coordinates: Shaped[np.ndarray, "n rank"]  # an affine image, in which no direction is thin
-    normals: Shaped[np.ndarray, "normals axes"]  # independent linear forms that are constant on it
-
-
-def frame_of(points: Shaped[np.ndarray, "n axes"]) -> Frame:
-    """Bareiss elimination by columns. Each column's pivot is its largest entry."""
-    count, width = points.shape
-    # The rows of the identity record the column operations.
-    work = np.concatenate([points - points[0], np.eye(width, dtype=object)])
-    axes = []
-    flat = []  # the axes that the earlier ones determine
-    basis = [0]
-    divisor = 1
-    for axis in range(width):
-        column = work[:, axis]
-        rest = work[:, axis + 1 :]
-        row = int(np.abs(column[:count]).argmax())
-        if column[row] == 0:
-            flat.append(axis)
-            continue
-        rest[:] = (rest * column[row] - column[:, None] * rest[row]) // divisor
-        divisor = column[row]
-        axes.append(axis)
-        basis.append(row)
-    return Frame(axes, basis, work[:count, axes], work[count:, flat].T)
-
-
-def primitive(vector: Shaped[np.ndarray, " axes"]) -> Shaped[np.ndarray, " axes"]:
-    """The shortest integer vector in the direction of a non-zero one."""
-    return vector // math.gcd(*vector)
-
-
-def span_of(vectors: Shaped[np.ndarray, "n axes"]) -> Frame:
-    """The linear span of integer vectors. There may be none."""
-    return frame_of(np.vstack([np.zeros((1, vectors.shape[1]), dtype=object), vectors]))
-
-
 def line_of(vector: Shaped[np.ndarray, " axes"]) -> tuple[int, ...]:
     """A name that a non-zero integer vector shares with just those that are parallel to it."""
-    step = primitive(vector)
+    (step,) = primitive(vector[None])
     return max(tuple(step), tuple(-step))
 
 
 def directions_of(vectors: Shaped[np.ndarray, "n axes"], on_lattice: bool) -> Float[np.ndarray, "n axes"]:
     """Non-zero integer vectors as primitive ones on the lattice, and otherwise as unit vectors."""
-    if not len(vectors):
-        return np.empty(vectors.shape)
-    if on_lattice:
-        return quotient(np.stack([primitive(vector) for vector in vectors]), 1)
-    scaled = quotient(vectors, np.abs(vectors).max(axis=1, keepdims=True))
-    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+    return quotient(primitive(vectors), 1) if on_lattice else unit(vectors)
 
 
 def length_of(step: Shaped[np.ndarray, " axes"], denominator: int, on_lattice: bool) -> float:

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_dimension
 from jaxpoly._errors import InputError
-from jaxpoly.tropical._hull import Face, is_quick_to_hull
+from jaxpoly.tropical._hull import Face, Hull, is_quick_to_hull
 from jaxpoly.tropical._points import Points, pairwise_sums, read_points, read_scalar, union
-from jaxpoly.tropical._shape import Shape
 from jaxpoly.tropical._zonotope import sum_of_segments
 
 
@@ -33,19 +32,19 @@ class Polytope:
 
     __array_ufunc__ = None
 
-    def __init__(self, points: ArrayLike | Points) -> None:
-        exact = points if isinstance(points, Points) else read_points(points, "points")
-        self._shape = Shape(exact.distinct())
+    def __init__(self, points: ArrayLike | Points | Hull) -> None:
+        exact = points if isinstance(points, Points | Hull) else read_points(points, "points")
+        self._hull: Hull = exact if isinstance(exact, Hull) else Hull(exact.distinct())
 
     @property
     def vertices(self) -> Float[np.ndarray, "V d"]:
         """The extreme points, of shape (V, d), in the order in which they were given."""
-        return self._shape.corners.floats()
+        return self._hull.corners.floats()
 
     @property
     def dimension(self) -> int:
         """The dimension of its affine hull."""
-        return self._shape.hull.dimension
+        return self._hull.dimension
 
     def faces(self, k: int) -> list[tuple[int, ...]]:
         """The faces of dimension k, each as sorted indices into `vertices`.
@@ -53,12 +52,12 @@ class Polytope:
         Raises:
             InputError: unless k is an int from 0 to d.
         """
-        return self._named(self._shape.faces(read_dimension(k, self._shape.axes)))
+        return self._named(self._hull.faces(read_dimension(k, self._hull.axes)))
 
     @property
     def f_vector(self) -> tuple[int, ...]:
         """How many faces there are of each dimension 0..d, the polytope itself included."""
-        return tuple(len(self._shape.faces(k)) for k in range(self._shape.axes + 1))
+        return tuple(len(self._hull.faces(k)) for k in range(self._hull.axes + 1))
 
     def upper_faces(self, k: int) -> list[tuple[int, ...]]:
         """The faces of dimension k that are seen from above, each as sorted indices into `vertices`.
@@ -66,50 +65,49 @@ class Polytope:
         Raises:
             InputError: unless k is an int from 0 to d.
         """
-        return self._named(self._shape.upper_faces(read_dimension(k, self._shape.axes)))
+        return self._named(self._hull.upper_faces(read_dimension(k, self._hull.axes)))
 
     @property
     def upper_vertices(self) -> Float[np.ndarray, "U d"]:
         """The vertices that are seen from above, of shape (U, d)."""
-        return self._shape.points.take(self._shape.upper_vertices).floats()
+        return self._hull.points.take(self._hull.upper_vertices).floats()
 
     def _named(self, faces: Iterable[Face]) -> list[tuple[int, ...]]:
-        return sorted(renumber(faces, self._shape.hull.vertices))
+        return sorted(renumber(faces, self._hull.vertices))
 
     def __add__(self, other: "Polytope") -> "Polytope":
         if not isinstance(other, Polytope):
             return NotImplemented
         _require_same_space([self, other])
-        return Polytope(pairwise_sums(self._shape.corners, other._shape.corners))
+        return Polytope(pairwise_sums(self._hull.corners, other._hull.corners))
 
     def __or__(self, other: "Polytope") -> "Polytope":
         if not isinstance(other, Polytope):
             return NotImplemented
         _require_same_space([self, other])
-        return Polytope(union([self._shape.points, other._shape.points]))
+        return Polytope(union([self._hull.points, other._hull.points]))
 
     def __mul__(self, factor: Any) -> "Polytope":
         factor = read_scalar(factor, "A polytope's factor")
-        points = self._shape.points.scale(factor)
+        points = self._hull.points.scale(factor)
         # A positive factor changes no face and no normal, so a zonotope keeps those that it has.
-        return _polytope_of(Shape(points, self._shape.given_hull)) if factor > 0 else Polytope(points)
+        return Polytope(Hull(points, self._hull.given_border) if factor > 0 else points)
 
     __rmul__ = __mul__
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Polytope):
             return NotImplemented
-        return set(self._shape.corners.fractions()) == set(other._shape.corners.fractions())
+        return set(self._hull.corners.fractions()) == set(other._hull.corners.fractions())
 
     def __hash__(self) -> int:
-        return hash(frozenset(self._shape.corners.fractions()))
+        return hash(frozenset(self._hull.corners.fractions()))
 
     def __repr__(self) -> str:
-        shape = self._shape
-        count = len(shape.points.numerators)
-        if shape.given_hull is None and not is_quick_to_hull(count, shape.axes):
-            return f"Polytope(hull of {count:,} points in R^{shape.axes})"
-        return f"Polytope(dimension {self.dimension} in R^{shape.axes}, {len(shape.hull.vertices)} vertices)"
+        hull = self._hull
+        if hull.given_border is None and not is_quick_to_hull(len(hull.whole), hull.axes):
+            return f"Polytope(hull of {len(hull.whole):,} points in R^{hull.axes})"
+        return f"Polytope(dimension {hull.dimension} in R^{hull.axes}, {len(hull.vertices)} vertices)"
 
 
 def minkowski_sum(polytopes: Iterable[Polytope | ArrayLike]) -> Polytope:
@@ -124,11 +122,11 @@ def minkowski_sum(polytopes: Iterable[Polytope | ArrayLike]) -> Polytope:
     """
     summands = read_polytopes(polytopes)
     _require_same_space(summands)
-    points = [summand._shape.points for summand in summands]
+    points = [summand._hull.points for summand in summands]
     if any(len(each.numerators) > 2 for each in points):
         return reduce(operator.add, summands)
     ends = union([each.take([0, -1]) for each in points])
-    return _polytope_of(sum_of_segments(ends.take(np.s_[::2]), ends.take(np.s_[1::2])))
+    return Polytope(sum_of_segments(ends.take(np.s_[::2]), ends.take(np.s_[1::2])))
 
 
 def zonotope(generators: ArrayLike) -> Polytope:
@@ -143,22 +141,11 @@ def zonotope(generators: ArrayLike) -> Polytope:
             facets, or more than 10,000,000 corners of facets.
     """
     ends = read_points(generators, "generators")
-    return _polytope_of(sum_of_segments(Points(0 * ends.numerators, ends.denominator), ends))
-
-
-def shape_of(polytope: Polytope) -> Shape:
-    """The exact geometry, for the other modules of this package."""
-    return polytope._shape
-
-
-def _polytope_of(shape: Shape) -> Polytope:
-    polytope = Polytope.__new__(Polytope)
-    polytope._shape = shape
-    return polytope
+    return Polytope(sum_of_segments(Points(0 * ends.numerators, ends.denominator), ends))
 
 
 def _require_same_space(polytopes: list[Polytope]) -> None:
-    first, *others = (polytope._shape.axes for polytope in polytopes)
+    first, *others = (polytope._hull.axes for polytope in polytopes)
     for other in others:
         if other != first:
             raise InputError(

@@ -19,34 +19,19 @@ from jaxpoly.tropical._stages import Stage, difference_of, evaluate, to_fraction
 _nearest_integers = np.frompyfunc(round, 1, 1)
 
 
-class _Fields(NamedTuple):
-    function: Rational | RationalMap
-    scale: int
-    layer_scales: list[int]
-    kernels: list[Shaped[np.ndarray, "inputs units"]]
-    biases: list[Shaped[np.ndarray, " units"]]
-    thresholds: list[Shaped[np.ndarray, " units"]]
+class IntegerScaling(NamedTuple):
+    """A network with integer kernels that computes `scale` times the original, to within `scale * error`."""
 
-
-class IntegerScaling(_Fields):
-    """A network with integer kernels that computes `scale` times the original, to within `scale * error`.
-
-    It unpacks as the tuple of its first six attributes.
-
-    Attributes:
-        function: its rational function, with integer exponents.
-        scale: the product of `layer_scales`.
-        layer_scales: the factor of each layer's kernel.
-        kernels: for each layer, Python ints of shape (inputs, units).
-        biases: for each layer, Fractions of shape (units,).
-        thresholds: for each layer, Fractions of shape (units,), or -inf where a unit is not bent.
-        error: the largest difference between `function / scale` and the original on the domain. It is 0 if
-            nothing was rounded. Otherwise it is inf on an unbounded domain, where no bound is known.
-        weight_error: the largest change that rounding made to a weight, a bias, a threshold or a slope.
-    """
-
-    error: float = 0.0
-    weight_error: float = 0.0
+    function: Rational | RationalMap  # with integer exponents
+    scale: int  # the product of `layer_scales`
+    layer_scales: list[int]  # the factor of each layer's kernel
+    kernels: list[Shaped[np.ndarray, "inputs units"]]  # Python ints
+    biases: list[Shaped[np.ndarray, " units"]]  # Fractions
+    thresholds: list[Shaped[np.ndarray, " units"]]  # Fractions, or -inf where a unit is not bent
+    # The largest difference between `function / scale` and the original on the domain. It is 0 if nothing
+    # was rounded. Otherwise it is inf on an unbounded domain, where no bound is known.
+    error: float
+    weight_error: float  # the largest change that rounding made to a weight, a bias, a threshold or a slope
 
 
 class ScaledStage(NamedTuple):
@@ -85,15 +70,12 @@ def scale_stages(stages: Sequence[Stage], denominator: int | None) -> list[Scale
     return scaled
 
 
-def scaling_of(function: Rational | RationalMap, scaled: Sequence[ScaledStage]) -> IntegerScaling:
-    scales = [stage.scale for stage in scaled]
+def scaling_of(
+    function: Rational | RationalMap, scaled: Sequence[ScaledStage], error: float, weight_error: float
+) -> IntegerScaling:
+    scales, kernels, biases, _, thresholds = map(list, zip(*scaled, strict=True))
     return IntegerScaling(
-        function=function,
-        scale=math.prod(scales),
-        layer_scales=scales,
-        kernels=[stage.kernel for stage in scaled],
-        biases=[stage.bias for stage in scaled],
-        thresholds=[stage.thresholds for stage in scaled],
+        function, math.prod(scales), scales, kernels, biases, thresholds, error, weight_error
     )
 
 

@@ -13,22 +13,22 @@ import numpy as np
 from jaxtyping import Shaped
 
 from jaxpoly._errors import TooLargeError
-from jaxpoly.tropical._hull import Hull, Normal
-from jaxpoly.tropical._points import Points, line_of, span_of
-from jaxpoly.tropical._qhull import MAX_FACETS
-from jaxpoly.tropical._shape import Shape
+from jaxpoly._exact.integers import eliminated
+from jaxpoly.tropical._hull import MAX_FACETS, Border, Hull, Normal
+from jaxpoly.tropical._points import Points, line_of
 
 MAX_CORNERS = 10_000_000  # the vertices of each facet, added up over the facets
 
 Subset = int  # a bit for each generator
 
 
-def sum_of_segments(starts: Points, ends: Points) -> Shape:
+def sum_of_segments(starts: Points, ends: Points) -> Hull:
     """The Minkowski sum of the segments between matching rows. Both have the same denominator."""
     generators = ends.numerators - starts.numerators
     zonotope = _Zonotope(generators)
     moving = tuple(np.flatnonzero(generators.any(axis=1)).tolist())
-    _check_size(len(zonotope.directions(moving)), len(span_of(generators).axes))
+    spanning, _, constants = eliminated(generators)
+    _check_size(len(zonotope.directions(moving)), len(spanning))
 
     facets = list(zonotope.facets(moving))
     subsets = sorted({0} if not facets else set().union(*(corners for _, corners in facets)))
@@ -36,7 +36,7 @@ def sum_of_segments(starts: Points, ends: Points) -> Shape:
     origin = starts.numerators.sum(axis=0)
     vertices = np.stack([origin + generators[zonotope.members(subset)].sum(axis=0) for subset in subsets])
     normals = {tuple(sorted(row_of[subset] for subset in corners)): normal for normal, corners in facets}
-    return Shape(Points(vertices, starts.denominator), Hull(vertices, normals))
+    return Hull(Points(vertices, starts.denominator), Border(normals, constants))
 
 
 def _check_size(directions: int, rank: int) -> None:
@@ -68,19 +68,19 @@ class _Zonotope:
         return list({line_of(self._generators[index]): index for index in chosen}.values())
 
     def facets(self, chosen: tuple[int, ...]) -> Iterator[tuple[Normal, list[Subset]]]:
-        """Each facet's outer normal, along the first axes that span the zonotope, and its vertices."""
+        """Each facet's outer normal, and its vertices."""
         if not chosen:
             return
-        axes = span_of(self._generators[list(chosen)]).axes
-        generators = self._generators[:, axes]
+        generators = self._generators[list(chosen)]
+        constants = eliminated(generators).lines
         seen = set()
-        for spanning in combinations(self.directions(chosen), len(axes) - 1):
-            normals = span_of(generators[list(spanning)]).normals
+        for spanning in combinations(self.directions(chosen), generators.shape[1] - len(constants) - 1):
+            normals = eliminated(np.vstack([constants, self._generators[list(spanning)]])).lines
             if len(normals) > 1 or (line := line_of(normals[0])) in seen:
                 continue
             seen.add(line)
             normal = np.array(line, dtype=object)
-            heights = list(zip(chosen, generators[list(chosen)] @ normal, strict=True))
+            heights = list(zip(chosen, generators @ normal, strict=True))
             corners = self._vertices(tuple(index for index, height in heights if height == 0), len(spanning))
             for side in (1, -1):
                 shift = sum(self._bits[index] for index, height in heights if side * height > 0)

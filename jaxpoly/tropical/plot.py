@@ -12,9 +12,9 @@ from jaxpoly._errors import InputError
 from jaxpoly.plot import _legend, _shapes, _style, _view
 from jaxpoly.plot._view import Corners
 from jaxpoly.tropical import _format
-from jaxpoly.tropical._algebra import Polynomial, terms_of
+from jaxpoly.tropical._algebra import Polynomial
 from jaxpoly.tropical._from_network import NetworkRational, complex_at, read_level
-from jaxpoly.tropical._hypersurface import Cell, Hypersurface, source_of
+from jaxpoly.tropical._hypersurface import Cell, Hypersurface
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,7 +68,7 @@ def curve(
         if isinstance(f, Polynomial):
             _label_regions(ax, f.essential(), corners)
         for cell, segment in zip(cells, segments, strict=True):
-            if cell.weight != 1 and source_of(surface).on_lattice:
+            if cell.weight != 1 and surface._on_lattice:
                 _label_segment(ax, f"×{cell.weight:g}", segment, corners)
     return ax
 
@@ -99,7 +99,7 @@ def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
     ax.scatter(points[:, 0], points[:, 1], s=size, color="black", linewidths=0.5, zorder=4)
     if len(points) <= _MOST_LABELS:
         _number(ax, [points[list(cell)].mean(axis=0) for cell in dual.cells(2)])
-    if source_of(surface).on_lattice:
+    if surface._on_lattice:
         ax.locator_params(integer=True)
     return ax
 
@@ -170,7 +170,7 @@ def boundary(
 
 
 def _default_view(f: Any, surface: Hypersurface, ax: "Axes | None") -> Corners:
-    points = source_of(surface).points
+    points = surface._points
     if surface.dual is None:
         # A network's curve may be drawn over its regions, and it ends at its domain's walls.
         _style.check_axes(ax, 2)
@@ -284,7 +284,7 @@ def _number(ax: "Axes", points: Any) -> None:
 def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
     points = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 120).T), axis=-1).reshape(-1, 2)
     winner = (points @ f.exponents.T + f.coefficients).argmax(axis=1)
-    for index, term in enumerate(terms_of(f).rows_to_print(len(f))):
+    for index, term in enumerate(f._terms.rows_to_print(len(f))):
         if (winner == index).mean() > 0.01:  # there is room for a label
             text = f"${_format.monomial(term, latex=True)}$"
             ax.annotate(text, points[winner == index].mean(axis=0), ha="center", va="center")

@@ -192,3 +192,11 @@ def test_polyhedra_past_the_limits_are_refused(monkeypatch):
     monkeypatch.setattr(cone, "MAX_CORNERS", 500)
     with pytest.raises(TooLargeError, match="500 corners"):
         Polyhedron(np.random.default_rng(0).normal(size=(200, 10)), 1)
+
+
+def test_a_hull_has_each_facet_once():
+    grid = np.indices((3,) * 4).reshape(4, -1).T
+    assert len(Polyhedron.hull(grid).normals) == 8
+    for seed in range(4):
+        normals = Polyhedron.hull(np.random.default_rng(seed).integers(0, 3, (14, 5))).normals
+        assert len(np.unique(normals, axis=0)) == len(normals)

@@ -77,7 +77,7 @@ def test_maps_are_compared_output_by_output(no_products):
 def test_rounding_to_a_denominator(slope):
     nu = rational_of(LAYERS, domain=BOX, negative_slope=slope, thresholds=0.25)
     scaled = nu.scale_to_integers(denominator=100)
-    function, scale, layer_scales, kernels, biases, thresholds = scaled
+    function, scale, layer_scales, kernels, biases, thresholds, *_ = scaled
     assert layer_scales == ([100, 1000, 1000] if slope == 0.1 else [100] * 3)
     assert all(type(power) is int for exponents in function.numerator.terms() for power in exponents)
     changes = [

@@ -4,12 +4,11 @@ from math import comb
 
 import numpy as np
 import pytest
-import scipy.spatial
 import tropical_oracles as oracle
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxpoly import InputError, JaxpolyError, TooLargeError, tropical
-from jaxpoly.tropical import Polynomial, Polytope, _hull, _qhull, variables
+from jaxpoly import InputError, TooLargeError, tropical
+from jaxpoly.tropical import Polynomial, Polytope, _hull, variables
 
 x, y = variables(2)
 
@@ -187,14 +186,12 @@ def test_a_zonotope_in_six_dimensions():
 
 
 def test_large_hulls_are_refused_before_they_are_built(monkeypatch):
-    honest, sizes = scipy.spatial.ConvexHull, []
+    honest, sizes = _hull.integer_cone, []
 
-    def counting(*args, **options):
-        hull = honest(*args, **options)
-        sizes.append(len(hull.equations))
-        return hull
+    def counting(rows, require):
+        return honest(rows, lambda corners, row: (sizes.append(corners), require(corners, row)))
 
-    monkeypatch.setattr(scipy.spatial, "ConvexHull", counting)
+    monkeypatch.setattr(_hull, "integer_cone", counting)
     for points in (cloud("normal", 200, 20, 0), list(product((0, 1), repeat=10))):
         assert "points" in repr(Polytope(points))
         with pytest.raises(TooLargeError, match="200,000 facets"):
@@ -220,32 +217,6 @@ def test_parallel_edges_count_once():
     assert tropical.minkowski_bound([[(5, 0)]]) == (1, 1)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["normal", "lattice"])
-def test_a_facet_that_qhull_misses_is_noticed(kind, monkeypatch):
-    points, honest = cloud(kind, 20, 4, 0), _hull._supporting
-    for lost in Polytope(points)._shape.hull.facets:
-
-        def forgetful(*args, lost=lost):
-            return {facet: normal for facet, normal in honest(*args).items() if facet != lost}
-
-        monkeypatch.setattr(_hull, "_supporting", forgetful)
-        with pytest.raises(JaxpolyError, match="exact check"):
-            Polytope(points).faces(0)
-
-
-def test_joggling_takes_over_when_qhull_gives_up(monkeypatch):
-    honest = scipy.spatial.ConvexHull
-
-    def only_joggled(points, qhull_options):
-        if qhull_options != "QJ":
-            raise scipy.spatial.QhullError("precision error")
-        return honest(points, qhull_options=qhull_options)
-
-    monkeypatch.setattr(scipy.spatial, "ConvexHull", only_joggled)
-    assert Polytope(list(product(range(3), repeat=3))).f_vector == (8, 12, 6, 1)
-
-
 def test_bad_input_and_limits(monkeypatch):
     segment = Polytope([[0], [1]])
     for call, message in [
@@ -258,6 +229,6 @@ def test_bad_input_and_limits(monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             call()
-    monkeypatch.setattr(_qhull, "MAX_FACETS", 1000)
+    monkeypatch.setattr(_hull, "MAX_FACETS", 1000)
     with pytest.raises(TooLargeError, match="facets"):
         Polytope(cloud("normal", 200, 20, 0)).faces(0)
