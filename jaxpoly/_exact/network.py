@@ -33,6 +33,12 @@ class ExactNetwork:
         self._starts = np.cumsum([0, *(layer.neurons for layer in layers)])
         self.exact_signs = 0  # how many signs needed integers so far
 
+    def sharing(self) -> "ExactNetwork":
+        """Another with the same integer weights, which are slow to make, and with a count of its own."""
+        other = ExactNetwork(self._layers)
+        other._integers = self._integers
+        return other
+
     def rows(
         self,
         active: Bool[np.ndarray, "cells neurons"],

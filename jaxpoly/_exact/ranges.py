@@ -109,7 +109,7 @@ def ranges(
         own = Ranges(values, radius, ~(abs(values.centre) > radius))
         yield own
         if depth + 1 < len(steps):
-            inputs = _activated(own, step.slopes, None if rooms is None else rooms[depth], xp)
+            inputs = activated(own, step.slopes, None if rooms is None else rooms[depth], xp)
 
 
 def _with_rounding(values: Zonotope, radius: Float[Array, "units boxes"]) -> Float[Array, "units boxes"]:
@@ -118,7 +118,7 @@ def _with_rounding(values: Zonotope, radius: Float[Array, "units boxes"]) -> Flo
     return values.slack + _roundoff(len(radius), float) * abs(values.centre) + of_generators * radius
 
 
-def _activated(own: Ranges, slopes: Float[Array, "units 1"], room: int | None, xp: ModuleType) -> Zonotope:
+def activated(own: Ranges, slopes: Float[Array, "units 1"], room: int | None, xp: ModuleType) -> Zonotope:
     """A neuron that may change sign is its chord, minus a gap that gets a symbol of its own."""
     values, radius, may_vanish = own
     kind = values.generators.dtype

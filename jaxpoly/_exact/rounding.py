@@ -74,7 +74,7 @@ def _through(matrix: np.ndarray, error: np.ndarray, layer: Layer) -> tuple[np.nd
     kernel = layer.kernel
     terms = kernel.shape[-2]
     bits = (53 - terms.bit_length()) // 2
-    left, right = _leading(matrix, bits, -1), _leading(kernel, bits, -2)
+    left, right = leading(matrix, bits, -1), leading(kernel, bits, -2)
     left_rest, right_rest = matrix - left, kernel - right
     product = _times(left, right) + (_times(left_rest, right) + _times(matrix, right_rest))
 
@@ -88,7 +88,7 @@ def _through(matrix: np.ndarray, error: np.ndarray, layer: Layer) -> tuple[np.nd
     return product, error
 
 
-def _leading(values: np.ndarray, bits: int, axis: int) -> np.ndarray:
+def leading(values: np.ndarray, bits: int, axis: int) -> np.ndarray:
     """Cut down to a grid with so many bits below the largest entry along the axis. The rest is a float."""
     grid = np.ldexp(1.0, np.maximum(np.frexp(abs(values).max(axis, keepdims=True))[1] - bits, -500))
     return np.trunc(values / grid) * grid

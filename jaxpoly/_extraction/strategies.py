@@ -88,6 +88,10 @@ class InNumpy:
         cost *= 8 if shape.is_deep else 1  # for the ellipsoids
         return max(int(2**33 * self.piece_scale) // cost, 4 * plan.tile)
 
+    def run_cost(self, rounds: int, layers: int, vertex_cost: float) -> float:
+        """What a piece costs besides its vertices. Like a vertex's cost, it is counted in multiply-adds."""
+        return 2**27 + rounds * (layers + 5) * 2**21
+
     def fewest_rows_to_cut(self, columns: Columns) -> float:
         """In smaller pieces the steps are so short that threads mostly wait for the interpreter's lock."""
         return 2**18 / max(max(columns.units) / 32, 1) ** 2
@@ -156,6 +160,10 @@ class OnCpu(InNumpy):
 
     def width(self, plan: Plan, networks: int) -> int:
         return min(64, _floor_power(2**27 // store_bytes(plan)))
+
+    def run_cost(self, rounds: int, layers: int, vertex_cost: float) -> float:
+        """Half of each round's last tile is idle."""
+        return (2**27 + rounds * 56 * vertex_cost) * self.piece_scale**2
 
     def fewest_rows_to_cut(self, columns: Columns) -> float:
         return 0

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int8
+from jaxtyping import Bool, Float
 
 from jaxpoly._domain import Domain
 from jaxpoly._kernel import FIRST_WALL, WORD, Vertices
+from jaxpoly._pieces.reduction import Reduced
 from jaxpoly._problem import Problem
 from jaxpoly._problem.skeleton import take
 
@@ -21,7 +22,7 @@ class Piece(NamedTuple):
     domain: Domain
     rows: float  # about how many the kernel will need
     fences: tuple[tuple[int, int], ...] = ()  # see `Problem`
-    signs: Int8[np.ndarray, " neurons"] | None = None  # to fold by, as `folding.stable_signs` gives them
+    reduced: Reduced | None = None  # to the neurons that may bend in it
     width: int = 0  # the least width to pad the folded network to, so that pieces share a program
     box: Float[np.ndarray, "2 d"] | None = None  # that cut it out of the whole domain, if it is counted
 

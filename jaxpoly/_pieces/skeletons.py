@@ -74,7 +74,9 @@ class _Joiner:
                 problem
             ):
                 return self._in_one(runner, Piece(problem.domain, rows))
-            pieces = narrow_pieces(problem, self._folder, scale) if may_fold(problem) else None
+            pieces = (
+                narrow_pieces(problem, self._folder.whole, runner.strategy) if may_fold(problem) else None
+            )
             pieces = pieces or cuts.pieces_of(problem, rows, runner.strategy)
             if len(pieces) == 1:
                 return self._in_one(runner, pieces[0]._replace(domain=problem.domain))

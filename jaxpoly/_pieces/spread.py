@@ -10,8 +10,8 @@ from jaxpoly._extraction import hosts, limits
 from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.runner import Runner, Task
 from jaxpoly._extraction.threads import in_threads
-from jaxpoly._pieces.folding import Folder, may_fold
-from jaxpoly._pieces.narrowing import folded_if_worthwhile
+from jaxpoly._pieces.folding import Folder, fold, may_fold
+from jaxpoly._pieces.narrowing import reduced_if_worthwhile
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import Problem, Skeleton
 
@@ -21,11 +21,12 @@ _SPARE = 1.75  # room, over the estimate
 def find_piece(runner: Runner, problem: Problem, piece: Piece, folder: Folder) -> Skeleton:
     """`problem` is the piece's own. The skeleton is too, whether or not the network was folded on the way."""
     if may_fold(problem):
-        piece = folded_if_worthwhile(problem, folder, piece)
-    folded = None if piece.signs is None else folder.fold(problem, piece.signs, piece.width)
+        piece = reduced_if_worthwhile(problem, folder.whole, piece)
+    is_padded = runner.strategy.way == "compiled"
+    folded = piece.reduced and fold(problem, piece.reduced, piece.width, is_padded=is_padded)
     if folded is None:
         return runner.find(Task(problem))
-    skeleton = runner.find(Task(folded.problem, lambda _: folded.exact()))
+    skeleton = runner.find(Task(folded.problem, lambda _: folded.exact(folder)))
     return replace(skeleton, problem=problem, vertices=folded.expand(skeleton.vertices))
 
 

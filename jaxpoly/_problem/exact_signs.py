@@ -16,8 +16,9 @@ _FEW = 16  # vertices
 class ExactSigns:
     """For one network. It starts again from the weights and each vertex's basis, and trusts no float."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._network = problem, ExactNetwork(problem.true_layers)
+    def __init__(self, problem: Problem, network: ExactNetwork | None = None) -> None:
+        self._problem = problem
+        self._network = network or ExactNetwork(problem.true_layers)
 
     @property
     def exact_signs(self) -> int:

@@ -45,7 +45,7 @@ def folds(patch):
     patch(folding, "_NARROW", 0)
     patch(narrowing, "_LEAST_GAIN", 0)
     patch(narrowing, "_WIDTHS", (16,))  # which needs no program of its own
-    patch(narrowing, "_best_width", lambda problem, scale: (16, 6.0))
+    patch(narrowing, "_best_width", lambda problem, strategy: (16, 6.0))
 
 
 def pruned(patch):

@@ -15,7 +15,8 @@ from same import assert_identical
 import jaxpoly
 from jaxpoly._exact import ranges
 from jaxpoly._extraction.settings import eagerly
-from jaxpoly._pieces import cuts, folding, narrowing
+from jaxpoly._pieces import cuts, folding, narrowing, spread
+from jaxpoly._pieces.reduction import BENDS, Reduced
 
 BOX = jaxpoly.Box(-1, 1)
 
@@ -62,13 +63,12 @@ def test_the_chosen_boxes_fill_the_domain(monkeypatch):
 def test_folding(kind, box, monkeypatch):
     forced.folds(monkeypatch.setattr)
     folded = []
-    fold = folding.Folder.fold
-    monkeypatch.setattr(folding.Folder, "fold", lambda *given: folded.append(fold(*given)) or folded[-1])
+    monkeypatch.setattr(spread, "fold", lambda *a, **k: folded.append(folding.fold(*a, **k)) or folded[-1])
     check(networks.MAKERS[kind]((2, 5, 4, 4, 1), 4), box)
     assert folded and all(folded)
 
 
-def test_a_wide_network_runs_on_the_neurons_that_bend(monkeypatch):
+def test_a_wide_network_runs_on_the_neurons_that_bend(strategy, monkeypatch):
     monkeypatch.setattr(narrowing, "_WIDTHS", (16,))
     rng = np.random.default_rng(0)
     core = networks.integer((2, 7, 7, 1), seed=1)
@@ -87,8 +87,22 @@ def test_a_wide_network_runs_on_the_neurons_that_bend(monkeypatch):
     assert sorted(bent.tolist()) == sorted(expected.signs.tolist())
 
     problem = cx._skeleton.problem
-    folder = folding.Folder(problem.layers)
-    assert folder.widths(folder.stable_signs(problem.domain.bounds[None]))[0] <= 9
+    assert folding.width_of(Reduced.whole(problem.layers).within(problem.domain.bounds)) <= 9
+
+
+@pytest.mark.parametrize("widths", [(1, 600, 600, 3), (2, 80, 70, 1)])
+def test_halves_that_are_reduced_from_their_parents_give_the_whole_complex(widths, monkeypatch):
+    (kernel, bias), (second, shifts), *rest = networks.normal(widths)
+    layers = [
+        (kernel, bias),
+        (second * (np.abs(second) > 2 * (widths[0] == 1)), shifts),
+        *rest,
+    ]  # one is sparse
+    box = jaxpoly.Box(-1, 1)
+    monkeypatch.setattr(narrowing, "_best_width", lambda *_: (32, 40.0))
+    cut = jaxpoly.complex_of(layers, domain=box)
+    monkeypatch.setattr(folding, "_NARROW", 1000)
+    assert_identical(cut, jaxpoly.complex_of(layers, domain=box))
 
 
 def exactly(array):
@@ -96,22 +110,29 @@ def exactly(array):
 
 
 @pytest.mark.parametrize("kind", ["normal", "leaky", "skip", "sparse", "rescaled", "far_away"])
-def test_folded_weights_are_within_their_errors(kind):
+def test_reduced_neurons_are_within_their_errors_and_the_others_keep_their_signs(kind):
+    """Each box is reduced from the one before."""
     layers = jaxpoly.Network.from_params(as_params(networks.MAKERS[kind]((2, 12, 12, 12, 12, 1), 0))).layers
     layers = [*layers[:-1], layers[-1]._replace(slopes=np.zeros(1))]
     rng = np.random.default_rng(0)
-    signs = [rng.choice([-1, 1, 1, folding.BENDS], layer.neurons).astype(np.int8) for layer in layers]
-    signs[-1][:] = folding.BENDS
-    found = folding.Folder(layers)._bent_maps(signs)
-    inputs = exactly(np.eye(3, 2))
-    for layer, own, (matrix, error) in zip(layers, signs, found, strict=True):
-        values = inputs @ exactly(layer.kernel)
-        values[-1] += exactly(layer.bias)
-        bent = np.flatnonzero(own == folding.BENDS)
-        assert (abs(values[:, bent] - exactly(matrix)) <= exactly(error)).all()
-        gates = np.r_[np.where(own == -1, layer.slopes, own == 1), np.ones(layer.units - layer.neurons)]
-        inputs = np.vstack([exactly(np.eye(layer.units)[bent]), values * exactly(gates)])
-    assert (error <= 1e-13 * np.abs(matrix).max()).all() or kind == "rescaled"
+    unit = 1e9 if kind == "far_away" else 1
+    reduced = Reduced.whole(layers)
+    for radius in (0.8, 0.3, 0.05):
+        box = unit * (0.4 + radius * np.array([[-1.0, -1], [1, 1]]))
+        reduced = reduced.within(box)
+        x = exactly(np.vstack([box, rng.uniform(*box, (4, 2))]))
+        variables = np.hstack([x, exactly(np.ones((len(x), 1)))])
+        signs = np.split(reduced.signs, np.cumsum([layer.neurons for layer in layers]))
+        for layer, stage, own in zip(layers, reduced.stages, signs, strict=False):
+            z = x @ exactly(layer.kernel) + exactly(layer.bias)
+            x = np.where(z > 0, z, z * exactly(np.r_[layer.slopes, np.ones(layer.units - layer.neurons)]))
+            bent, stable = np.flatnonzero(own == BENDS), np.flatnonzero(own != BENDS)
+            assert (np.sign(z[:, stable]) == own[stable]).all()
+            if len(bent):
+                assert (abs(variables @ exactly(stage.matrix) - z[:, bent]) <= exactly(stage.error)).all()
+                assert stage.error.max() < 1e-11 * abs(z).max() or kind == "rescaled"
+            variables = np.hstack([x[:, bent], variables])
+    assert reduced.counts.sum() < 24
 
 
 TRACED = jax.jit(lambda *given: list(ranges.ranges(*given, jnp)), static_argnums=2)
