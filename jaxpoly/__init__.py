@@ -1,8 +1,9 @@
 """The exact polyhedral complex of a ReLU network.
 
 Start at `complex_of`. `complexes_of` takes many networks, `boundary_of` finds the decision boundary alone,
-and `count_cells` counts without keeping. `jaxpoly.plot` draws the results, and `jaxpoly.tropical` writes a
-network as a tropical rational function.
+and `count_cells` counts without keeping. `preimage_of`, `find_input` and `extrema_of` answer a question about
+the outputs, and skip the cells that do not matter to it. `jaxpoly.plot` draws the results, and
+`jaxpoly.tropical` writes a network as a tropical rational function.
 """
 
 from importlib import import_module
@@ -17,8 +18,11 @@ from jaxpoly._complex import (
     complex_of,
     complexes_of,
     count_cells,
+    extrema_of,
+    find_input,
     is_face,
     load,
+    preimage_of,
     sign_product,
 )
 from jaxpoly._domain import Box, Polyhedron
@@ -43,8 +47,11 @@ __all__ = [
     "complex_of",
     "complexes_of",
     "count_cells",
+    "extrema_of",
+    "find_input",
     "is_face",
     "load",
+    "preimage_of",
     "sign_product",
     "slice_through",
 ]

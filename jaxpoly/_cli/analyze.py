@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxpoly._cli import domain, report, source
-from jaxpoly._complex import Complex, complex_of, count_cells
+from jaxpoly._complex import Complex, complex_of, count_cells, extrema_of
 from jaxpoly._complex.files import replacing
 from jaxpoly._domain import split_pins
 from jaxpoly._errors import InputError, JaxpolyError
@@ -33,25 +33,27 @@ def analyze(options: Namespace) -> None:
     region = domain.read_flags(options.box, options.halfspace, network.widths[0])
     pins, _ = split_pins(region, network.widths[0])
     _check_files(options, network.widths[0] if pins is None else len(pins.free))
-    if options.level and options.output is None and network.widths[-1] > 1:
-        raise InputError(f"--level needs one output, but there are {network.widths[-1]}. Give --output too.")
-    if options.persistence and options.output is None and network.widths[-1] > 1:
-        raise InputError(
-            f"--persistence needs one output, but there are {network.widths[-1]}. Give --output too."
-        )
+    for flag in ("level", "persistence", "extrema"):
+        if getattr(options, flag) and options.output is None and (count := network.widths[-1]) > 1:
+            raise InputError(f"--{flag} needs one output, but there are {count}. Give --output too.")
     given = {name: getattr(options, name) for name in ("level", "output", "max_vertices")}
     keywords = {name: value for name, value in given.items() if value is not None}
     show = partial(_print, options, model, network.widths)
     start = time.perf_counter()
     if options.count:
         _check_count_is_alone(options)
-        counts = count_cells(network, domain=region, **keywords)
-        return show(lambda: report.summarise_counts(*counts), time.perf_counter() - start)
+    found = (
+        report.summarise_extrema(extrema_of(network, domain=region, **keywords)) if options.extrema else {}
+    )
+    if options.count:
+        found = report.summarise_counts(*count_cells(network, domain=region, **keywords)) | found
+    if found and not any(getattr(options, flag) for flag in (*_FILES, "persistence")):
+        return show(lambda: found, time.perf_counter() - start)
     cx = complex_of(network, domain=region, **keywords)
     seconds = time.perf_counter() - start
 
     def results() -> dict[str, Any]:
-        return report.summarise(cx) | (report.summarise_levels(cx) if options.persistence else {})
+        return report.summarise(cx) | (report.summarise_levels(cx) if options.persistence else {}) | found
 
     # The complex is saved first, in case its topology runs out of memory or patience.
     _attempt_all(
@@ -100,7 +102,8 @@ def _print(
     if options.json:
         print(json.dumps(summary), flush=True)
     else:
-        report.show(_heading(options, model, widths) | report.rows(summary) | report.level_rows(summary))
+        rows = report.rows(summary) | report.level_rows(summary) | report.extrema_rows(summary)
+        report.show(_heading(options, model, widths) | rows)
 
 
 def _heading(options: Namespace, model: SavedModel, widths: tuple[int, ...]) -> dict[str, str]:

@@ -57,6 +57,7 @@ def _analyze_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print one JSON object")
     add("--count", action="store_true", help="only count the cells, without keeping them in memory")
+    add("--extrema", action="store_true", help="find the least and the greatest output; alone, only those")
     add("--persistence", action="store_true", help="add the bars of the sets where the output is at most t")
     add("--save", metavar="FILE", type=_path, help="write the complex, as .npz")
     add("--plot", metavar="FILE", type=_path, help="draw it, as .png, .svg or .pdf (1 to 3 inputs)")

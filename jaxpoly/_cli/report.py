@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._complex import Complex
+from jaxpoly._questions import Extrema
 
 _BARS_SHOWN = 4
 
@@ -27,7 +28,24 @@ def summarise_counts(f_vector: tuple[int, ...], num_regions: int) -> dict[str, A
     return {"f_vector": list(f_vector), "num_regions": num_regions}
 
 
+def summarise_extrema(found: Extrema) -> dict[str, Any]:
+    """An infinite one is None, like its point."""
+    ends = {name: np.asarray(part).tolist() for name, part in found._asdict().items()}
+    return {"extrema": {name: None if end in (-np.inf, np.inf) else end for name, end in ends.items()}}
+
+
+def extrema_rows(summary: dict[str, Any]) -> dict[str, str]:
+    ends = summary.get("extrema")
+    return {
+        name: f"{ends[name]!r} at {tuple(ends[point])}" if ends[point] else infinity
+        for name, point, infinity in (("minimum", "argmin", "-inf"), ("maximum", "argmax", "inf"))
+        if ends
+    }
+
+
 def rows(summary: dict[str, Any]) -> dict[str, str]:
+    if "f_vector" not in summary:
+        return {}
     if "num_regions" in summary:
         return {"f-vector": str(tuple(summary["f_vector"])), "linear regions": str(summary["num_regions"])}
     return {

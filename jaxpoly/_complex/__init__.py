@@ -4,6 +4,7 @@ from jaxpoly._complex.api import boundary_of, complex_of, complexes_of, count_ce
 from jaxpoly._complex.batch import Batch
 from jaxpoly._complex.complex import Complex, load
 from jaxpoly._complex.regions import LinearRegions
+from jaxpoly._complex.search import extrema_of, find_input, preimage_of
 from jaxpoly._complex.signs import is_face, sign_product
 from jaxpoly._complex.subcomplex import Subcomplex
 
@@ -16,7 +17,10 @@ __all__ = [
     "complex_of",
     "complexes_of",
     "count_cells",
+    "extrema_of",
+    "find_input",
     "is_face",
     "load",
+    "preimage_of",
     "sign_product",
 ]

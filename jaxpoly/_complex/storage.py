@@ -20,6 +20,7 @@ from jaxpoly._network import Frame, Layer, Network, Traits, traits_of, with_trai
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.problem import pose, pose_contenders
 from jaxpoly._problem.tally import Tally
+from jaxpoly._problem.target import silenced
 
 _BLOCK = 2**22  # signs that are unpacked at once
 _DOMAINS: dict[type, tuple[str, str]] = {Polyhedron: ("normals", "offsets"), Box: ("lower", "upper")}
@@ -102,6 +103,7 @@ def _skeleton_arrays(skeleton: Skeleton) -> dict[str, ArrayLike]:
         "seeds": skeleton.problem.seeds,
         "axes": skeleton.columns.axes,
         "contenders": np.array(skeleton.columns.contenders, int),
+        "silenced": int(not skeleton.columns.outputs and not skeleton.problem.layers[-1].kernel.any()),
         "exact_signs": skeleton.exact_signs[0],
         "skeleton_positive": _as_bytes(vertices.positive, bits),
         "skeleton_zero": _as_bytes(vertices.zero, bits),
@@ -118,7 +120,8 @@ def _read_problem(file: Arrays, network: Network, given: GivenDomain) -> Problem
     if len(contenders := file.get("contenders", np.zeros(0))):
         return pose_contenders(network.layers, domain, tuple(contenders.tolist()))
     axes = int(file["axes"])
-    problem = pose(network.layers, domain, axes > 0, idle=axes if axes < len(domain.lines) else 0)
+    layers = silenced(network.layers) if file.get("silenced") else network.layers
+    problem = pose(layers, domain, axes > 0, idle=axes if axes < len(domain.lines) else 0)
     return replace(problem, seeds=file.get("seeds", problem.seeds))
 
 

@@ -15,6 +15,7 @@ from jaxpoly._topology import Coarsening, Index, Selector
 BOUNDARY = "decision boundary"
 SUBLEVEL = "sublevel set"
 SUPERLEVEL = "superlevel set"
+PREIMAGE = "preimage"
 CHOSEN = "chosen cells"
 _ZERO_SET = "zero set of column "
 

@@ -19,7 +19,7 @@ class Box:
     Args:
         lower: a scalar, or one number per axis. -inf leaves that side open.
         upper: likewise, with inf. Where it equals `lower`, that input is pinned, and the complex lives in
-            the other coordinates.
+            the other coordinates. A box that pins all its axes can be a target, but not a domain.
 
     Raises:
         InputError: if the box is empty, or a bound is no number.
@@ -40,10 +40,6 @@ class Box:
             raise InputError(
                 "The box is empty. It needs lower < upper on every axis, or the same finite number twice to "
                 f"pin an input, but got {least} and {most}" + (f" on axis {axis}." if is_empty.ndim else ".")
-            )
-        if (low == high).all():
-            raise InputError(
-                "The box is a single point, since it pins every input. It needs lower < upper on some axis."
             )
         for name, bound in (("lower", low), ("upper", high)):
             object.__setattr__(self, name, tuple(bound.tolist()) if bound.ndim else float(bound))

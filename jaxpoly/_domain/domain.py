@@ -153,9 +153,10 @@ class Domain:
             return Box(lower, upper)
         walls = np.vstack([self.walls, box_walls(corners)])
         try:
-            return Polyhedron(-walls[:, :-1], walls[:, -1])
+            outline_of(walls + 0.0)
         except InputError:
             return None
+        return Polyhedron(-walls[:, :-1], walls[:, -1])
 
 
 @remembered

@@ -25,6 +25,10 @@ class NoInterior(InputError):
     """The polyhedron is empty or flat."""
 
 
+class Flat(NoInterior):
+    """It can be a target, but not a domain."""
+
+
 class Outline(NamedTuple):
     bounds: Float[np.ndarray, "2 d"]  # of the least box of floats that holds it
     lines: Float[np.ndarray, "seeds d"]  # orthonormal, up to rounding
@@ -68,7 +72,7 @@ def _work_out(walls: Float[np.ndarray, "walls d+1"]) -> Outline:
     is_met = product_signs(cone.rays, Vectors.of(as_integers(rows)), in_basis) == 0
     if is_met.all(0).any():
         tight = np.sort(columns[is_met.all(0)]) - 1
-        raise NoInterior(
+        raise Flat(
             f"The polyhedron is flat: it has no interior, since rows {tight[:8].tolist()} hold with equality "
             "on all of it. To analyse a network on a plane, use slice_through, or pin inputs of a Box."
         )

@@ -47,12 +47,12 @@ def on_slice(own: GivenDomain, frame: Frame) -> GivenDomain:
     sizes = abs(normals) @ (abs(origin) + abs(frame.anchors).max())
     try:
         whole = Polyhedron(-normals @ axes.T, normals @ origin + offsets + _FRAME_ROUNDING * sizes)
+        outline = outline_of(walls_of(whole))
     except InputError:
         raise InputError(
             f"The slice misses the network's own domain, {in_words(own, len(origin)):.200}. "
             "Give points that lie in it."
         ) from None
-    outline = outline_of(walls_of(whole))
     is_met = outline.corners.zero[:, 1 : 1 + len(walls)].any(0)
     return (
         Box(*outline.bounds) if len(axes) == 1 else Polyhedron(whole.normals[is_met], whole.offsets[is_met])

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._domain.box import Box
+from jaxpoly._errors import InputError
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
 
@@ -38,4 +39,8 @@ def split_pins(given: Any, inputs: int) -> tuple[Pins | None, Any]:
     is_free = lower < upper
     if is_free.all():
         return None, given
+    if not is_free.any():
+        raise InputError(
+            "The box is a single point, since it pins every input. A domain needs lower < upper on some axis."
+        )
     return Pins(np.flatnonzero(is_free), np.where(is_free, 0, lower)), Box(lower[is_free], upper[is_free])

@@ -1,5 +1,6 @@
 """A domain that is given by half-spaces."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._domain.hull import facets_of, supports
 from jaxpoly._domain.numbers import read_numbers
-from jaxpoly._domain.outline import EMPTY, outline_of
+from jaxpoly._domain.outline import EMPTY, Flat, outline_of
 from jaxpoly._errors import InputError, TooLargeError
 
 MAX_DIMENSION = 10
@@ -21,13 +22,14 @@ class Polyhedron:
 
     Rows may be redundant or repeated, and any number of them may meet in a point. A row whose normal is zero,
     or whose offset is inf, is never met. Polyhedra are equal if they have the same rows in the same order.
+    One that is flat, or has over 10 columns, can be a target, but not a domain.
 
     Args:
-        normals: shape (m, d), with m at most 4,096 and d at most 10.
+        normals: shape (m, d), with m at most 4,096.
         offsets: shape (m,), or one number for all rows.
 
     Raises:
-        InputError: if the set is empty or flat, or the arrays are not as described.
+        InputError: if the set is empty, or the arrays are not as described.
         TooLargeError: past 4,096 half-spaces, or if working it out takes more than 25,000 corners.
     """
 
@@ -48,7 +50,9 @@ class Polyhedron:
         rows = np.column_stack([matrix, np.broadcast_to(limits, len(matrix))])
         object.__setattr__(self, "_rows", rows.tobytes())
         object.__setattr__(self, "_dimension", matrix.shape[1])
-        outline_of(walls_of(self))  # refuses an empty or a flat one
+        if self._dimension <= MAX_DIMENSION:
+            with suppress(Flat):
+                outline_of(walls_of(self))  # refuses an empty one
 
     @classmethod
     def hull(cls, points: ArrayLike) -> "Polyhedron":
@@ -67,6 +71,8 @@ class Polyhedron:
         cloud = _read_rows(points, name, "point")
         if not len(cloud):
             raise InputError("The hull of no points is empty. Give at least d + 1 points.")
+        if cloud.shape[1] > MAX_DIMENSION:
+            raise InputError(f"{name} can have at most {MAX_DIMENSION} columns, but have {cloud.shape[1]}.")
         normals, vertices = facets_of(cloud)
         _require_few(len(normals))
         return cls(normals, supports(normals, vertices))
@@ -95,10 +101,10 @@ def walls_of(polyhedron: Polyhedron) -> Float[np.ndarray, "m d+1"]:
 
 def _read_rows(value: ArrayLike, name: str, kind: str) -> Float[np.ndarray, "rows d"]:
     rows = read_numbers(value, name)
-    if rows.ndim != 2 or not 1 <= rows.shape[1] <= MAX_DIMENSION:
+    if rows.ndim != 2 or not rows.shape[1]:
         raise InputError(
-            f"{name} must have one row for each {kind}, and from 1 to {MAX_DIMENSION} columns, one for each "
-            f"input, but have shape {rows.shape}."
+            f"{name} must have one row for each {kind}, and one column for each coordinate, but have shape "
+            f"{rows.shape}."
         )
     if not np.isfinite(rows).all():
         raise InputError(f"{name} must be finite, but row {np.isfinite(rows).all(1).argmin()} is not.")

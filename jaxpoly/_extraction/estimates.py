@@ -71,7 +71,7 @@ def _independence(columns: Columns) -> float:
     d = columns.dimension
     if len(hidden) < 2:
         return 1
-    share = prod(max(1 - k / min(hidden), 0.3) for k in range(d))
+    share = prod(max(1 - k / min(hidden[:-1]), 0.3) for k in range(d))  # few neurons lie behind the last
     return share ** (min(len(hidden) - 1, 2) / d)
 
 

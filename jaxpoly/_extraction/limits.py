@@ -18,7 +18,10 @@ _SURELY_FITS_BYTES = 2**27
 _SURELY_FITS_VERTICES = 2**22
 _TELLING_ROWS = 2**21  # a run that has found fewer says too little about its end to be refused for it
 _MOST_KEPT_ROWS = 2**31 - 1  # the host numbers them in int32
-_REMEDY = f"{_memory.SMALLER} Counting with count_cells takes the least memory."
+_REMEDY = (
+    f"{_memory.SMALLER} count_cells, extrema_of and find_input keep no complex, and boundary_of and "
+    "preimage_of keep only their own set."
+)
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,10 @@ class Limit:
         if rows > self._rows():
             raise self._passed(f"The complex needs room for over {rows:,} vertices")
 
-    def refuse_if_hopeless(self, problem: Problem) -> None:
-        """Before anything is allocated or compiled."""
+    def refuse_if_hopeless(self, problem: Problem, share: float = 1) -> None:
+        """Before anything is allocated or compiled, for a run that keeps this share of the vertices."""
         if self.vertices is None and problem.columns.guess > _SURELY_FITS_VERTICES:
-            self._check_course(estimates.few_vertices(problem), _kept_rows(problem.columns))
+            self._check_course(share * estimates.few_vertices(problem), _kept_rows(problem.columns))
 
     def refuse_if_boundary_is_hopeless(self, problem: Problem) -> None:
         """At least ten vertices are found for each one that is kept."""

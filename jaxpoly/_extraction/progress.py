@@ -32,6 +32,10 @@ class Progress:
     def advance(self, count: int) -> None:
         self.show(self._done + count)
 
+    def show_share(self, done: float) -> None:
+        """For a bar of 100%."""
+        self.show(int(100 * done))
+
     def show(self, done: int) -> None:
         self._done = done
         if self._bar is not None:

@@ -8,7 +8,7 @@ and the kind of device, and never on how many cores or devices there are. So nei
 from jaxpoly._pieces.contenders import contenders_of, has_many_logits
 from jaxpoly._pieces.counts import counts_in_boxes
 from jaxpoly._pieces.folding import may_fold
-from jaxpoly._pieces.skeletons import boundary_skeleton, whole_skeleton
+from jaxpoly._pieces.skeletons import boundary_skeleton, preimage_skeleton, whole_skeleton
 
 __all__ = [
     "boundary_skeleton",
@@ -16,5 +16,6 @@ __all__ = [
     "counts_in_boxes",
     "has_many_logits",
     "may_fold",
+    "preimage_skeleton",
     "whole_skeleton",
 ]

@@ -1,6 +1,6 @@
 """The one loop that halves boxes. What is known of each box, and where to cut it, are the caller's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,18 +25,31 @@ def halve(
     drop some.
     """
     finished: list[Table] = []
-    while len(table.boxes):
-        cuts = cuts_for(table, finished)
-        if cuts is None:
+    for leaves in steps([table], lambda newest: cuts_for(newest, finished), examine):
+        if leaves is None:
             return None
+        finished.append(leaves)
+    return joined(finished or [table])
+
+
+def steps(
+    waiting: Any, cuts_for: Callable[[Table], Cuts | None], examine: Callable[[Table], Table]
+) -> Iterator[Table | None]:
+    """The boxes that each step leaves uncut, or None in the end if `cuts_for` gives up.
+
+    `waiting` is a list of one table, to go level by level, or else acts as one and hands out what it likes.
+    """
+    while waiting and len((table := waiting.pop()).boxes):
+        cuts = cuts_for(table)
+        if cuts is None:
+            yield None
+            return
         is_inside = (table.boxes[:, 0] < cuts) & (cuts < table.boxes[:, 1])
         is_cut = is_inside.any(1)
-        finished.append(take(table, np.flatnonzero(~is_cut)))
-        if not is_cut.any():
-            break
-        boxes, parents = _parts(table.boxes[is_cut], np.where(is_inside, cuts, np.nan)[is_cut])
-        table = examine(take(table, np.flatnonzero(is_cut)[parents])._replace(boxes=boxes))
-    return joined(finished or [table])
+        yield take(table, np.flatnonzero(~is_cut))
+        if is_cut.any():
+            boxes, parents = _parts(table.boxes[is_cut], np.where(is_inside, cuts, np.nan)[is_cut])
+            waiting.append(examine(take(table, np.flatnonzero(is_cut)[parents])._replace(boxes=boxes)))
 
 
 def across(axes: Int[np.ndarray, " boxes"], places: Float[np.ndarray, "boxes d"]) -> Cuts:

@@ -115,7 +115,7 @@ def _check_course(work: Float[np.ndarray, " boxes"], limit: Limit) -> None:
     if limit.vertices is None and len(work) > 1 and work.sum() * min(len(work) / 2**15, 1) > _MOST_WORK:
         raise TooLargeError(
             f"The boundary may lie among {work.sum():.0e} vertices. {_memory.SMALLER} "
-            "To try anyway, pass max_vertices."
+            "To see only whether a value is reached, use find_input. To try anyway, pass max_vertices."
         )
 
 

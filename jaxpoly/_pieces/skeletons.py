@@ -1,11 +1,14 @@
-"""The skeleton of one network, or of its decision boundary alone, joined from those of its pieces."""
+"""The skeleton of one network, or of a closed set alone, joined from those of its pieces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from jaxpoly._blocks import cores
+from jaxpoly._domain import Domain
 from jaxpoly._extraction import choice, estimates
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.hosts import Arrays
@@ -19,25 +22,29 @@ from jaxpoly._pieces.folding import Folder, may_fold
 from jaxpoly._pieces.narrowing import narrow_pieces
 from jaxpoly._pieces.piece import Piece, own_vertices
 from jaxpoly._pieces.pruning import leaves_of
+from jaxpoly._pieces.searching import Search
 from jaxpoly._pieces.slabs import pieces_around
 from jaxpoly._pieces.spread import find_piece, spread
-from jaxpoly._problem import Problem, Skeleton
+from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.skeleton import take
+from jaxpoly._problem.target import Target
 from jaxpoly._problem.tournament import only_logits
+from jaxpoly._topology import Selector
 
 Show = Callable[[int], None]  # hears how many vertices there are so far
 
 _LARGE = 2**17  # rows
+_PIECES_AT_ONCE = 32  # of a search
 
 
 def whole_skeleton(problem: Problem, limit: Limit, show: Show = lambda _: None) -> Skeleton:
     limit.refuse_if_hopeless(problem)
-    return _Joiner(problem, limit, show, on_boundary=False).in_cuts()
+    return _Joiner(problem, limit, show, None).in_cuts()
 
 
 def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, show: Show) -> Skeleton:
     """Takes the network's own layers too. In a bounded box, only the parts near the boundary are cut."""
-    joiner = _Joiner(problem, limit, show, on_boundary=True)
+    joiner = _Joiner(problem, limit, show, Columns.boundary)
     rows = estimates.likely_rows(problem)
     scale = choice.piece_scale(rows)
     if cuts.is_cut_into_boxes(problem) and cuts.is_worth_cutting(rows, scale):
@@ -51,14 +58,33 @@ def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, s
     return joiner.in_cuts()
 
 
+def preimage_skeleton(
+    layers: Sequence[Layer], problem: Problem, target: Target, limit: Limit, show: Callable[[float], None]
+) -> Skeleton:
+    """Takes the network's own layers too. `show` hears what share of the domain is settled."""
+    joiner = _Joiner(problem, limit, lambda _: None, target.selector)
+    rows = estimates.likely_rows(problem)
+    if not (cuts.is_cut_into_boxes(problem) and cuts.is_worth_cutting(rows, choice.piece_scale(rows))):
+        limit.refuse_if_hopeless(problem)
+        return joiner.in_cuts()
+    with serial_blas():
+        search = Search(layers, problem, target)
+        limit.refuse_if_hopeless(problem, search.draw())
+        return joiner.in_stream(
+            Piece(Domain.box(own.box), own.rows) for step in search.steps(show) for own in step
+        )
+
+
 class _Joiner:
-    def __init__(self, problem: Problem, limit: Limit, show: Show, *, on_boundary: bool) -> None:
+    def __init__(
+        self, problem: Problem, limit: Limit, show: Show, kept: Callable[[Columns], Selector] | None
+    ) -> None:
         self._problem = problem
         self._limit = limit
-        # A limit on the boundary's vertices says nothing of the others. It only rules out a hasty refusal.
-        self._run_limit = limit.lifted() if on_boundary else limit
+        # A limit on a set's vertices says nothing of the others. It only rules out a hasty refusal.
+        self._run_limit = limit.lifted() if kept else limit
         self._show = show
-        self._on_boundary = on_boundary
+        self._kept = kept
         self._folder = Folder(problem.true_layers)
 
     def runner(self, rows: float) -> Runner:
@@ -88,7 +114,7 @@ class _Joiner:
         count = 0
         done = 0.0
         total = sum(piece.rows for piece in pieces)
-        purpose = "boundary" if self._on_boundary else "complex"
+        purpose = "set" if self._kept else "complex"
         with closing(spread(runner, self._problem, pieces, self._own_part, purpose)) as results:
             for place, arrays in results:
                 found[place] = arrays
@@ -97,6 +123,20 @@ class _Joiner:
                 self._limit.check_progress(self._problem.columns, count, count * total / done)
                 self._show(count)
         return self._joined(runner, [found.pop(place) for place in range(len(pieces))] or [self._nothing()])
+
+    def in_stream(self, pieces: Iterator[Piece]) -> Skeleton:
+        """For pieces that are still being found, so that nothing tells how many vertices are to come."""
+        found = [self._nothing()]
+        count = 0
+        runner = self.runner(0)
+        while some := list(islice(pieces, _PIECES_AT_ONCE)):
+            runner = replace(self.runner(sum(piece.rows for piece in some)), tally=runner.tally)
+            with closing(spread(runner, self._problem, some, self._own_part, "set")) as results:
+                for _, arrays in results:
+                    found.append(arrays)
+                    count += len(arrays[0])
+                    self._limit.check_progress(self._problem.columns, count, count)
+        return self._joined(runner, found)
 
     def _in_one(self, runner: Runner, piece: Piece) -> Skeleton:
         def goes_on(count: int) -> bool:
@@ -111,8 +151,8 @@ class _Joiner:
         problem = piece.problem(self._problem)
         skeleton = find_piece(runner, problem, piece, self._folder)
         vertices = skeleton.vertices
-        if self._on_boundary:
-            is_held = problem.columns.boundary().holds(vertices.positive, vertices.zero)
+        if self._kept:
+            is_held = self._kept(problem.columns).holds(vertices.positive, vertices.zero)
             vertices = take(vertices, np.flatnonzero(is_held))
         return *own_vertices(self._problem, problem, vertices), skeleton.exact_signs, skeleton.host_settled
 

@@ -4,6 +4,8 @@ The output is affine on each cell. So it is unbounded if it rises along some ray
 at a vertex. Where the domain holds whole lines, the helpers' cuts supply the vertices and the rays.
 """
 
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -23,20 +25,34 @@ class Extrema(NamedTuple):
     argmax: Float[np.ndarray, " d"] | None
 
 
+class End(NamedTuple):
+    value: Fraction
+    rounded: float
+    point: Float[np.ndarray, " d"]
+
+
 def extrema(skeleton: Skeleton, rows: Int[np.ndarray, " vertices"], output: int) -> Extrema:
     """`rows` are the skeleton's finite vertices, of which copies may be left out."""
+    return as_extrema(*ends(skeleton, rows, output, (-1, 1)))
+
+
+def as_extrema(least: End | None, most: End | None) -> Extrema:
+    values = (least.rounded if least else -np.inf), (most.rounded if most else np.inf)
+    return Extrema(*values, least.point if least else None, most.point if most else None)
+
+
+def ends(
+    skeleton: Skeleton, rows: Int[np.ndarray, " vertices"], output: int, sides: Sequence[int]
+) -> Iterator[End | None]:
+    """The minimum for a side of -1, and the maximum for 1. An infinite one is None."""
     function = VertexValues(skeleton, output)
     slopes = function.slope_signs(np.flatnonzero(~skeleton.problem.is_finite(skeleton.vertices.zero)))
     values, errors = function.estimates(rows)
-
-    def end(side: int) -> tuple[float, np.ndarray | None]:
+    for side in sides:
         if (slopes == side).any():
-            return side * np.inf, None
+            yield None
+            continue
         contenders = rows[side * values + errors >= (side * values - errors).max()]
         winner = contenders[[np.argmax(side * function.order(contenders).ranks)]]
         point = ExactSigns(skeleton.problem).points(take(skeleton.vertices, winner))[0]
-        return float(function.rounded(winner)[0]), point + 0.0
-
-    minimum, argmin = end(-1)
-    maximum, argmax = end(1)
-    return Extrema(minimum, maximum, argmin, argmax)
+        yield End(function.exact(winner)[0], float(function.rounded(winner)[0]), point + 0.0)

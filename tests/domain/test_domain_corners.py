@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 from scipy.spatial import ConvexHull
 
 from jaxpoly import Box, InputError, Polyhedron, TooLargeError
-from jaxpoly._domain import Domain, cone, read_domain
+from jaxpoly._domain import Domain, cone, read_domain, split_pins
 
 INF = np.inf
 
@@ -85,7 +85,7 @@ def test_corners_of_small_polyhedra_are_those_of_brute_force(d):
         if not ball.success or ball.x[d] < 1e-9:
             fault = "flat" if ball.success and ball.x[d] > -1e-9 else "empty"
             with pytest.raises(InputError, match=fault):
-                Polyhedron(normals, offsets)
+                read_domain(Polyhedron(normals, offsets), d)
             seen[fault] += 1
             continue
         domain = read_domain(Polyhedron(normals, offsets), d)
@@ -167,12 +167,13 @@ def test_a_polyhedron_is_a_value():
         (lambda: Box(0, np.nan), "NaN"),
         (lambda: Box([0, 2], 1), "empty.*axis 1"),
         (lambda: Box(INF, INF), "empty"),
-        (lambda: Box(1, 1), "single point"),
+        (lambda: split_pins(Box(1, 1), 2), "single point"),
         (lambda: Polyhedron([[1, 0], [-1, 0]], [0, -1e-300]), "empty"),
         (lambda: Polyhedron([[0, 0]], [-1]), "empty"),
-        (lambda: Polyhedron([[0, 1], [1, 0], [-1, 0]], [1, 3, -3]), r"flat.*\[1, 2\]"),
+        (lambda: read_domain(Polyhedron([[0, 1], [1, 0], [-1, 0]], [1, 3, -3]), 2), r"flat.*\[1, 2\]"),
         (lambda: Polyhedron([1, 0], 1), "shape"),
-        (lambda: Polyhedron(np.eye(11), 1), "10 columns"),
+        (lambda: read_domain(Polyhedron(np.eye(11), 1), 11), "at most 10"),
+        (lambda: Polyhedron.hull(np.eye(11)), "10 columns"),
         (lambda: Polyhedron(np.eye(2), [1, 2, 3]), "shape"),
         (lambda: Polyhedron([[INF, 0]], 1), "finite"),
         (lambda: Polyhedron([[1e-300]], 1e300), "1e308"),
