@@ -14,8 +14,7 @@ def demo(seed: int) -> None:
     report.note("Training a Flax network to separate a torus from its core circle ...")
     (variables, accuracy), to_train = _timed(training.train, seed)
     report.note("Finding its complex ...")
-    _, first = _timed(complex_of, variables)
-    cx, warm = _timed(complex_of, variables)
+    cx, to_find = _timed(complex_of, variables)
     summary, to_summarise = _timed(report.summarise, cx)
     table = {"widths": report.dashed(training.WIDTHS), "test accuracy": f"{accuracy:.1%}"}
     table |= report.rows(summary)
@@ -23,7 +22,7 @@ def demo(seed: int) -> None:
     table |= {
         "device": jax.devices()[0].device_kind,
         "time to train": f"{to_train:.2f} s",
-        "time for vertices": f"{warm:.3f} s   ({first:.2f} s the first time, with compiling)",
+        "time for vertices": f"{to_find:.3f} s",
         "time for topology": f"{to_summarise:.3f} s",
     }
     report.show(table)
