@@ -20,9 +20,26 @@ Decide = Callable[[Int[np.ndarray, " n"], Shaped[np.ndarray, "n d+1"]], Int8[np.
 
 
 class _IntegerLayer(NamedTuple):
-    matrix: Float[np.ndarray, "primes inputs+1 units"]
+    """Copies of an input have no column. In a model with skips, they would be nearly all of the matrix."""
+
+    matrix: Float[np.ndarray, "primes inputs+1 others"]
+    sources: Int[np.ndarray, " units"]  # the input that each unit copies, or -1
+    one: Float[np.ndarray, "primes 1 1"]  # the weight with which it does
     gates: Float[np.ndarray, "primes 2 units"]  # each unit's factor where it is negative, and positive
     exponent: int  # its pre-activations are the true ones times 2 to this power
+
+    def times(self, units: Float[np.ndarray, "primes units n"]) -> Float[np.ndarray, "primes rows n"]:
+        if not (is_copy := self.sources >= 0).any():
+            return self.matrix @ units
+        product = self.matrix @ units[:, ~is_copy]
+        product[:, self.sources[is_copy]] += self.one * units[:, is_copy]
+        return product
+
+    def columns(self, units: Int[np.ndarray, " n"]) -> Float[np.ndarray, "primes rows n"]:
+        is_copy = self.sources[units] >= 0
+        columns = self.matrix[:, :, np.cumsum(self.sources < 0)[units] - 1] * ~is_copy
+        columns[:, self.sources[units[is_copy]], is_copy] = self.one[:, 0]
+        return columns
 
 
 class ExactNetwork:
@@ -135,15 +152,15 @@ class ExactNetwork:
         self, active: Bool[np.ndarray, "n neurons"], depth: int, neurons: Int[np.ndarray, " n"]
     ) -> Float[np.ndarray, "primes d+1 n"]:
         residues, layers = self._integers
-        adjoint = layers[depth].matrix[:, :, neurons - self._starts[depth]]
+        adjoint = layers[depth].columns(neurons - self._starts[depth])
         for below in reversed(range(depth)):
-            matrix, gates, _ = layers[below]
-            sides = np.ones((matrix.shape[2], len(neurons)), bool)
+            gates = layers[below].gates
+            sides = np.ones((gates.shape[2], len(neurons)), bool)
             sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
             gated = residues.reduce(
                 adjoint[:, :-1] * np.where(sides, gates[:, 1, :, None], gates[:, 0, :, None])
             )
-            constant, adjoint = adjoint[:, -1], matrix @ gated
+            constant, adjoint = adjoint[:, -1], layers[below].times(gated)
             adjoint[:, -1] += constant
             adjoint = residues.reduce(adjoint)
         return adjoint
@@ -153,28 +170,43 @@ class ExactNetwork:
         """The same network in integers: each layer's values are multiplied by a power of two."""
         parts, scale, bits = [], 0, 1
         for layer in self._layers:
-            odd, exponents = split(np.vstack([layer.kernel, layer.bias]))
+            sources = _sources(layer)
+            has_one = bool((sources >= 0).any())
+            odd, exponents = split(np.vstack([layer.kernel, layer.bias])[:, sources < 0])
             exponents[-1] += scale
-            matrix, lowest, matrix_bits = _aligned(odd, exponents)
+            matrix, lowest, matrix_bits = _aligned(odd, exponents, has_one=has_one)
             slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
             gates, lowest_gate, gate_bits = _aligned(*split(np.stack([slopes, np.ones(layer.units)])))
             scale -= lowest + lowest_gate
             bits = (
-                max(bits + matrix_bits[:-1].max(), matrix_bits[-1].max())
+                max(bits + matrix_bits[:-1].max(initial=(1 - lowest) * has_one), matrix_bits[-1].max())
                 + len(odd).bit_length()
                 + gate_bits.max()
             )
-            parts.append((matrix, gates, scale + lowest_gate))
+            one = np.ones((1, 1), int), np.full((1, 1), -lowest * has_one)
+            parts.append((matrix, sources, one, gates, scale + lowest_gate))
         residues = Residues(int(bits), max(layer.units for layer in self._layers) + 1)
         return residues, [
-            _IntegerLayer(residues.of(*matrix), residues.of(*gates), power) for matrix, gates, power in parts
+            _IntegerLayer(residues.of(*matrix), sources, residues.of(*one), residues.of(*gates), power)
+            for matrix, sources, one, gates, power in parts
         ]
 
 
+def _sources(layer: Layer) -> Int[np.ndarray, " units"]:
+    """The input that each carried unit copies, or -1. No input has two copies, and unit 0 is never one."""
+    is_copy = (np.count_nonzero(layer.kernel, 0) == 1) & (layer.kernel.sum(0) == 1) & (layer.bias == 0)
+    is_copy[: max(layer.neurons, 1)] = False
+    inputs, firsts = np.unique(layer.kernel[:, is_copy].argmax(0), return_index=True)
+    sources = np.full(layer.units, -1)
+    sources[np.flatnonzero(is_copy)[firsts]] = inputs
+    return sources
+
+
 def _aligned(
-    odd: Int[np.ndarray, "*shape"], exponents: Int[np.ndarray, "*shape"]
+    odd: Int[np.ndarray, "*shape"], exponents: Int[np.ndarray, "*shape"], *, has_one: bool = False
 ) -> tuple[tuple[Int[np.ndarray, "*shape"], Int[np.ndarray, "*shape"]], int, Int[np.ndarray, "*shape"]]:
     """The integers (odd, shift) left once the lowest exponent is out, that exponent, and their sizes."""
     lowest = int(exponents[odd != 0].min()) if odd.any() else 0
+    lowest = min(lowest, 0) if has_one else lowest
     shifts = np.where(odd != 0, exponents - lowest, 0)
     return (odd, shifts), lowest, shifts + np.frexp(odd.astype(float))[1]
