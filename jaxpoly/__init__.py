@@ -27,7 +27,7 @@ from jaxpoly._complex import (
 )
 from jaxpoly._domain import Box, Polyhedron
 from jaxpoly._errors import InputError, JaxpolyError, TooLargeError
-from jaxpoly._network import Network, slice_through
+from jaxpoly._network import Network, slice_around, slice_through
 from jaxpoly._traced import PaddedComplex, Status
 
 __all__ = [
@@ -53,6 +53,7 @@ __all__ = [
     "load",
     "preimage_of",
     "sign_product",
+    "slice_around",
     "slice_through",
 ]
 

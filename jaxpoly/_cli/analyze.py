@@ -10,12 +10,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxpoly._cli import domain, report, source
 from jaxpoly._complex import Complex, complex_of, count_cells, extrema_of
 from jaxpoly._complex.files import replacing
-from jaxpoly._domain import split_pins
+from jaxpoly._domain import Box, split_pins
 from jaxpoly._errors import InputError, JaxpolyError
-from jaxpoly._network import traits_of, with_traits
+from jaxpoly._network import Network, traits_of, with_traits
+from jaxpoly._network.slices import domain_on, patch_for, sliced
 from jaxpoly._readers.files import SavedModel
 
 # The suffixes and the numbers of inputs that each result allows.
@@ -27,9 +30,7 @@ _FILES = {
 
 
 def analyze(options: Namespace) -> None:
-    model = source.read_model(options)
-    network = with_traits(model.layers, traits_of(model))
-    options.box = options.box or model.domain
+    model, network = _read_slice(options) if options.slice else _read_whole(options)
     region = domain.read_flags(options.box, options.halfspace, network.widths[0])
     pins, _ = split_pins(region, network.widths[0])
     _check_files(options, network.widths[0] if pins is None else len(pins.free))
@@ -62,6 +63,24 @@ def analyze(options: Namespace) -> None:
         partial(_write, _plot, cx, options.plot),
         partial(_write, _mesh, cx, options.mesh),
     )
+
+
+def _read_whole(options: Namespace) -> tuple[SavedModel, Network]:
+    model = source.read_model(options)
+    options.box = options.box or model.domain
+    return model, with_traits(model.layers, traits_of(model))
+
+
+def _read_slice(options: Namespace) -> tuple[SavedModel, Network]:
+    """The flags of the domain are in the slice's coordinates. Without them, the hull's take their place."""
+    frame = source.read_frame(options)
+    region = domain.read_flags(options.box, options.halfspace, len(frame.axes)) or domain_on(frame, "hull")
+    if isinstance(region, Box):
+        options.box = region
+    elif region is not None and options.halfspace is None:
+        options.halfspace = np.column_stack([region.normals, region.offsets]).tolist()
+    model = source.read_model(options, patch_for(frame, region))
+    return model, sliced(model, model.layers, frame, region)
 
 
 def _attempt_all(*steps: Callable[[], None]) -> None:

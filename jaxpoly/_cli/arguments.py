@@ -47,6 +47,8 @@ def _analyze_flags(parser: argparse.ArgumentParser) -> None:
     add("--input-shape", metavar="N,...", type=_shape, help="of one input, if the model leaves it open")
     add("--logits", action="store_true", help="drop a final sigmoid, tanh, softmax or log-softmax")
     add = parser.add_argument_group("what is analysed").add_argument
+    about = "a .npy stack of 2 to 11 inputs: the slice through them, on their hull or in a --box"
+    add("--slice", metavar="FILE", type=_path, help=about)
     about = "one pair for all axes, or a pair for each; inf is no bound, and LOW = HIGH pins (all of R^d)"
     add("--box", metavar="LOW HIGH", type=_box, help=about)
     about = "keep to A . x <= B; give it once for each half-space of a polyhedron"

@@ -8,18 +8,34 @@ from argparse import Namespace
 import numpy as np
 
 from jaxpoly._caches import remembered
+from jaxpoly._errors import InputError
+from jaxpoly._layers.frame import Frame, frame_through
 from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import read_options
 
 
-def read_model(options: Namespace) -> SavedModel:
+def read_frame(options: Namespace) -> Frame:
+    """Of the slice through the points in the file that `--slice` names."""
+    if options.input_shape is not None:
+        raise InputError("The points of --slice show the shape of an input. Leave --input-shape out.")
+    try:
+        with options.slice.open("rb") as stream:
+            points = np.lib.format.read_array(stream)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--slice could not read '{options.slice}' ({error}). Give one array, saved by numpy.save."
+        ) from error
+    return frame_through(points)
+
+
+def read_model(options: Namespace, frame: Frame | None = None) -> SavedModel:
     # This process is ours, so it can run Keras on JAX and spare the reader a second one.
     os.environ.setdefault("KERAS_BACKEND", "jax")
     if options.model.is_dir():
         _quieten_orbax()
     return read_file(
         options.model,
-        read_options(options.input_shape, options.logits),
+        read_options(options.input_shape if frame is None else frame.origin.shape, options.logits, frame),
         key=options.key,
         layout=options.layout,
         order=options.order,

@@ -3,7 +3,7 @@
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.layer import Layer
 from jaxpoly._network.network import Network, read_layers, traits_of, with_traits
-from jaxpoly._network.slices import slice_through
+from jaxpoly._network.slices import slice_around, slice_through
 from jaxpoly._network.stacks import read_stacks
 from jaxpoly._network.traits import Traits
 
@@ -14,6 +14,7 @@ __all__ = [
     "Traits",
     "read_layers",
     "read_stacks",
+    "slice_around",
     "slice_through",
     "traits_of",
     "with_traits",

@@ -32,8 +32,8 @@ from jaxpoly._readers.sklearn_models import is_multilabel
 class Network:
     """A chain of dense layers in float64. Results are exact for these weights.
 
-    Make one with `from_params`, `from_function`, `from_file` or `jaxpoly.slice_through`. Its arrays are
-    read-only.
+    Make one with `from_params`, `from_function`, `from_file`, `jaxpoly.slice_through` or
+    `jaxpoly.slice_around`. Its arrays are read-only.
 
     Args:
         layers: `Layer` tuples, as another network's `layers` gives them.
@@ -229,7 +229,7 @@ class Network:
 
     def _slice_frame(self) -> Frame:
         if self.frame is None:
-            raise InputError(f"{self!r} is not a slice. Only a result of slice_through has a frame.")
+            raise InputError(f"{self!r} is not a slice. Only slice_through and slice_around give a frame.")
         return self.frame
 
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
+from jaxpoly._exact.stable import without_stable
 from jaxpoly._layers.arrays import as_numpy, is_traced
+from jaxpoly._layers.frame import Patch
 from jaxpoly._layers.layer import Layer
 from jaxpoly._layers.steps import merged
 from jaxpoly._readers.builder import read_function
@@ -71,7 +73,11 @@ def on_input(layers: list[Layer], options: Options) -> list[Layer]:
     if (frame := options.frame) is None:
         return layers
     axes = frame.axes.reshape(len(frame.axes), -1)
-    return merged([Layer(axes, frame.origin.ravel(), np.zeros(0)), *layers])
+    sliced = merged([Layer(axes, frame.origin.ravel(), np.zeros(0)), *layers])
+    if not isinstance(frame, Patch):
+        return sliced
+    frame.read_another = lambda patch: on_input(layers, options._replace(frame=patch))
+    return without_stable(sliced, frame.bounds)
 
 
 def _other_librarys_reader(model: Any) -> Callable[[Any, Options], list[Layer]] | None:

@@ -1,5 +1,7 @@
 # Importing these takes seconds even when none of their tests is run, since they load PyTorch or Keras.
-HEAVY = {"test_keras_models.py", "test_onnx_models.py", "test_torch_models.py", "torch_zoo.py"}
+HEAVY = {"test_keras_models.py", "test_onnx_models.py", "test_torch_models.py", "torch_zoo.py"} | {
+    "test_vision_models.py"
+}
 
 
 def pytest_ignore_collect(collection_path, config):

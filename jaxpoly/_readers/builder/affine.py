@@ -42,7 +42,10 @@ class Draft:
     Each depth has the units of its layer, and *steps*: affine functions of earlier units at the same depth.
     """
 
-    def __init__(self, inputs: int) -> None:
+    is_exact = True  # Whether its values may never round.
+
+    def __init__(self, inputs: int, room: float = MAX_WEIGHTS) -> None:
+        self._most_weights = room
         self.widths = [inputs]
         self.blocks: list[list[Units]] = [[]]
         self.without_steps = [inputs]
@@ -59,8 +62,17 @@ class Draft:
         self.blocks[depth].append(units)
         self.without_steps[depth] += len(units.offset)
         weights = sum(a * b for a, b in pairwise(self.without_steps))
-        require_room(weights, MAX_WEIGHTS, "weights as dense layers")
+        require_room(weights, self._most_weights, "weights as dense layers")
         return self._new_columns(depth, len(units.offset))
+
+    def neurons(self, z: "Affine", slopes: Float[np.ndarray, " n"]) -> "Affine":
+        """Add a neuron for each element, to the first layer that can hold it, and return their values."""
+        units = self.append(z.depth + 1, Units(z.stored, z.offset, slopes))
+        return Affine(self, z.depth + 1, selection(units, self.widths[z.depth + 1]), np.zeros(len(z)))
+
+    def matches(self, leads: "Affine") -> "Affine":
+        """The ReLUs of one round of a maximum's tournament."""
+        return self.neurons(leads, np.zeros(len(leads)))
 
     def add_step(self, depth: int, matrix: sparse.csr_array, offset: np.ndarray) -> sparse.csr_array:
         """Makes units of these values, and gives the matrix that picks them."""
@@ -108,7 +120,7 @@ class Affine:
     """`matrix @ units + offset`, where the units are those of the draft at this depth.
 
     Depth follows the operations and not the weights, so a pruned neuron stays in its layer.
-    No operation rounds. One that would reads its operand `as_step` instead.
+    In an exact draft no operation rounds. One that would reads its operand `as_step` instead.
     `parent` is set when this is `scale * other + shift`, so that `x` is recognised in `0.1 * x`.
     `kinks` remembers the neurons made from it, by their knots, so that none is made twice.
     """
@@ -137,6 +149,8 @@ class Affine:
 
     def rounded(self) -> "Affine":
         """With the steps multiplied out. It serves to compare values, and never enters the network."""
+        if not self.draft.is_exact:
+            return self
         steps = self.draft.steps(self.depth)
         matrix, offset = self.matrix, self.offset
         while steps.ranks[matrix.indices].any():
@@ -154,14 +168,15 @@ class Affine:
 
     def rescaled(self, scale: Float[np.ndarray, " n"], shift: Float[np.ndarray, " n"]) -> "Affine":
         value = self if (scale == 1).all() else self.mapped(selection(np.arange(len(self)), len(self), scale))
-        if not is_exact_sum(_finite(value.offset), _finite(shift)).all():
+        if self.draft.is_exact and not is_exact_sum(_finite(value.offset), _finite(shift)).all():
             value = value.as_step
         return Affine(self.draft, self.depth, value.stored, value.offset + shift, (self, scale, shift))
 
     def mapped(self, operator: sparse.csr_array) -> "Affine":
         terms = int(np.diff(self.stored.indptr)[operator.indices].sum())
         require_room(min(terms, operator.shape[0] * self.stored.shape[1]))
-        value = self if multiplies_exactly(operator, self.stored, _finite(self.offset)) else self.as_step
+        rounds = self.draft.is_exact and not multiplies_exactly(operator, self.stored, _finite(self.offset))
+        value = self.as_step if rounds else self
         return Affine(self.draft, self.depth, operator @ value.stored, operator @ value.offset)
 
     def take(self, index: Int[np.ndarray, " m"]) -> "Affine":
@@ -169,7 +184,7 @@ class Affine:
 
     def __add__(self, other: "Affine") -> "Affine":
         a, b = at_one_depth([self, other])
-        if not _add_exactly(a, b) and not _add_exactly(a, b := b.as_step):
+        if a.draft.is_exact and not _add_exactly(a, b) and not _add_exactly(a, b := b.as_step):
             a = a.as_step
         return Affine(a.draft, a.depth, a.matrix + b.matrix, a.offset + b.offset)
 
@@ -179,12 +194,6 @@ class Affine:
 
 def constant(draft: Draft, values: Float[np.ndarray, " n"]) -> Affine:
     return Affine(draft, 0, sparse.csr_array((len(values), draft.widths[0])), values)
-
-
-def neurons(z: Affine, slopes: Float[np.ndarray, " n"]) -> Affine:
-    """Add a neuron for each element, to the first layer that can hold it, and return their values."""
-    units = z.draft.append(z.depth + 1, Units(z.stored, z.offset, slopes))
-    return Affine(z.draft, z.depth + 1, selection(units, z.draft.widths[z.depth + 1]), np.zeros(len(z)))
 
 
 def at_one_depth(values: Sequence[Affine]) -> list[Affine]:
@@ -242,9 +251,9 @@ def selection(columns: Int[np.ndarray, " m"], width: int, factors: Any = 1) -> s
 
 
 def placement(
-    rows: Int[np.ndarray, " m"], columns: Int[np.ndarray, " m"], shape: tuple[int, int]
+    rows: Int[np.ndarray, " m"], columns: Int[np.ndarray, " m"], shape: tuple[int, int], factors: Any = 1
 ) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+    return sparse.csr_array((np.ones(len(rows)) * factors, (rows, columns)), shape=shape)
 
 
 def widened(matrix: sparse.csr_array, width: int) -> sparse.csr_array:
@@ -253,9 +262,9 @@ def widened(matrix: sparse.csr_array, width: int) -> sparse.csr_array:
     return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], width))
 
 
-def require_room(count: int, limit: int = MAX_ENTRIES, what: str = "coefficients in one operation") -> None:
+def require_room(count: int, limit: float = MAX_ENTRIES, what: str = "coefficients in one operation") -> None:
     if count > limit:
         raise TooLargeError(
-            f"The function needs {count:,} or more {what}, and the limit is {limit:,}. Use a model with "
-            "fewer channels or a smaller input, or restrict it with slice_through if you have not."
+            f"The function needs {count:,} or more {what}, and the limit is {limit:,}. Take a small part "
+            "of its inputs with slice_around, or with slice_through and a bounded domain."
         )

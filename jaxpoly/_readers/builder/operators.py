@@ -32,8 +32,8 @@ def weighted_sums(
 def contraction(shape: Shape, weights: np.ndarray, side: int, dimension_numbers: Any) -> sparse.csr_array:
     """`dot_general` as a map of its operand on this side, 0 or 1."""
     contracted, batch = dimension_numbers
-    x = _grouped(positions(shape), batch[side], contracted[side])
-    w = _grouped(weights, batch[1 - side], contracted[1 - side])
+    x = grouped(positions(shape), batch[side], contracted[side])
+    w = grouped(weights, batch[1 - side], contracted[1 - side])
     x, w = (x[:, :, None], w[:, None]) if side == 0 else (x[:, None], w[:, :, None])
     return weighted_sums(x, w, prod(shape))
 
@@ -43,14 +43,7 @@ def convolution(shape: Shape, weights: np.ndarray, params: dict[str, Any]) -> sp
     x_axes, w_axes, y_axes = params["dimension_numbers"]
     x, w = positions(shape).transpose(x_axes), weights.transpose(w_axes)
     groups = params["feature_group_count"]
-    taps = windows(
-        x.shape[2:],
-        w.shape[2:],
-        params["window_strides"],
-        params["padding"],
-        params["lhs_dilation"],
-        params["rhs_dilation"],
-    )
+    taps = taps_of(x.shape[2:], w.shape[2:], params)
     places, count = taps.shape[:-1], taps.shape[-1]
     require_room(len(x) * w.size * prod(places))
     # The -1 appended to each channel is what a tap in the padding reads.
@@ -59,6 +52,12 @@ def convolution(shape: Shape, weights: np.ndarray, params: dict[str, Any]) -> sp
     columns = columns.reshape(len(x), groups, 1, prod(places), -1)
     matrix = weighted_sums(columns, w.reshape(groups, len(w) // groups, 1, -1), prod(shape))
     return matrix[positions((len(x), len(w), *places)).transpose(np.argsort(y_axes)).ravel()]
+
+
+def taps_of(space: Shape, window: Shape, params: dict[str, Any]) -> Int[np.ndarray, "*places taps"]:
+    """The `windows` of a convolution."""
+    names = "window_strides", "padding", "lhs_dilation", "rhs_dilation"
+    return windows(space, window, *(params[name] for name in names))
 
 
 def windows(
@@ -86,10 +85,10 @@ def windows(
 
 def reduced(shape: Shape, axes: Sequence[int]) -> Int[np.ndarray, "results terms"]:
     """The flat positions that go into each result of a reduction."""
-    return _grouped(positions(shape), (), axes)[0]
+    return grouped(positions(shape), (), axes)[0]
 
 
-def _grouped(array: np.ndarray, first: Sequence[int], last: Sequence[int]) -> np.ndarray:
+def grouped(array: np.ndarray, first: Sequence[int], last: Sequence[int]) -> np.ndarray:
     middle = [axis for axis in range(array.ndim) if axis not in (*first, *last)]
     sizes = [prod(array.shape[axis] for axis in axes) for axes in (first, middle, last)]
     return array.transpose([*first, *middle, *last]).reshape(sizes)

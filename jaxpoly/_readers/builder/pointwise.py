@@ -19,7 +19,6 @@ from jaxpoly._readers.builder.affine import (
     at_one_depth,
     concatenate,
     constant,
-    neurons,
     selection,
 )
 from jaxpoly._readers.builder.curve import Curve
@@ -273,7 +272,7 @@ def _new_kinks(
     facing = np.where(flipped, -1.0, 1.0)
     slopes = np.divide(left, right, out=np.zeros(len(base)), where=right != 0) + 0.0
     z = base.rescaled(facing, -facing * knots).take(real)
-    values = neurons(z, slopes[real]).mapped(selection(real, len(base)).T.tocsr())
+    values = z.draft.neurons(z, slopes[real]).mapped(selection(real, len(base)).T.tocsr())
     kinks = _Kinks(values, np.where(flipped, -1.0, slopes), np.where(flipped, 0.0, 1.0))
     base.kinks[knots.tobytes()] = kinks
     return kinks, np.where(flipped, -left, right)

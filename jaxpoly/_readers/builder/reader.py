@@ -1,5 +1,6 @@
 """Run a program on symbolic values to get its layers, and check them against the function itself."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
@@ -9,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxpoly._errors import InputError
-from jaxpoly._layers.frame import Frame
+from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._exact.stable import without_stable
+from jaxpoly._layers.frame import Frame, Patch
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import affine, rules
 from jaxpoly._readers.builder.affine import Affine, Draft
@@ -20,10 +22,12 @@ from jaxpoly._readers.builder.layers import finish
 from jaxpoly._readers.builder.nnx_modules import keeping_modules, on_a_copy
 from jaxpoly._readers.builder.pointwise import Bent, NotPiecewiseLinearError, as_affine
 from jaxpoly._readers.builder.program import Operation, Program, Slot, trace, trace_translation
+from jaxpoly._readers.builder.reduction import reduced_layers
 from jaxpoly._readers.builder.refusals import to_eval_mode, unreadable
 from jaxpoly._readers.options import Options, Shape
 
 _MAX_ELEMENTS = 2**22
+_FEW_FEATURES = 2**12  # Outputs of all a model's convolutions, up to which it is read without rounding.
 _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
@@ -74,19 +78,32 @@ def settle_head(program: Program, logits: bool) -> Program:
 
 
 def read_program(program: Program, weights: Sequence[Any], frame: Frame | None = None) -> list[Layer]:
+    """On a patch, the layers have only the neurons that may bend there."""
     _screen(program)
-    x = _input(program.input.size, frame)
-    values: dict[Slot, Any] = dict(zip(program.weights, weights, strict=True)) | {program.input: x}
-    last_use = {slot: operation for operation in program.operations for slot in operation.inputs}
+    run = partial(_run, program, weights, frame)
     # Infinite bounds are legal, and weights that end up infinite or NaN are refused by `finish`.
     with np.errstate(all="ignore"):
-        for operation in program.operations:
-            results = _apply(operation, [_fetch(values, slot) for slot in operation.inputs])
-            values.update(zip(operation.outputs, results, strict=True))
-            for slot in operation.inputs:
-                if last_use[slot] is operation:
-                    values.pop(slot, None)
-        return finish(_output(_fetch(values, program.output), x.draft))
+        if not isinstance(frame, Patch):
+            return finish(run(Draft(program.input.size if frame is None else len(frame.axes))))
+        frame.read_another = partial(read_program, program, weights)
+        convolutions = (own for own in program.operations if own.name == "conv_general_dilated")
+        if sum(own.outputs[0].size for own in convolutions) <= _FEW_FEATURES:
+            with contextlib.suppress(TooLargeError):
+                return without_stable(finish(run(Draft(len(frame.axes)))), frame.bounds)
+        return reduced_layers(run, frame.bounds)
+
+
+def _run(program: Program, weights: Sequence[Any], frame: Frame | None, draft: Draft) -> Affine:
+    x = _input(draft, frame)
+    values: dict[Slot, Any] = dict(zip(program.weights, weights, strict=True)) | {program.input: x}
+    last_use = {slot: operation for operation in program.operations for slot in operation.inputs}
+    for operation in program.operations:
+        results = _apply(operation, [_fetch(values, slot) for slot in operation.inputs])
+        values.update(zip(operation.outputs, results, strict=True))
+        for slot in operation.inputs:
+            if last_use[slot] is operation:
+                values.pop(slot, None)
+    return _output(_fetch(values, program.output), draft)
 
 
 def weight_casts(program: Program) -> dict[int, list[Any]] | None:
@@ -153,11 +170,11 @@ def _screen(program: Program) -> None:
     require_small_array(max((slot.shape for slot in varying), key=prod))
 
 
-def _input(size: int, frame: Frame | None) -> Affine:
+def _input(draft: Draft, frame: Frame | None) -> Affine:
+    size = draft.widths[0]
     if frame is None:
-        return Affine(Draft(size), 0, sparse.eye_array(size, format="csr"), np.zeros(size))
-    axes = frame.axes.reshape(len(frame.axes), size)
-    return Affine(Draft(len(axes)), 0, sparse.csr_array(axes.T), frame.origin.ravel())
+        return Affine(draft, 0, sparse.eye_array(size, format="csr"), np.zeros(size))
+    return Affine(draft, 0, sparse.csr_array(frame.axes.reshape(size, -1).T), frame.origin.ravel())
 
 
 def _fetch(values: dict[Slot, Any], slot: Slot) -> Any:

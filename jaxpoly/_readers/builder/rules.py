@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
-from jaxpoly._readers.builder import affine, operators, pointwise
+from jaxpoly._readers.builder import affine, filters, operators, pointwise, reduction
 from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine
 from jaxpoly._readers.builder.program import Operation, Slot
 
@@ -144,18 +144,22 @@ def _dot(operation: Operation, *values: Value) -> Value:
     if not isinstance(weights := values[1 - side], np.ndarray):
         raise NotPiecewiseLinearError("multiplies two values that both depend on the input")
     weights = weights.reshape(operation.inputs[1 - side].shape)
-    dimensions = operation.params["dimension_numbers"]
-    matrix = operators.contraction(operation.inputs[side].shape, weights, side, dimensions)
-    return as_affine(values[side]).mapped(matrix)
+    x = as_affine(values[side])
+    arguments = operation.inputs[side].shape, weights, side, operation.params["dimension_numbers"]
+    if x.draft.is_exact:
+        return x.mapped(operators.contraction(*arguments))
+    return filters.contracted(x, *arguments)
 
 
 def _convolve(operation: Operation, x: Value, weights: Value) -> Value:
     if not isinstance(weights, np.ndarray) or operation.params["batch_group_count"] != 1:
         raise NotPiecewiseLinearError("has a filter that depends on the input, or groups along the batch")
-    x_slot, w_slot = operation.inputs
-    return as_affine(x).mapped(
-        operators.convolution(x_slot.shape, weights.reshape(w_slot.shape), operation.params)
-    )
+    x = as_affine(x)
+    arguments = operation.inputs[0].shape, weights.reshape(operation.inputs[1].shape), operation.params
+    # With many groups, as in a depthwise convolution, the matrix is small.
+    if x.draft.is_exact or operation.params["feature_group_count"] ** 3 > weights.size:
+        return x.mapped(operators.convolution(*arguments))
+    return filters.convolved(x, *arguments)
 
 
 def _accumulate(operation: Operation, *values: Any) -> Value:
@@ -197,9 +201,12 @@ def _max(operation: Operation, x: Value) -> Value:
     groups = -np.sort(-_without_masked(_groups(operation), value.offset == -np.inf), 1)
     if not (groups[:, :1] >= 0).all():
         raise NotPiecewiseLinearError("has a window that lies wholly in the padding")
+    if not value.draft.is_exact:
+        value = reduction.on_grids(value, groups)
     while groups.shape[1] > 1:
         padded = np.pad(groups, [(0, 0), (0, groups.shape[1] % 2)], constant_values=-1)
-        pairs, groups = np.unique(padded.reshape(-1, 2), axis=0, return_inverse=True)
+        keys, groups = np.unique((padded.reshape(-1, 2) + 1) @ [len(value) + 1, 1], return_inverse=True)
+        pairs = np.column_stack(np.divmod(keys, len(value) + 1)) - 1
         groups = groups.reshape(len(padded), -1) - int(pairs[0, 0] < 0)
         first, second = pairs[pairs[:, 0] >= 0].T
         matches = np.flatnonzero(second >= 0)
@@ -208,9 +215,7 @@ def _max(operation: Operation, x: Value) -> Value:
         first, second = np.where(is_swapped, [second, first], [first, second])
         winners = value.take(first)
         if len(matches):
-            leads = affine.neurons(
-                value.take(second[matches]) + -value.take(first[matches]), np.zeros(len(matches))
-            )
+            leads = value.draft.matches(value.take(second[matches]) + -value.take(first[matches]))
             winners = winners + leads.mapped(affine.selection(matches, len(first)).T.tocsr())
         value = winners
     return value.take(groups[:, 0])

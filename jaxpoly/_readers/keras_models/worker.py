@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
-from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.frame import Frame, Patch, within
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.keras_models.native import read_natively
 from jaxpoly._readers.keras_models.saved import load
@@ -31,7 +31,8 @@ def read_in_worker(path: Path, options: Options) -> list[Layer]:
         folder = Path(name)
         request = {"path": str(path), "input_shape": options.input_shape, "logits": options.logits}
         (folder / "request.json").write_text(json.dumps(request))
-        np.savez(folder / "frame.npz", *options.frame or ())
+        bounds = [options.frame.bounds] if isinstance(options.frame, Patch) else []
+        np.savez(folder / "frame.npz", *options.frame or (), *bounds)
         command = [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve({name!r})"]
         done = subprocess.run(command, env=os.environ | settings, capture_output=True)
         if (folder / "error.json").exists():
@@ -48,8 +49,9 @@ def serve(name: str) -> None:
     """The worker's side."""
     folder = Path(name)
     request = json.loads((folder / "request.json").read_text())
-    frame = _arrays(folder / "frame.npz")
-    options = read_options(request["input_shape"], request["logits"], Frame(*frame) if frame else None)
+    parts = _arrays(folder / "frame.npz")
+    frame = within(Frame(*parts[:3]), *parts[3:]) if parts else None
+    options = read_options(request["input_shape"], request["logits"], frame)
     try:
         layers = read_natively(load(Path(request["path"])), options)
     except Exception as error:  # Whatever it is, the caller reports it.
