@@ -20,6 +20,7 @@ from benchmarks import (
     training,
     tropical,
     vertices,
+    vision,
 )
 from benchmarks.common import Options, isolated
 from benchmarks.machine import describe_machine
@@ -48,6 +49,7 @@ SUITES = {
     "training": training.training,
     "initializations": training.initializations,
     "slices": slices.slices,
+    "vision": vision.vision,
     "tropical": tropical.tropical,
     "scale": vertices.scale,
     "count": pieces.count,
