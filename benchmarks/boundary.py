@@ -90,17 +90,17 @@ def _surface(path: Path) -> tuple[Any, ...]:
 def level_set(options: Options) -> None:
     table = Table(
         "The level set through the origin alone, in a box. The peer is edge subdivision with prune=True.",
-        *("widths", "vertices", "warm s", "compile s", "peak GB"),
+        *("widths", "vertices", "first s", "warm s", "peak GB"),
         *("peer s", "peer GB", "peer's vertices", "peer / warm"),
     )
     for name in options.rows(LEVEL_SET):
         (timing, vertices), peer = isolated(_level_set, name), (None, None, None)
         if options.edge_subdivision:
             peer = isolated(peers.edge_subdivision, options.edge_subdivision, [network(name)], True)
-        ours = (vertices, timing.warm, timing.compiling, timing.peak_gb)
+        ours = (vertices, *timing)
         table.row(name, *ours, *peer, ratio(peer[0], timing.warm))
     if options.surface:
         Table(
-            "The zero set of a trained network in [-0.5, 0.5]^d: one call, compiling included.",
+            "The zero set of a trained network in [-0.5, 0.5]^d: a first call.",
             *("file", "vertices", "faces", "Betti numbers", "boundary s", "mesh s", "Betti s", "peak GB"),
         ).row(options.surface.name, *isolated(_surface, options.surface))

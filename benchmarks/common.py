@@ -1,6 +1,7 @@
 """Workloads, clocks and tables. Nothing here imports JAX, so that a peer's process stays free of it."""
 
 import multiprocessing
+import os
 import resource
 import statistics
 import sys
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 
@@ -93,10 +95,17 @@ def timed(work: Callable[..., T], *args: Any) -> tuple[float, T]:
 
 
 def first_and_warm(work: Callable[[Any], T], inputs: Sequence[Any]) -> tuple[Timing, T]:
-    """Time `work` on each input. Gives the first time and the median of the others, and the last result."""
-    seconds = [timed(work, item)[0] for item in inputs[:-1]]
-    last, result = timed(work, inputs[-1])
-    return Timing(seconds[0], statistics.median([*seconds[1:], last]), peak_memory_gb()), result
+    """Time `work` on each input. Gives the first time and the median of the others, and the last result.
+
+    The first call runs as the library chooses. The others run compiled, as work does once it has been
+    repeated often enough, unless JAXPOLY_WAY says otherwise.
+    """
+    first = timed(work, inputs[0])[0]
+    with patch.dict(os.environ, JAXPOLY_WAY=os.environ.get("JAXPOLY_WAY", "compiled")):
+        work(inputs[0])
+        seconds = [timed(work, item)[0] for item in inputs[1:-1]]
+        last, result = timed(work, inputs[-1])
+    return Timing(first, statistics.median([*seconds, last]), peak_memory_gb()), result
 
 
 def peak_memory_gb() -> float:

@@ -125,12 +125,12 @@ def _run(kind: str) -> Run:
 def hard(options: Options) -> None:
     table = Table(
         "Trained, deep and degenerate networks, and awkward boxes: the vertices and their signs.",
-        *("network", "vertices", "on the host", "share", "warm s", "compile s", "µs / vertex"),
+        *("network", "vertices", "on the host", "share", "first s", "warm s", "µs / vertex"),
     )
     for kind in options.rows(KINDS):
         timing, vertices, on_host = isolated(_run, kind)
         share = f"{on_host / vertices:.2%}"
-        table.row(kind, vertices, on_host, share, timing.warm, timing.compiling, 1e6 * timing.warm / vertices)
+        table.row(kind, vertices, on_host, share, timing.first, timing.warm, 1e6 * timing.warm / vertices)
 
 
 def _count(name: str) -> tuple[Any, ...]:

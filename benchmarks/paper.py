@@ -59,13 +59,13 @@ def paper(options: Options) -> None:
     table = Table(
         f"Betti numbers of {NETWORKS:,} standard normal networks, and of as many Flax initializations. "
         "Times are per network. The peer is relucent, on one network.",
-        *("widths", "warm ms", "compile s", "peak GB", "peer s", "peer / warm", "Flax ms", "Flax / warm"),
+        *("widths", "first ms", "warm ms", "peak GB", "peer s", "peer / warm", "Flax ms", "Flax / warm"),
     )
     for name in options.rows(ROWS):
         normal, default = isolated(_stacks, name)
         warm, flax = normal.warm / NETWORKS, default.warm / NETWORKS
         peer = relucent(name).seconds if options.relucent else None
-        ours = (1e3 * warm, normal.compiling, normal.peak_gb)
+        ours = (1e3 * normal.first / NETWORKS, 1e3 * warm, normal.peak_gb)
         table.row(name, *ours, peer, ratio(peer, warm), 1e3 * flax, flax / warm)
 
 

@@ -38,7 +38,7 @@ def _count(name: str) -> tuple[Any, ...]:
 
 def count(options: Options) -> None:
     table = Table(
-        "count_cells in a box: one call, compiling included.",
+        "count_cells in a box: a first call.",
         *("widths", "vertices", "regions", "seconds", "CPU seconds", "peak GB"),
     )
     for name in options.rows(COUNT):
@@ -97,11 +97,11 @@ def _vertices(name: str) -> tuple[Any, ...]:
     timing, cx = first_and_warm(
         lambda layers: extract(layers, BOX), reshuffled(he_network(widths_of(name)), 2)
     )
-    return len(cx.vertices), timing.warm, timing.compiling, timing.peak_gb
+    return len(cx.vertices), *timing
 
 
 def wide(options: Options) -> None:
-    table = Table("Wide networks in a box.", "widths", "vertices", "warm s", "compile s", "peak GB")
+    table = Table("Wide networks in a box.", "widths", "vertices", "first s", "warm s", "peak GB")
     for name in options.rows(WIDE):
         table.row(name, *isolated(_vertices, name))
 

@@ -101,8 +101,8 @@ def _floors(names: list[str]) -> dict[str, float]:
 def box(options: Options) -> None:
     table = Table(
         "Vertices and sign sequences in [-1, 1]^d. The peer is edge subdivision.",
-        *("widths", "vertices", "edges", "warm s", "compile s", "peak GB"),
-        *("peer s", "peer GB", "peer / warm", "floor s", "warm / floor"),
+        *("widths", "vertices", "edges", "first s", "warm s", "peak GB"),
+        *("peer s", "peer GB", "peer / first", "peer / warm", "floor s", "warm / floor"),
     )
     floors, speedups = isolated(_floors, options.rows(BOX_COUNTS)), []
     for name, floor in floors.items():
@@ -114,9 +114,9 @@ def box(options: Options) -> None:
         if options.edge_subdivision:
             peer = isolated(peers.edge_subdivision, options.edge_subdivision, [network(name)])[:2]
             speedups.append(peer[0] / run.timing.warm)
-        _, warm, peak = run.timing
-        ours = (run.vertices, run.edges, warm, run.timing.compiling, peak)
-        table.row(name, *ours, *peer, ratio(peer[0], warm), floor, warm / floor)
+        first, warm, _ = run.timing
+        ratios = ratio(peer[0], first), ratio(peer[0], warm)
+        table.row(name, run.vertices, run.edges, *run.timing, *peer, *ratios, floor, warm / floor)
     if speedups:
         mean = statistics.geometric_mean(speedups)
         print(f"\nPeer / warm: geometric mean {mean:.3g}, least {min(speedups):.3g}.")
@@ -125,19 +125,18 @@ def box(options: Options) -> None:
 def unbounded(options: Options) -> None:
     table = Table(
         "All of R^d against the box, per vertex.",
-        *("widths", "vertices", "warm s", "compile s", "peak GB", "ns / vertex", "in the box", "ratio"),
+        *("widths", "vertices", "first s", "warm s", "peak GB", "ns / vertex", "in the box", "ratio"),
     )
     for name in options.rows(UNBOUNDED):
         run = measure(name, None)
         whole, boxed = (1e9 * r.timing.warm / r.vertices for r in (run, measure(name, BOX)))
-        _, warm, peak = run.timing
-        table.row(name, run.vertices, warm, run.timing.compiling, peak, whole, boxed, whole / boxed)
+        table.row(name, run.vertices, *run.timing, whole, boxed, whole / boxed)
 
 
 def small(options: Options) -> None:
     table = Table(
         "A small network in [-1, 1]^2, as in a training loop. The peer is edge subdivision.",
-        *("widths", "vertices", "warm ms", "compile s", "peer ms", "peer / warm"),
+        *("widths", "vertices", "first ms", "warm ms", "peer ms", "peer / warm"),
     )
     for name in options.rows([SMALL]):
         run, peer = measure(name, BOX), None
@@ -145,7 +144,7 @@ def small(options: Options) -> None:
             networks = reshuffled(network(name), SMALL_REPEATS)
             peer = 1e3 * isolated(peers.edge_subdivision, options.edge_subdivision, networks).seconds
         warm = 1e3 * run.timing.warm
-        table.row(name, run.vertices, warm, run.timing.compiling, peer, ratio(peer, warm))
+        table.row(name, run.vertices, 1e3 * run.timing.first, warm, peer, ratio(peer, warm))
 
 
 def scale(options: Options) -> None:

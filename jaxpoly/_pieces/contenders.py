@@ -63,6 +63,6 @@ def contenders_of(layers: Sequence[Layer], domain: Domain) -> tuple[int, ...]:
     whole = _Boxes(domain.bounds[None], np.ones((1, layers[-1].units), bool))
     found = halving.halve(examine(whole), cuts_for, examine)
     assert found is not None
-    plays = found.may_be_top.any(0)
+    plays = np.asarray(found.may_be_top.any(0))
     plays[:2] |= plays.sum() < 2  # a classifier stays one
     return () if plays.all() else tuple(np.flatnonzero(plays).tolist())

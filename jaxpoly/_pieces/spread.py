@@ -22,8 +22,9 @@ def find_piece(runner: Runner, problem: Problem, piece: Piece, folder: Folder) -
     """`problem` is the piece's own. The skeleton is too, whether or not the network was folded on the way."""
     if may_fold(problem):
         piece = reduced_if_worthwhile(problem, folder.whole, piece)
-    is_padded = runner.strategy.way == "compiled"
-    folded = piece.reduced and fold(problem, piece.reduced, piece.width, is_padded=is_padded)
+    folded = None
+    if piece.reduced is not None:
+        folded = fold(problem, piece.reduced, piece.width, is_padded=runner.strategy.way == "compiled")
     if folded is None:
         return runner.find(Task(problem))
     skeleton = runner.find(Task(folded.problem, lambda _: folded.exact(folder)))
