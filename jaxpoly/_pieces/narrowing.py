@@ -117,7 +117,8 @@ def _best_width(problem: Problem, strategy: Strategy) -> tuple[int, float]:
     for width in _WIDTHS:
         room = (width - d) / share
         cost = _rows(problem, room) * _cost(problem, width)
-        cost += strategy.run_cost(d * np.count_nonzero(neurons), len(neurons), _cost(problem, width))
+        rounds = d * int(np.count_nonzero(neurons))
+        cost += strategy.run_cost(rounds, len(neurons), _cost(problem, width))
         best = min(best, (float(cost / inner_vertices(_crossed(problem, room))), width, room))
     return best[1:]
 

@@ -75,7 +75,7 @@ class Reduced:
     @lazy
     def size(self) -> int:
         """The weights that a reduction of it must read."""
-        return sum(min(own.matrix.size, _SPARSE * np.count_nonzero(own.matrix)) for own in self.stages)
+        return sum(min(own.matrix.size, _SPARSE * int(np.count_nonzero(own.matrix))) for own in self.stages)
 
     @np.errstate(all="ignore")
     def within(self, box: Float[np.ndarray, "2 d"]) -> "Reduced":
@@ -162,7 +162,8 @@ class _Variables(NamedTuple):
     def with_neurons(self, own: ranges.Ranges, bent: np.ndarray, slopes: np.ndarray) -> "_Variables":
         if not len(bent):
             return self
-        values = Zonotope(*(part[bent] for part in own.values[:3]), own.values.symbols)
+        centre, generators, slack, symbols = own.values
+        values = Zonotope(centre[bent], generators[bent], slack[bent], symbols)
         chosen = ranges.Ranges(values, own.radius[bent], own.may_vanish[bent])
         return self._after(ranges.activated(chosen, slopes[:, None], None, np))
 
