@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
+import numpy as np
+
 _ENTRIES = 2**16  # in a block
 _BLOCKS_PER_THREAD = 3  # fewer are not worth starting one
 _MOST_THREADS = 4  # more would only wait for the interpreter's lock
@@ -19,6 +21,10 @@ def blocks(count: int, width: int = 1) -> list[slice]:
     """Slices that cover `count` rows of `width` entries each."""
     size = max(_ENTRIES // max(width, 1), 64)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def in_blocks(rows: np.ndarray, width: int = 1) -> list[np.ndarray]:
+    return [rows[block] for block in blocks(len(rows), width)]
 
 
 def for_blocks(work: Callable[[slice], None], count: int, width: int = 1) -> None:

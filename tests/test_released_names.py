@@ -51,7 +51,6 @@ def test_tuples_unpack_as_they_did():
     cx = jaxpoly.complex_of(networks.normal((2, 8, 8, 1)), domain=jaxpoly.Box(-1, 1))
     boundary = cx.decision_boundary()
     for result, fields in (
-        (cx.stats, "launches synchronisations"),
         (cx.rays(), "edges origins directions"),
         (cx.vertex_changes(cx), "gained lost"),
         (cx.linear_regions().halfspaces(), "normals offsets regions"),

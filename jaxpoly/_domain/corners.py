@@ -21,21 +21,3 @@ class Corners(NamedTuple):
     positive: Bool[np.ndarray, "corners columns"]  # the sign after the move is +
     zero: Bool[np.ndarray, "corners columns"]  # the true sign is 0
     basis: Int[np.ndarray, "corners d"]  # the d columns that are zero after the move, in rising order
-
-
-def box_corners(d: int) -> Corners:
-    """Of any bounded box."""
-    is_high = np.arange(2**d)[:, None] >> np.arange(d) & 1
-    walls = np.stack([is_high, 1 - is_high], -1).reshape(2**d, 2 * d)
-    return _simple(np.hstack([np.ones((2**d, 1), int), walls]), d)
-
-
-def space_corners(d: int) -> Corners:
-    """Of R^d: the point where the d seeds meet, then both ends of each line through it."""
-    identity = np.eye(d + 1, dtype=int)
-    return _simple(np.concatenate([identity, -identity[1:]]), d)
-
-
-def _simple(signs: Int[np.ndarray, "corners columns"], d: int) -> Corners:
-    """Corners that lie on exactly d walls, so that nothing need be moved."""
-    return Corners(signs > 0, signs == 0, np.nonzero(signs == 0)[1].reshape(-1, d))

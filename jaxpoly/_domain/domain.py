@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Shaped
 from jaxpoly._caches import remembered
 from jaxpoly._domain.box import Box
 from jaxpoly._domain.cone import Vectors, product_signs
-from jaxpoly._domain.corners import Corners, box_corners, space_corners
+from jaxpoly._domain.corners import Corners
 from jaxpoly._domain.outline import NoInterior, outline_of
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron, walls_of
 from jaxpoly._errors import InputError
@@ -161,14 +161,12 @@ class Domain:
 
 @remembered
 def _space_kind(d: int) -> Kind:
-    return Kind.of(space_corners(d), is_box=True)
+    return Kind.of(outline_of(np.zeros((0, d + 1))).corners, is_box=True)
 
 
 @remembered
 def _box_kind(is_finite: tuple[bool, ...]) -> Kind:
     """Only which of the lower, then the upper, bounds are finite matters to a box's corners."""
-    if all(is_finite):
-        return Kind.of(box_corners(len(is_finite) // 2), is_box=True)
     bounds = np.where(np.reshape(is_finite, (2, -1)), [[0.0], [1.0]], [[-np.inf], [np.inf]])
     return Kind.of(outline_of(box_walls(bounds)).corners, is_box=True)
 

@@ -2,5 +2,3 @@
 
 from jaxpoly._exact.integers import as_integers, as_point, null_vectors, signs_of
 from jaxpoly._exact.network import ExactNetwork
-
-__all__ = ["ExactNetwork", "as_integers", "as_point", "null_vectors", "signs_of"]

@@ -1,31 +1,17 @@
 """Coordinates for the cells: points, volumes, affine maps and meshes, for all cells at once."""
 
 from jaxpoly._geometry.affine import neuron_planes, output_maps
-from jaxpoly._geometry.curvature import angle_defects, edge_directions, fills_regions, turning_angles
+from jaxpoly._geometry.curvature import angle_defects, edge_directions, turning_angles
 from jaxpoly._geometry.export import mesh_writer
 from jaxpoly._geometry.interior import interior_points, sharp_vertices
-from jaxpoly._geometry.mesh import Mesh, face_normals, oriented, simplices, surface_cells, surface_mesh
+from jaxpoly._geometry.mesh import (
+    Mesh,
+    face_normals,
+    fills_regions,
+    oriented,
+    simplices,
+    surface_cells,
+    surface_mesh,
+)
 from jaxpoly._geometry.polygons import counterclockwise, rims
 from jaxpoly._geometry.sizes import total_volumes, volumes
-
-__all__ = [
-    "Mesh",
-    "angle_defects",
-    "counterclockwise",
-    "edge_directions",
-    "face_normals",
-    "fills_regions",
-    "interior_points",
-    "mesh_writer",
-    "neuron_planes",
-    "oriented",
-    "output_maps",
-    "rims",
-    "sharp_vertices",
-    "simplices",
-    "surface_cells",
-    "surface_mesh",
-    "total_volumes",
-    "turning_angles",
-    "volumes",
-]

@@ -7,14 +7,13 @@ import numpy as np
 from jaxtyping import Float, Int, Int8, Shaped
 
 from jaxpoly import _memory
-from jaxpoly._blocks import blocks, for_blocks
+from jaxpoly._blocks import blocks, for_blocks, in_blocks
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._exact.integers import as_floats
+from jaxpoly._extraction.threads import serial_blas
 from jaxpoly._network import Layer
 
 _ACCURACY = 1e-7  # of a plane with a unit normal, in the worst case
-_ONE_THREAD = 2**18  # multiplications
-_LEAST_ROWS = 16
 
 Signs = Int8[np.ndarray, "regions hidden"]
 
@@ -34,7 +33,8 @@ def output_maps(layers: Sequence[Layer], signs: Signs) -> Float[np.ndarray, "reg
             *_, last = _forward(layers, signs[block])
             maps[block] = last.transpose(1, 2, 0)
 
-    for_blocks(write, len(signs), min(outputs, columns) * max(layer.units for layer in layers))
+    with serial_blas():
+        for_blocks(write, len(signs), min(outputs, columns) * max(layer.units for layer in layers))
     return maps
 
 
@@ -46,13 +46,12 @@ def neuron_planes(
     rows = np.empty((len(neurons), columns))
     if not len(neurons):
         return rows
-    for block in _blocks(layers, len(signs), columns):
+    for block in blocks(len(signs), columns * max(layer.units for layer in layers)):
         span = slice(*np.searchsorted(regions, [block.start, block.stop]))
         rows[span] = _rounded_planes(layers[:-1], signs[block], regions[span] - block.start, neurons[span])
     rough = np.flatnonzero(np.isnan(rows[:, 0]))
     network = ExactNetwork(layers)
-    for block in blocks(len(rough), 16):
-        some = rough[block]
+    for some in in_blocks(rough, 16):
         rows[some] = as_floats(network.rows(signs[regions[some]] > 0, np.arange(len(some)), neurons[some]))
     return rows / _gradient_lengths(rows)[:, None]
 
@@ -91,7 +90,7 @@ def _forward(layers: Sequence[Layer], signs: Signs) -> Iterator[Float[np.ndarray
     maps = np.repeat(np.vstack([layers[0].kernel, layers[0].bias])[:, None], len(signs), 1)
     yield maps
     for depth, layer in enumerate(layers[1:]):
-        maps = _times(maps * _gates(layers, depth, signs), layer.kernel)
+        maps = np.tensordot(maps * _gates(layers, depth, signs), layer.kernel, 1)
         maps[-1] += layer.bias
         yield maps
 
@@ -104,7 +103,7 @@ def _backward(layers: Sequence[Layer], signs: Signs) -> Float[np.ndarray, "outpu
     for depth in reversed(range(len(layers) - 1)):
         gradients = gradients * _gates(layers, depth, signs)
         maps[..., -1] += gradients @ layers[depth].bias
-        gradients = _times(gradients, layers[depth].kernel.T)
+        gradients = np.tensordot(gradients, layers[depth].kernel.T, 1)
     maps[..., :-1] = gradients
     return maps
 
@@ -118,26 +117,6 @@ def _gates(layers: Sequence[Layer], depth: int, signs: Signs) -> Shaped[np.ndarr
     if not layer.slopes.any():
         return active
     return active + ~active * np.pad(layer.slopes, (0, layer.units - layer.neurons))
-
-
-def _times(
-    maps: Float[np.ndarray, "rows regions inputs"], matrix: Float[np.ndarray, "inputs units"]
-) -> Float[np.ndarray, "rows regions units"]:
-    """`maps @ matrix`. With a small matrix, each product is kept too small for BLAS to start threads."""
-    rows = maps.reshape(-1, len(matrix))
-    size = _ONE_THREAD // matrix.size
-    if size < _LEAST_ROWS:
-        return (rows @ matrix).reshape(*maps.shape[:2], -1)
-    product = np.empty((len(rows), matrix.shape[1]))
-    end = len(rows) - len(rows) % size
-    stack = rows[:end].reshape(-1, size, len(matrix))
-    np.matmul(stack, matrix, out=product[:end].reshape(-1, size, matrix.shape[1]))
-    np.matmul(rows[end:], matrix, out=product[end:])
-    return product.reshape(*maps.shape[:2], -1)
-
-
-def _blocks(layers: Sequence[Layer], regions: int, rows: int) -> list[slice]:
-    return blocks(regions, rows * max(layer.units for layer in layers))
 
 
 def _gradient_lengths(rows: Float[np.ndarray, "n columns"]) -> Float[np.ndarray, " n"]:

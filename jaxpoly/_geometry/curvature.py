@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import sparse
 
-from jaxpoly._geometry.mesh import SHORTEST, oriented, unit
-from jaxpoly._topology import Cells, Coarsening
+from jaxpoly._exact.integers import unit
+from jaxpoly._geometry.mesh import SHORTEST, oriented
+from jaxpoly._topology import Cells, Coarsening, node_labels
 
 
 def edge_directions(
@@ -31,15 +31,6 @@ def edge_directions(
     directions = np.zeros((len(edges), vertices.shape[1]))
     directions[bounded] = unit(steps)
     return directions
-
-
-def fills_regions(cells: Coarsening) -> Bool[np.ndarray, " V"]:
-    """Whether each vertex is a corner of a d-cell."""
-    d = cells.fine.dimension
-    reached = np.ones(len(cells[d]), bool)
-    for k in range(d, 0, -1):
-        reached = cells[k].boundary_matrix() @ reached > 0
-    return reached
 
 
 def turning_angles(
@@ -84,8 +75,6 @@ def angle_defects(
     allowed: Bool[np.ndarray, " V"],
 ) -> Float[np.ndarray, " V"]:
     """2π less the polygons' angles, at the `allowed` vertices around which the `surface` is a disc."""
-    from scipy.sparse.csgraph import connected_components
-
     edges = cells[1]
     count = len(allowed)
     vertex_of_end = edges.facets.astype(np.int64)
@@ -104,8 +93,7 @@ def angle_defects(
     sides = np.bincount(ends, minlength=len(vertex_of_end))
     is_inside_a_solid = (sides == 0) & (np.diff(polygons.indptr)[edges.owners] > 0)
     flaws = np.bincount(vertex_of_end[(sides != 2) & ~is_inside_a_solid], minlength=count)
-    corners = sparse.coo_array((np.ones(len(one), bool), (one, other)), shape=(len(sides),) * 2)
-    ring = connected_components(corners, directed=False)[1]
+    ring = node_labels(len(sides), one, other)
     one_corner_a_ring = one[np.unique(ring[one], return_index=True)[1]]
     rings = np.bincount(vertex_of_end[one_corner_a_ring], minlength=count)
     return np.where(allowed & (flaws == 0) & (rings == 1), defects, np.nan)

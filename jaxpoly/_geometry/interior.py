@@ -4,9 +4,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly import _memory
-from jaxpoly._blocks import blocks
-from jaxpoly._problem import ExactSigns, Skeleton
-from jaxpoly._problem.skeleton import take
+from jaxpoly._problem import Skeleton
 from jaxpoly._topology import Cells, Lattice
 
 _SHARPNESS = 1e-6  # of a vertex, relative to its shortest edge
@@ -37,9 +35,7 @@ def sharp_vertices(skeleton: Skeleton, lattice: Lattice) -> Float[np.ndarray, "V
     rows = lattice.vertex_rows
     points = skeleton.points(rows)
     rough = np.flatnonzero(skeleton.vertices.error[rows] > _SHARPNESS * _shortest_edges(lattice[1], points))
-    solver = ExactSigns(skeleton.problem)
-    for block in blocks(len(rough), 16):
-        points[rough[block]] = solver.points(take(skeleton.vertices, rows[rough[block]]))
+    points[rough] = skeleton.rounded_points(rows[rough])
     return points
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
-from scipy import sparse
 
-from jaxpoly._topology import Coarsening
+from jaxpoly._exact.integers import unit
+from jaxpoly._topology import Coarsening, node_labels
 
 Faces = Int[np.ndarray, "faces d"]
 
@@ -69,14 +69,11 @@ def oriented(
 
     A sheet goes on where just two faces meet, away from the walls, as both then have the same two sides.
     """
-    from scipy.sparse.csgraph import connected_components
-
     count = len(faces)
     one, other, clash = _hinges(faces, walls)
     # Node i is face i as it stands, and node count + i is its reverse.
     links = np.r_[one, one + count], np.r_[other + count * clash, other + count * ~clash]
-    graph = sparse.coo_array((np.ones(len(links[0]), bool), links), shape=(2 * count, 2 * count))
-    kept, turned = connected_components(graph, directed=False)[1].reshape(2, count)
+    kept, turned = node_labels(2 * count, *links).reshape(2, count)
     _, samples, sheets = np.unique(np.minimum(kept, turned), return_index=True, return_inverse=True)
     flipped = (kept != kept[samples][sheets]) ^ is_backward(samples)[sheets]
     return np.where(flipped[:, None], faces[:, ::-1], faces)
@@ -109,9 +106,13 @@ def face_normals(
     return unit(normals[thickest])[np.searchsorted(owners[thickest], owners)]
 
 
-def unit(vectors: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
-    scaled = vectors / np.abs(vectors).max(1, keepdims=True)  # so that no square overflows
-    return scaled / np.linalg.norm(scaled, axis=1, keepdims=True) + 0.0
+def fills_regions(cells: Coarsening) -> Bool[np.ndarray, " V"]:
+    """Whether each vertex is a corner of a d-cell."""
+    d = cells.fine.dimension
+    reached = np.ones(len(cells[d]), bool)
+    for k in range(d, 0, -1):
+        reached = cells[k].boundary_matrix() @ reached > 0
+    return reached
 
 
 def surface_mesh(
@@ -122,10 +123,7 @@ def surface_mesh(
     owners: Int[np.ndarray, " faces"],
 ) -> Mesh:
     """Leaves out the vertices that a solid hides. Those of lone points and curves stay, with no face."""
-    d = cells.fine.dimension
-    hidden = np.ones(len(cells[d]), bool)
-    for k in range(d, 0, -1):
-        hidden = np.bincount(cells[k].facets[hidden[cells[k].owners]], minlength=len(cells[k - 1])) > 0
+    hidden = fills_regions(cells)
     hidden[faces] = False
     mesh = Mesh(vertices[~hidden], (np.cumsum(~hidden) - 1)[faces])
     mesh.normals = normals

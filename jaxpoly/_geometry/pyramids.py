@@ -62,24 +62,10 @@ def _rise(facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"], axes
     def fill(block: slice) -> None:
         starts = facets.starts[block.start : block.stop + 1]
         own = Groups(facets.entries[starts[0] : starts[-1]], starts - starts[0])
-        are_segments = bases.shapes.shape[1] == 1 and (own.sizes == 2).all()
-        write = _fill_segments if are_segments else _fill
-        write(_Solids(solids.ends[block], solids.shapes[block]), own, bases, points)
+        _fill(_Solids(solids.ends[block], solids.shapes[block]), own, bases, points)
 
     for_blocks(fill, count, len(facets.entries) // max(count, 1))
     return solids
-
-
-def _fill_segments(solids: _Solids, facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"]) -> None:
-    """What `_fill` writes for edges that have two vertices each, in a fraction of its time."""
-    one, other = bases.ends.take(facets.entries, 0)[:, 0].reshape(-1, 2).T
-    first = np.minimum(one, other, out=solids.ends[:, 0])
-    last = np.maximum(one, other, out=solids.ends[:, 1])
-    steps = np.ascontiguousarray((points.take(last, 0) - points.take(first, 0)).T)
-    lengths = np.sqrt(np.einsum("dn,dn->n", steps, steps))
-    solids.shapes[:, 0] = lengths
-    if solids.shapes.shape[1] > 1:
-        solids.shapes[:, 1:] = (steps / np.where(lengths > 0, lengths, np.inf)).T
 
 
 def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"]) -> None:

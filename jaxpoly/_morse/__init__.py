@@ -5,5 +5,3 @@ from jaxpoly._morse.bars import Choice, Source
 from jaxpoly._morse.diagram import Diagram
 from jaxpoly._morse.persistence import barcodes
 from jaxpoly._morse.values import Order, VertexValues
-
-__all__ = ["Barcode", "Choice", "CriticalPoints", "Diagram", "Order", "Source", "VertexValues", "barcodes"]

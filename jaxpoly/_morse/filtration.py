@@ -22,10 +22,6 @@ class Level(NamedTuple):
     facets: Int[np.ndarray, " incidences"]  # those of cell i run from starts[i] to starts[i + 1]
     starts: Int[np.ndarray, " cells+1"]
 
-    def owners(self) -> Int[np.ndarray, " incidences"]:
-        """The cell that each entry of `facets` bounds."""
-        return np.repeat(np.arange(len(self.heights), dtype=np.int32), np.diff(self.starts))
-
 
 def filtration(
     cells: Sequence[Cells], heights: Int[np.ndarray, " vertices"], falls: Bool[np.ndarray, " rays"]

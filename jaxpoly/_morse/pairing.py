@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxpoly._morse import flows
 from jaxpoly._morse.filtration import Level
-from jaxpoly._topology import ranges
+from jaxpoly._topology import odd, ranges
 
 NEVER = -1  # the death of a class that lasts
+Entries = Int[np.ndarray, " ones"]  # `column * rows + row` for each 1 of a matrix, in order
 
 
 class Pairs(NamedTuple):
@@ -34,10 +34,8 @@ def persistence_pairs(levels: Sequence[Level]) -> Pairs:
         lows = np.full(len(cells), -1)
         below = critical[k - 1] if k else cells[:0]
         if len(cells) and len(below):
-            follow = (
-                flows.of_edges if k == 1 else flows.of_regions if k + 1 == len(levels) else flows.of_cells
-            )
-            lows = _lowest_ones(follow(levels[k], partners[k - 1], cells, below), len(below), len(cells))
+            entries = _boundaries(levels[k], partners[k - 1], cells, below)
+            lows = _lowest_ones(entries, len(below), len(cells))
         heights = levels[k].heights[cells]
         kills = lows >= 0
         found.append(_pairs(k, heights[~kills], np.full(np.count_nonzero(~kills), NEVER)))
@@ -87,7 +85,7 @@ def _match(lower: Level, upper: Level, free: Bool[np.ndarray, " cells"]) -> Int[
 
     So no chain of cancellations comes back to its start. This is the method of Robins, Wood and Sheppard.
     """
-    owners = upper.owners()
+    owners = np.repeat(np.arange(len(upper.heights), dtype=np.int32), np.diff(upper.starts))
     in_star = np.flatnonzero(
         np.where(free, lower.heights, -1).take(upper.facets) == upper.heights.take(owners)
     )
@@ -110,7 +108,40 @@ def _match(lower: Level, upper: Level, free: Bool[np.ndarray, " cells"]) -> Int[
     return partner
 
 
-def _lowest_ones(entries: flows.Entries, rows: int, columns: int) -> Int[np.ndarray, " columns"]:
+def _boundaries(
+    level: Level,
+    partner: Int[np.ndarray, " facets"],
+    cells: Int[np.ndarray, " columns"],
+    below: Int[np.ndarray, " rows"],
+) -> Entries:
+    """Of some critical cells, with a row for each critical cell `below`.
+
+    A facet that was cancelled against a coface, its `partner`, gives way to that coface's other facets, and
+    so on downhill, until only critical cells are left.
+    """
+    row_of = np.full(len(partner), -1)
+    row_of[below] = np.arange(len(below))
+    matters = (row_of >= 0) | (partner >= 0)
+    arrivals = []
+    columns = np.arange(len(cells))
+    entered_by = np.full(len(cells), -1)
+    while len(columns):
+        begins = level.starts.take(cells)
+        ends = level.starts.take(cells + 1)
+        facets = level.facets.take(ranges(begins, ends))
+        onward = matters.take(facets) & (facets != entered_by.repeat(ends - begins))
+        entries = columns.repeat(ends - begins)[onward] * len(partner) + facets[onward]
+        # Paths that meet cancel, which keeps their number from doubling at each step.
+        columns, facets = np.divmod(odd(entries), len(partner))
+        rows = row_of.take(facets)
+        arrivals.append((columns * len(below) + rows)[rows >= 0])
+        columns = columns[rows < 0]
+        entered_by = facets[rows < 0]
+        cells = partner.take(entered_by)
+    return odd(np.concatenate(arrivals))
+
+
+def _lowest_ones(entries: Entries, rows: int, columns: int) -> Int[np.ndarray, " columns"]:
     """Each column's last row once the matrix is reduced mod 2, or -1 where the column vanishes.
 
     In a round, every column that ends in the same row as an earlier one has the first of those added to it.

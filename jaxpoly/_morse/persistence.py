@@ -1,21 +1,17 @@
 """From a skeleton to the diagram of each of its networks, with the work shared between them."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from jaxpoly._morse.barcode import INFINITE, Barcode
 from jaxpoly._morse.filtration import filtration
 from jaxpoly._morse.pairing import NEVER, persistence_pairs
 from jaxpoly._morse.values import VertexValues
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.skeleton import take
-from jaxpoly._topology import Cells
+from jaxpoly._topology import Cells, node_labels
 
 
 class _Bars(NamedTuple):
@@ -46,14 +42,7 @@ def barcodes(skeleton: Skeleton, superlevel: bool) -> list[Barcode]:
     for index in range(len(skeleton.counts)):
         own_bars = by_member[bar_starts[index] : bar_starts[index + 1]]
         own = slice(row_starts[index], row_starts[index + 1])
-        critical = replace(
-            skeleton,
-            problem=skeleton.problem[index] if skeleton.problem.batch else skeleton.problem,
-            vertices=take(skeleton.vertices, rows[own]),
-            counts=np.array([len(rows[own])]),
-            exact_signs=skeleton.exact_signs[[index]],
-            host_settled=skeleton.host_settled[[index]],
-        )
+        critical = skeleton.member_at(index, rows[own])
         found.append(Barcode(critical, levels[own], bars.dimensions[own_bars], ends[own_bars], superlevel))
     return found
 
@@ -61,8 +50,7 @@ def barcodes(skeleton: Skeleton, superlevel: bool) -> list[Barcode]:
 def _bars(skeleton: Skeleton, values: VertexValues, sign: int) -> _Bars:
     """Of the sets sign * F <= t. The output's own cut adds nothing, so the hidden neurons' cells serve."""
     hidden_rows = np.flatnonzero(skeleton.vertices.basis[:, -1] < skeleton.columns.head_bits[0])
-    counts = np.diff(np.searchsorted(hidden_rows, np.cumsum(skeleton.counts)), prepend=0)
-    merged = replace(skeleton.without_output(), counts=counts).cells()
+    merged = skeleton.without_output().cells()
     lattice = merged.fine
     finite = hidden_rows[lattice.vertex_rows]
     with ThreadPoolExecutor(1) as pool:  # both halves spend their time in NumPy, so two cores can share them
@@ -104,12 +92,10 @@ def _stand_ins(
     edges: Cells, ranks: Int[np.ndarray, " vertices"], is_true: Bool[np.ndarray, " vertices"]
 ) -> Int[np.ndarray, " vertices"]:
     """One vertex stands for each connected flat set: a vertex of the true complex, if the set has any."""
-    one = edges.facets[edges.starts[:-1]]
-    other = edges.facets[edges.starts[1:] - 1]
+    one, other = edges.ends()
     flat = np.flatnonzero(ranks[one] == ranks[other])
-    graph = sparse.coo_array((np.ones(len(flat), bool), (one[flat], other[flat])), shape=(len(ranks),) * 2)
-    count, sets = connected_components(graph, directed=False)
-    best = np.full(count, 2 * len(ranks))
+    sets = node_labels(len(ranks), one[flat], other[flat])
+    best = np.full(len(ranks), 2 * len(ranks))
     np.minimum.at(best, sets, np.arange(len(ranks)) + len(ranks) * ~is_true)
     return best[sets] % len(ranks)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8, Shaped
 
+from jaxpoly._blocks import in_blocks
 from jaxpoly._errors import JaxpolyError
 from jaxpoly._exact import signs_of
 from jaxpoly._morse import small_networks
@@ -19,7 +20,6 @@ from jaxpoly._problem import ExactSigns, Skeleton
 from jaxpoly._problem.skeleton import take
 from jaxpoly._topology import distinct
 
-_EXACT_BLOCK = 2**15  # vertices times units, in one block of exact work
 _FEW_PRODUCTS = 2**15  # of integers, which take about as long as setting up `ExactSigns` for one network
 
 
@@ -68,7 +68,7 @@ class VertexValues:
         cost = small_networks.products_per_vertex(self._stack)
         is_small = np.bincount(member)[member] * cost <= _FEW_PRODUCTS
         is_small &= problem.is_finite(self._skeleton.vertices.zero[rows])
-        for part in _blocks(np.flatnonzero(is_small), 32 * _FEW_PRODUCTS // cost):
+        for part in in_blocks(np.flatnonzero(is_small), cost // 16):
             values[part] = small_networks.exact_values(
                 self._skeleton, self._stack, rows[part], member[part], self._depth, self._unit
             )
@@ -76,7 +76,7 @@ class VertexValues:
         for index in np.unique(member[~is_small]).tolist():
             network = ExactSigns(problem[index] if problem.batch else problem)
             own = np.flatnonzero((member == index) & ~is_small)
-            for part in _blocks(own, _EXACT_BLOCK // max(layer.units for layer in self._layers)):
+            for part in in_blocks(own, 2 * max(layer.units for layer in self._layers)):
                 vertices = take(self._skeleton.vertices, rows[part])
                 values[part] = network.values(vertices, self._depth, self._unit)
         return values
@@ -151,11 +151,6 @@ class VertexValues:
 
     def _member(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return np.searchsorted(np.cumsum(self._skeleton.counts), rows, side="right")
-
-
-def _blocks(places: Int[np.ndarray, " n"], size: int) -> list[Int[np.ndarray, " _"]]:
-    size = max(size, 1)
-    return [places[start : start + size] for start in range(0, len(places), size)]
 
 
 def _sorted(member: Int[np.ndarray, " n"], values: Float[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:

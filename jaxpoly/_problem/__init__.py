@@ -4,5 +4,3 @@ from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
 from jaxpoly._problem.problem import Problem
 from jaxpoly._problem.skeleton import Skeleton
-
-__all__ = ["Columns", "ExactSigns", "Problem", "Skeleton"]

@@ -94,14 +94,8 @@ def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
     *hidden, (kernel, bias, slopes) = layers
     *batch, count = bias.shape
     if output is not None:
-        chosen = tuple(output) if isinstance(output, tuple | list) else (output,)
-        is_valid = all(is_index(j, count) for j in chosen) and len({int(j) for j in chosen}) == len(chosen)
-        if not is_valid or len(chosen) not in (1, 2):
-            raise InputError(
-                f"output must be a logit from 0 to {count - 1}, or a pair of different ones, "
-                f"but got {output!r}."
-            )
-        kernel, bias = (part[..., np.array(chosen, int)] for part in (kernel, bias))
+        chosen = read_output(output, count)
+        kernel, bias = (part[..., np.array(chosen)] for part in (kernel, bias))
     elif level is not None and count > 1:
         raise InputError(
             f"level needs one output, but the network has {count}. Choose with output=j or output=(i, j)."
@@ -111,6 +105,17 @@ def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
         return layers
     signs = np.tile([[1.0], [-1.0]][: bias.shape[-1]], (*batch, 1, 1))
     return [*layers, Layer(signs, np.zeros((*batch, 1)) - (0 if level is None else level), slopes)]
+
+
+def read_output(output: Any, count: int) -> list[int]:
+    """One logit, or two to subtract."""
+    chosen = list(output) if isinstance(output, tuple | list) else [output]
+    logits = [int(j) for j in chosen if is_index(j, count)]
+    if len(chosen) not in (1, 2) or len(set(logits)) != len(chosen):
+        raise InputError(
+            f"output must be a logit from 0 to {count - 1}, or a pair of different ones, but got {output!r}."
+        )
+    return logits
 
 
 def read_level(level: Any) -> float | None:

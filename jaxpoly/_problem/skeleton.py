@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._blocks import for_blocks
+from jaxpoly._blocks import for_blocks, in_blocks
 from jaxpoly._kernel import Vertices
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
@@ -17,7 +17,6 @@ from jaxpoly._topology import Coarsening, Lattice, Selector
 
 _ACCURACY = 9.9e-10  # of a point: relative, beyond norm 1
 _WORTH_CORES = 2**17  # rows
-_REFINED_AT_ONCE = 2**12
 
 
 @dataclass(frozen=True)
@@ -81,11 +80,14 @@ class Skeleton:
         """The coordinates of these vertices of a single network. One at infinity gives a direction."""
         points = self.vertices.point.take(rows, 0)
         rough = rough_rows(points, self.vertices.error.take(rows))
-        exact = ExactSigns(self.problem)
-        for start in range(0, len(rough), _REFINED_AT_ONCE):
-            part = rough[start : start + _REFINED_AT_ONCE]
-            points[part] = exact.points(take(self.vertices, rows[part]))
+        points[rough] = self.rounded_points(rows[rough])
         return points
+
+    def rounded_points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
+        """The same, solved again exactly and correctly rounded."""
+        exact = ExactSigns(self.problem)
+        parts = [exact.points(take(self.vertices, some)) for some in in_blocks(rows, 16)]
+        return np.vstack([np.empty((0, self.columns.dimension)), *parts])
 
     def host_vertices(self) -> int:
         """How many vertices of a single network need the host, for their signs or for their coordinates."""
@@ -93,11 +95,14 @@ class Skeleton:
 
     def member(self, index: int) -> "Skeleton":
         end = self.counts[: index + 1].sum()
-        vertices = take(self.vertices, np.arange(end - self.counts[index], end))
+        return self.member_at(index, np.arange(end - self.counts[index], end))
+
+    def member_at(self, index: int, rows: Int[np.ndarray, " n"]) -> "Skeleton":
+        """One network, with only these of its rows."""
         return Skeleton(
-            self.problem[index],
-            vertices,
-            self.counts[[index]],
+            self.problem[index] if self.problem.batch else self.problem,
+            take(self.vertices, rows),
+            np.array([len(rows)]),
             self.exact_signs[[index]],
             replace(self.tally),
             self.host_settled[[index]],

@@ -4,5 +4,3 @@ from jaxpoly._questions.distance import Distances, Ruler
 from jaxpoly._questions.extrema import Extrema, extrema
 from jaxpoly._questions.lipschitz import lipschitz
 from jaxpoly._questions.norms import read_norm
-
-__all__ = ["Distances", "Extrema", "Ruler", "extrema", "lipschitz", "read_norm"]

@@ -12,8 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._morse import VertexValues
-from jaxpoly._problem import ExactSigns, Skeleton
-from jaxpoly._problem.skeleton import take
+from jaxpoly._problem import Skeleton
 
 
 class Extrema(NamedTuple):
@@ -54,5 +53,5 @@ def ends(
             continue
         contenders = rows[side * values + errors >= (side * values - errors).max()]
         winner = contenders[[np.argmax(side * function.order(contenders).ranks)]]
-        point = ExactSigns(skeleton.problem).points(take(skeleton.vertices, winner))[0]
+        point = skeleton.rounded_points(winner)[0]
         yield End(function.exact(winner)[0], float(function.rounded(winner)[0]), point + 0.0)

@@ -71,10 +71,9 @@ class Hulls:
     def rounded(self, members: Int[np.ndarray, "n most"]) -> Generators:
         """These generators, solved again and correctly rounded."""
         wanted, place = np.unique(members, return_inverse=True)
-        places = ExactSigns(self._skeleton.problem).points(take(self._skeleton.vertices, self._rows[wanted]))
-        return Generators(places, self.generators.is_vertex[wanted], 2.0**-51 * lengths(places, 2)).take(
-            place
-        )
+        places = self._skeleton.rounded_points(self._rows[wanted])
+        errors = 2.0**-51 * lengths(places, 2)
+        return Generators(places, self.generators.is_vertex[wanted], errors).take(place)
 
     def exact(self, members: Int[np.ndarray, "n most"]) -> Generators:
         """These generators in Fractions."""

@@ -7,11 +7,10 @@ import numpy as np
 from jaxtyping import Float, Int8
 
 from jaxpoly import _geometry
+from jaxpoly._blocks import in_blocks
 from jaxpoly._errors import JaxpolyError
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._network import Layer
-
-_EXACT_BLOCK = 2**15  # regions times units, in one block of exact work
 
 Signs = Int8[np.ndarray, "regions hidden"]
 
@@ -21,10 +20,9 @@ def lipschitz(layers: Sequence[Layer], signs: Signs, norm: float) -> float:
     values, errors = _estimates(layers, signs, norm)
     contenders = signs[values + errors >= (values - errors).max()]
     network = ExactNetwork(layers)
-    block = _EXACT_BLOCK // max(layer.units for layer in layers) + 1
     return max(
         float(np.linalg.matrix_norm(_rounded_maps(network, layers, some), ord=norm).max())
-        for some in np.split(contenders, range(block, len(contenders), block))
+        for some in in_blocks(contenders, 2 * max(layer.units for layer in layers))
     )
 
 

@@ -2,25 +2,9 @@
 
 from jaxpoly._topology.cells import Cells, Selector
 from jaxpoly._topology.coarsening import Coarsening
-from jaxpoly._topology.groups import Groups, ranges, starts_of
+from jaxpoly._topology.forest import node_labels
+from jaxpoly._topology.groups import Groups, odd, ranges, starts_of
 from jaxpoly._topology.homology import betti_numbers, component_labels, components
 from jaxpoly._topology.incidence import cell_vertices, dual_graph
 from jaxpoly._topology.keys import Index, distinct
 from jaxpoly._topology.lattice import Lattice
-
-__all__ = [
-    "Cells",
-    "Coarsening",
-    "Groups",
-    "Index",
-    "Lattice",
-    "Selector",
-    "betti_numbers",
-    "cell_vertices",
-    "component_labels",
-    "components",
-    "distinct",
-    "dual_graph",
-    "ranges",
-    "starts_of",
-]

@@ -131,6 +131,10 @@ class Cells:
         """The cell that each entry of `facets` bounds."""
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
 
+    def ends(self) -> tuple[Int[np.ndarray, " edges"], Int[np.ndarray, " edges"]]:
+        """The two vertices of each edge. A ray has the same one twice."""
+        return self.facets[self.starts[:-1]], self.facets[self.starts[1:] - 1]
+
     def boundary_matrix(self) -> sparse.csc_array:
         _memory.require(16 * len(self.facets), f"The boundary matrix of {len(self):,} cells")
         entries = np.ones(len(self.facets), np.int32), self.facets.copy(), self.starts.copy()

@@ -38,3 +38,11 @@ def spanning_forest(nodes: int, one: Int[np.ndarray, " edges"], other: Int[np.nd
     for hooked in reversed(hooked_by_round):
         roots[hooked] = roots.take(roots.take(hooked))
     return Forest(roots, np.concatenate(tree))
+
+
+def node_labels(
+    nodes: int, one: Int[np.ndarray, " edges"], other: Int[np.ndarray, " edges"]
+) -> Int[np.ndarray, " nodes"]:
+    """The component of each node. They count from 0, in the order of their first nodes."""
+    roots = spanning_forest(nodes, one, other).roots
+    return (np.cumsum(roots == np.arange(nodes)) - 1).take(roots)

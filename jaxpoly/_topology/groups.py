@@ -33,3 +33,9 @@ def ranges(starts: Int[np.ndarray, " n"], stops: Int[np.ndarray, " n"]) -> Int[n
     """The ranges from each start to its stop, end to end."""
     sizes = stops - starts
     return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
+def odd(entries: Int[np.ndarray, " n"]) -> Int[np.ndarray, " m"]:
+    """Those that occur an odd number of times, in order. That is their sum over GF(2)."""
+    entries, counts = np.unique(entries, return_counts=True)
+    return entries[counts & 1 == 1]

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from jaxpoly import _memory
 from jaxpoly._topology.cells import Cells
-from jaxpoly._topology.forest import spanning_forest
+from jaxpoly._topology.forest import node_labels, spanning_forest
+from jaxpoly._topology.groups import odd
 from jaxpoly._topology.lattice import Lattice
 
 _DENSE_SIDE = 512  # dense elimination is quick up to here
@@ -46,31 +47,21 @@ def betti_numbers(
 
 def components(lattice: Lattice, members: int) -> Int[np.ndarray, "members 2"]:
     """How many components are bounded, and how many are not."""
-    vertices = lattice[0]
-    edges = lattice[1]
-    roots = _roots(lattice)
-    unbounded = np.full(len(vertices), lattice.lines > 0)
-    unbounded[roots[edges.facets[edges.starts[:-1][edges.unbounded]]]] = True
-    kinds = (2 * vertices.member + unbounded)[roots == np.arange(len(roots))]
-    return np.bincount(kinds, minlength=2 * members).reshape(members, 2)
+    labels = component_labels(lattice, 0)
+    member = np.empty(labels.max(initial=-1) + 1, np.int64)
+    member[labels] = lattice[0].member
+    unbounded = np.full(len(member), lattice.lines > 0)
+    unbounded[labels[lattice[1].ends()[0][lattice[1].unbounded]]] = True
+    return np.bincount(2 * member + unbounded, minlength=2 * members).reshape(members, 2)
 
 
 def component_labels(lattice: Lattice, k: int) -> Int[np.ndarray, " cells"]:
-    """The component of each k-cell. They count from 0, in the order of their first vertices."""
-    roots = _roots(lattice)
-    labels = (np.cumsum(roots == np.arange(len(roots))) - 1).take(roots)
+    """The component of each k-cell, numbered by its first vertex. A set is as connected as its edges."""
+    _memory.require(64 * len(lattice[1]), f"The components of {len(lattice[1]):,} edges")
+    labels = node_labels(len(lattice[0]), *lattice[1].ends())
     for j in range(1, k + 1):
         labels = labels.take(lattice[j].facets.take(lattice[j].starts[:-1]))
     return labels
-
-
-def _roots(lattice: Lattice) -> Int[np.ndarray, " vertices"]:
-    """The first vertex of each one's component. A set is as connected as its edges make it."""
-    edges = lattice[1]
-    _memory.require(64 * len(edges), f"The components of {len(edges):,} edges")
-    one = edges.facets[edges.starts[:-1]]
-    other = edges.facets[edges.starts[1:] - 1]  # the same vertex, for a ray
-    return spanning_forest(len(lattice[0]), one, other).roots
 
 
 class _Chains:
@@ -145,7 +136,8 @@ class _Chains:
         roots = forest.roots[1:] - 1  # -1 in the ground's tree, whose rows all cancel
 
         heavy = np.flatnonzero((weights > 2).take(links) & (roots >= 0).take(nodes))
-        self.maps[k] = _odd(roots.take(nodes.take(heavy)), links.take(heavy))[order]
+        pairs = odd(roots.take(nodes.take(heavy)).astype(np.int64) << 32 | links.take(heavy))
+        self.maps[k] = np.stack([pairs >> 32, pairs & (2**32 - 1)]).astype(np.int32)[order]
         self.keep(node_level, roots == np.arange(node_count))
         self.keep(link_level, np.bincount(light[forest.edges], minlength=link_count) == 0)
 
@@ -190,10 +182,3 @@ def _pivots(entries: Entries, shape: tuple[int, int]) -> Bool[np.ndarray, " entr
     links_two = chosen[one] & chosen[other] & (one != other)
     chosen[np.maximum(one, other)[links_two]] = False
     return chosen[priority]
-
-
-def _odd(rows: Int[np.ndarray, " n"], columns: Int[np.ndarray, " n"]) -> Entries:
-    """The entries that occur an odd number of times."""
-    pairs, counts = np.unique((rows.astype(np.int64) << 32) | columns, return_counts=True)
-    pairs = pairs[counts % 2 == 1]
-    return np.stack([pairs >> 32, pairs & (2**32 - 1)]).astype(np.int32)

@@ -62,7 +62,7 @@ class Lattice:
             positive, zero, basis, points, member = (
                 part.take(rows, 0) for part in (positive, zero, basis, points, member)
             )
-        irregular = _has_more_bits(zero, self.dimension)
+        irregular = bit_counts(zero) > self.dimension
         # From the rim of a set that is not simple, flags also lead to cells outside it, which lack ways.
         on_rim = selector.rim.holds(positive, zero) if selector and selector.rim else not self._is_simple
         leaders = np.int32(ALL_LEAD) * (irregular | on_rim)
@@ -209,13 +209,6 @@ def _numbered(
     places = np.full(len(first), -1, np.int32)
     places[chosen] = np.arange(len(chosen))
     return chosen, places.take(first)
-
-
-def _has_more_bits(words: Words, least: int) -> Bool[np.ndarray, " cells"]:
-    """Every row has at least `least` bits set, so their total alone often shows that none has more."""
-    if np.bitwise_count(words).sum(dtype=np.int64) == least * len(words):
-        return np.zeros(len(words), bool)
-    return bit_counts(words) > least
 
 
 def _common_bits(words: Words, groups: Groups) -> UInt32[np.ndarray, "groups words"]:

@@ -80,7 +80,7 @@ def animate(
         options |= {"cmap": scale.cmap, "norm": scale.norm}
 
     is_own_figure = ax is None
-    ax = _style.new_axes(d) if ax is None else ax
+    ax = _style.axes_or_new(ax, d)
     if has_regions and d == 1:
         _fix_heights(ax, frames, view)
     if legend and scale is not None:

@@ -45,8 +45,7 @@ def points(
     names, members = _read_labels(labels, count)
     numbered = names.dtype.kind in "biuf" and ((names >= 0) & (names % 1 == 0)).all()
     classes = names.astype(int) if numbered else np.arange(len(names))
-    _style.check_axes(ax, d)
-    ax = _style.new_axes(d) if ax is None else ax
+    ax = _style.axes_or_new(ax, d)
     size = 28 * float(np.clip(10 / np.sqrt(count + 1), 0.1, 1))
     for i, (name, c, colour) in enumerate(zip(names, classes, _style.class_colours(classes), strict=True)):
         own = x[members == i].T
@@ -93,8 +92,7 @@ def betti(
         raise InputError(
             f"x must have one number for each of {len(table)} rows, but has the shape {x.shape}."
         )
-    _style.check_axes(ax, 1)
-    ax = _style.new_axes(1) if ax is None else ax
+    ax = _style.axes_or_new(ax, 1)
     table = table if table[..., -1].any() or table.shape[-1] == 1 else table[..., :-1]
     for k, colour in enumerate(_style.class_colours(np.arange(table.shape[-1]))):
         values = table[..., k].reshape(len(x), -1)

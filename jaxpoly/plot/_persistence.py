@@ -40,7 +40,7 @@ def persistence(diagram: Diagram, ax: Axes | None = None, *, legend: bool = True
     bars = np.concatenate(list(diagram))
     limits = _view.fixed_limits(ax, 2)
     limits = _limits_around(bars[np.isfinite(bars)]) if limits is None else limits
-    ax = _style.new_axes(2) if ax is None else ax
+    ax = _style.axes_or_new(ax, 2)
     # Where -inf and inf are drawn, for births and for deaths.
     low, high = limits + _INSET * np.diff(limits, axis=0) * [[1], [-1]]
 

@@ -15,6 +15,7 @@ from jaxpoly._complex import Complex
 from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
+from jaxpoly._topology import node_labels
 from jaxpoly.plot import _colours, _legend, _numbers, _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
 from jaxpoly.plot._persistence import mark_critical
@@ -226,13 +227,11 @@ def _fill_classes(ax: Axes, cx: Complex, cmap: Any, legend: bool, style: dict[st
 
 def _number_classes(ax: Axes, cx: Complex, classes: Int[np.ndarray, " cells"]) -> None:
     """Many classes are easier to find by number. Each gets it on its largest patch, and on its large ones."""
-    from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
     one, other = cx.dual_graph().nonzero()
     alike = classes[one] == classes[other]
-    links = sparse.coo_array((alike[alike], (one[alike], other[alike])), shape=(len(classes),) * 2)
-    patch_of_cell = connected_components(links, directed=False)[1]
+    patch_of_cell = node_labels(len(classes), one[alike], other[alike])
     areas = np.bincount(patch_of_cell, cx.volumes(2))
     class_of_patch = classes[np.unique(patch_of_cell, return_index=True)[1]]
     # A number goes in the cell that is farthest from the borders between classes, and from the walls.

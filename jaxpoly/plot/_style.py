@@ -45,7 +45,10 @@ def check_axes(ax: Any, dimension: int) -> None:
         raise InputError(f"This plot needs axes made {remedy}. Pass such axes, or none.")
 
 
-def new_axes(dimension: int) -> Any:
+def axes_or_new(ax: Any, dimension: int) -> Any:
+    check_axes(ax, dimension)
+    if ax is not None:
+        return ax
     size = (6.4, 4.0) if dimension == 1 else (6.0, 5.6)
     figure = library("matplotlib.pyplot").figure(figsize=size, layout="constrained")
     return figure.add_subplot(projection="3d" if dimension == 3 else None)

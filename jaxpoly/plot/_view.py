@@ -17,7 +17,7 @@ from jaxpoly._complex.subsets import BOUNDARY
 from jaxpoly._domain import Box, Polyhedron, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._topology import Index
-from jaxpoly.plot._style import check_axes, label_inputs, new_axes
+from jaxpoly.plot._style import axes_or_new, check_axes, label_inputs
 
 Corners = Float[np.ndarray, "2 d"]
 Drawn = TypeVar("Drawn", Complex, Subcomplex)
@@ -47,7 +47,7 @@ def prepare(cx: Drawn, ax: Any, view: Box | None) -> tuple[Any, Drawn]:
 
 def axes_showing(corners: Corners, ax: Any) -> Any:
     d = corners.shape[1]
-    ax = new_axes(d) if ax is None else ax
+    ax = axes_or_new(ax, d)
     for name, (low, high) in zip("xyz", corners.T, strict=False):
         inverted = getattr(ax, f"{name}axis").get_inverted()
         ax.set(**{f"{name}lim": (high, low) if inverted else (low, high)})
@@ -72,12 +72,16 @@ def drawable(corners: Corners) -> Corners:
     raise InputError(f"Cannot draw the box from {lower} to {upper}, which {problem}, or rescale the inputs.")
 
 
+def read_view(view: Box, d: int) -> Corners:
+    if not isinstance(view, Box):
+        raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
+    return view.bounds(d)
+
+
 def _wanted(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
     check_axes(ax, d := cx.dimension)
     if view is not None:
-        if not isinstance(view, Box):
-            raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
-        return view.bounds(d)
+        return read_view(view, d)
     if (shown := fixed_limits(ax, d)) is not None:
         return shown
     domain = read_domain(cx.domain, d)

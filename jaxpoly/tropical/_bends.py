@@ -8,11 +8,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Float, Int, Shaped
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from jaxpoly._complex.regions import LinearRegions
+from jaxpoly._exact.integers import unit
+from jaxpoly._topology import node_labels
 from jaxpoly.tropical._hypersurface import Hypersurface, IndexedCell
 from jaxpoly.tropical._points import Points, directions_of, length_of
 
@@ -57,7 +58,8 @@ class _Curve(Hypersurface):
         # The jumps around an inner vertex add up to zero. So if there are only two, they have one line.
         passed = (degrees == 2) & cells.wall_signs(0).all(axis=1)
         corners = np.flatnonzero((degrees > 0) & ~passed)
-        chains = _chains(ends, passed)
+        chain = node_labels(len(facets.cells), *ends[passed].indices.reshape(-1, 2).T)
+        chains = sparse.eye_array(chain.max(initial=-1) + 1, format="csr")[chain]  # which edges make up which
         chain_ends = (ends[corners] @ chains).T.tocsr()
 
         # A chain that leaves for infinity does so along one of the regions' rays.
@@ -95,73 +97,50 @@ class _Faces(Hypersurface):
     """On a line, and in three or more dimensions: the facets that bend, with all their faces."""
 
     def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
-        cells = regions.complex
-        d = cells.dimension
+        d = regions.complex.dimension
         self._on_lattice = on_lattice
         self._weights = facets.weights.tolist()
+        self._faces = regions.complex.subcomplex(facets.cells, d - 1)
         # The minimal cells are parallel flats. They are points, unless the neurons ignore some direction.
-        self._lowest = next(k for k, count in enumerate(cells.f_vector) if count)
-
-        # For each dimension, the matrix of which cells are facets of those of the next.
-        self._incidence: dict[int, sparse.csr_array] = {}
-        kept = {d - 1: facets.cells}
-        for k in range(d - 1, 0, -1):
-            sides = cells.boundary_matrix(k)[:, kept[k]]
-            kept[k - 1] = np.unique(sides.indices)
-            self._incidence[k] = sides[kept[k - 1]].T.tocsr().astype(bool)
-        self._counts = [len(kept[k]) for k in range(d)]
-
-        self._points = np.empty((0, d))
-        self._lines = np.eye(d)
-        self._directions = np.empty((0, d))
-        if not len(facets.cells):
-            return
-        self._points = cells.interior_points(self._lowest)[kept[self._lowest]]
-        self._lines = np.empty((0, d))
-        if self._lowest:
+        self._lowest = next((k for k, count in enumerate(self._faces.f_vector) if count), d)
+        self._points = self._faces.interior_points(self._lowest)
+        self._lines = np.eye(d)[: self._lowest]
+        if 0 < self._lowest < d:
             normals = regions.halfspaces().normals
             self._lines = np.linalg.eigh(normals.T @ normals).eigenvectors[:, : self._lowest].T
-        if self._lowest + 1 < d:
-            self._directions = self._outward(regions, kept[self._lowest + 1])
+        self._directions = self._outward() if self._lowest + 1 < d else np.empty((0, d))
 
-    def _outward(self, regions: LinearRegions, edges: Int[np.ndarray, " n"]) -> Float[np.ndarray, "rays d"]:
-        """The direction of each of these cells that has one facet. They lie just above the minimal ones."""
-        ends = self._incidence[self._lowest + 1]
-        unbounded = np.diff(ends.indptr) == 1
+    def _outward(self) -> Float[np.ndarray, "rays d"]:
+        """The direction of each cell that lies just above the minimal ones, and has only one of them."""
         if not self._lowest:
-            rays = regions.complex.rays()
-            return rays.directions[np.searchsorted(rays.edges, edges[unbounded])]
-        inside = regions.complex.interior_points(self._lowest + 1)[edges[unbounded]]
-        steps = inside - self._points[ends[unbounded].indices]
-        steps -= steps @ self._lines.T @ self._lines
-        return steps / np.linalg.norm(steps, axis=1, keepdims=True)
+            return self._faces.rays().directions
+        ends = self._faces.boundary_matrix(self._lowest + 1)
+        unbounded = np.diff(ends.indptr) == 1
+        inside = self._faces.interior_points(self._lowest + 1)[unbounded]
+        steps = inside - self._points[ends[:, unbounded].indices]
+        return unit(steps - steps @ self._lines.T @ self._lines)
 
     def _count(self, k: int) -> int:
-        return self._counts[k]
+        return self._faces.f_vector[k]
 
     def _cells(self, k: int) -> list[IndexedCell]:
-        if not self._counts[k]:
+        if not self._count(k):
             return []
         corners = sparse.eye_array(len(self._points), dtype=bool, format="csr")
         rays = sparse.csr_array((len(self._points), len(self._directions)), dtype=bool)
         for j in range(self._lowest + 1, k + 1):
-            corners = self._incidence[j] @ corners
+            facets = self._faces.boundary_matrix(j).T.astype(bool)
+            corners = facets @ corners
             if j == self._lowest + 1:
                 unbounded = np.flatnonzero(np.diff(corners.indptr) == 1)
-                rays = sparse.eye_array(self._counts[j], dtype=bool, format="csc")[:, unbounded].tocsr()
+                rays = sparse.eye_array(self._count(j), dtype=bool, format="csc")[:, unbounded].tocsr()
             else:
-                rays = self._incidence[j] @ rays
-        weights = self._weights if k == len(self._counts) - 1 else [None] * self._counts[k]
+                rays = facets @ rays
+        weights = self._weights if k == self._dimension - 1 else [None] * self._count(k)
         return [
             IndexedCell(rows, self._directions[outward], self._lines, (), weight)
             for rows, outward, weight in zip(_rows(corners), _rows(rays), weights, strict=True)
         ]
-
-
-def _chains(ends: sparse.csr_array, passed: Bool[np.ndarray, " vertices"]) -> sparse.csr_array:
-    """The matrix of which edges make up which chains, when they are joined at the `passed` vertices."""
-    count, chain = connected_components(ends[passed].T @ ends[passed], directed=False)
-    return sparse.eye_array(count, format="csr")[chain]
 
 
 def _rows(matrix: sparse.csr_array) -> list[list[int]]:

@@ -54,11 +54,10 @@ def decide_without_products(one: Quotient, other: Quotient) -> bool | None:
 
 def _differ_by_a_common_monomial(one: Quotient, other: Quotient) -> bool:
     """Whether adding one row to all the terms of one quotient gives those of the other."""
-    if len(one.numerator.numerators) != len(other.numerator.numerators):
+    if (count := len(one.numerator.numerators)) != len(other.numerator.numerators):
         return False
     rows = union([one.numerator, one.denominator, other.numerator, other.denominator]).numerators
-    halves = np.split(rows, [len(one.numerator.numerators) + len(one.denominator.numerators)])
-    count = len(one.numerator.numerators)
+    halves = np.split(rows, [count + len(one.denominator.numerators)])
     moved = [(half - half[:count].min(axis=0)).tolist() for half in halves]
     first, second = ((sorted(half[:count]), sorted(half[count:])) for half in moved)
     return first == second

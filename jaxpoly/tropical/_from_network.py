@@ -181,7 +181,7 @@ class NetworkRational(_OfNetwork, Rational):
         """
         f, g = self._terms_on_regions()
         gradients = Points(np.hstack([f.numerators[:, :-1], g.numerators[:, :-1]]), f.denominator)
-        return bends_of(self._regions.linear, gradients.take(self._regions.linear_order()))
+        return bends_of(self._regions.linear, gradients)
 
     def decision_boundary(self, level: float = 0.0) -> Subcomplex:
         """Where the function equals `level`. Plateaus aside, it lies in `level_hypersurface(level)`.

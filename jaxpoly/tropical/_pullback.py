@@ -21,7 +21,7 @@ from jaxtyping import Int, Shaped, UInt32
 
 from jaxpoly._bits import pack_in_order, unpack_in_order
 from jaxpoly._exact.residues import integer_matmul
-from jaxpoly._topology.keys import group
+from jaxpoly._topology import distinct
 from jaxpoly.tropical._points import Points
 from jaxpoly.tropical._stages import Stage
 from jaxpoly.tropical._terms import Terms
@@ -29,19 +29,15 @@ from jaxpoly.tropical._terms import Terms
 Signs = Sequence[UInt32[np.ndarray, "regions _"]]  # for each stage, a bit for each unit with z > t
 
 _TILE = 512
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, and spreads low bits over the high ones
 
 
 def refine(
     groups: Int[np.ndarray, " regions"], words: UInt32[np.ndarray, "regions words"]
 ) -> tuple[Int[np.ndarray, " regions"], Int[np.ndarray, " finer"]]:
     """Number the distinct pairs of a group and a row of words, and name a region that has each."""
-    for word in words.T:
-        pairs = (groups << 32 | word).view(np.uint64)
-        order, starts = group(pairs * _MIXER, partial(pairs[:, None].take, axis=0))
-        groups = np.empty_like(groups)
-        groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return groups, order[starts[:-1]]
+    first = distinct(words, groups)
+    is_first = first == np.arange(len(first))
+    return (np.cumsum(is_first) - 1).take(first), np.flatnonzero(is_first)
 
 
 def read_off_terms(

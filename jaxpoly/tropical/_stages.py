@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 from scipy.linalg import block_diag
 
-from jaxpoly._arguments import is_index
 from jaxpoly._errors import InputError
 from jaxpoly._layers.steps import groups
 from jaxpoly._network import Layer, Network
+from jaxpoly._problem.problem import read_output
 from jaxpoly.tropical._points import read_numbers
 from jaxpoly.tropical._terms import Array, is_traced, read_inputs
 
@@ -65,7 +65,12 @@ def read_stages(layers: Sequence[Layer], thresholds: Any, output: Any) -> list[S
         stage.thresholds[neurons] = limits[neurons]
         stage.bent[neurons] = True
         stages.append(stage)
-    return stages if output is None else _select(stages, output)
+    if output is None:
+        return stages
+    logits = read_output(output, len(stages[-1].bias))
+    # A difference is one more layer, since folding it into the last would round.
+    difference = [Stage.affine(np.array([[1.0], [-1.0]]), np.zeros(1))] if len(logits) == 2 else []
+    return [*stages[:-1], stages[-1].take(logits), *difference]
 
 
 def _per_layer(thresholds: Any, depth: int) -> list[Any]:
@@ -94,19 +99,6 @@ def read_floats(values: Any, name: str) -> Float[np.ndarray, "*shape"]:
         if not isinstance(number, float) and (abs(number) >= 2**1023 or float(number) != number):
             raise InputError(f"{name} must be exact in float64, but got {number}. Round it with float().")
     return numbers.astype(np.float64)
-
-
-def _select(stages: list[Stage], output: Any) -> list[Stage]:
-    count = len(stages[-1].bias)
-    is_pair = isinstance(output, tuple | list) and len(output) == 2
-    chosen = list(output) if is_pair else [output]
-    if not all(is_index(j, count) for j in chosen) or (is_pair and chosen[0] == chosen[1]):
-        raise InputError(
-            f"output must be a logit from 0 to {count - 1}, or a pair of different ones, but got {output!r}."
-        )
-    # A difference is one more layer, since folding it into the last would round.
-    difference = [Stage.affine(np.array([[1.0], [-1.0]]), np.zeros(1))] if is_pair else []
-    return [*stages[:-1], stages[-1].take([int(j) for j in chosen]), *difference]
 
 
 def difference_of(one: Sequence[Stage], other: Sequence[Stage]) -> list[Stage]:

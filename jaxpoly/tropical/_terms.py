@@ -8,14 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoly._blocks import blocks
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
 from jaxpoly._lazy import lazy
 from jaxpoly.tropical._points import Points, read_numbers, require_finite
 
 Array = jax.Array | np.ndarray
-
-_TILE = 2**20
 
 
 class Terms:
@@ -64,9 +63,7 @@ class Terms:
             return (jnp.matmul(x, terms[:, :-1].T, precision="highest") + terms[:, -1]).max(axis=-1)
         rows = x.reshape(-1, self.dimension)
         values = np.empty(len(rows))
-        step = max(1, _TILE // self.count)
-        for start in range(0, len(rows), step):
-            tile = slice(start, start + step)
+        for tile in blocks(len(rows), self.count // 16):
             values[tile] = (rows[tile] @ terms[:, :-1].T + terms[:, -1]).max(axis=1)
         return values.reshape(x.shape[:-1])[()]
 

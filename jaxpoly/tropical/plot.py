@@ -53,7 +53,7 @@ def curve(
         _require_plane(f, (Polynomial, NetworkRational))
     surface = f if isinstance(f, Hypersurface) else f.hypersurface()
     _require_two_variables(surface.lines.shape[1])
-    corners = _default_view(f, surface, ax) if view is None else _corners(view)
+    corners = _default_view(f, surface, ax) if view is None else _view.read_view(view, 2)
     if surface.dual is None:
         ax = _axes(ax, corners, "Where the network bends", "$x$", "$y$")
         _draw_bends(ax, surface.cells(1), corners)
@@ -137,7 +137,6 @@ def boundary(
     _require_plane(nu, NetworkRational)
     level = read_level(level)
     cx = complex_at(nu, level)
-    _style.check_axes(ax, 2)
     corners = _view.choose(cx, ax, view)
     if (corners.clip(*read_domain(nu.domain, 2).bounds) != corners).any():
         raise InputError(
@@ -241,17 +240,10 @@ def _collections() -> Any:
 
 
 def _axes(ax: "Axes | None", corners: Corners, title: str, x: str, y: str) -> "Axes":
-    _style.check_axes(ax, 2)
     _view.drawable(corners)
-    ax = _style.new_axes(2) if ax is None else ax
+    ax = _style.axes_or_new(ax, 2)
     ax.set(xlim=corners[:, 0], ylim=corners[:, 1], aspect="equal", title=title, xlabel=x, ylabel=y)
     return ax
-
-
-def _corners(view: Box) -> Corners:
-    if not isinstance(view, Box):
-        raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
-    return view.bounds(2)
 
 
 def _segment(cell: Cell, corners: Corners) -> Float[np.ndarray, "2 2"]:

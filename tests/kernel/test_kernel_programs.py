@@ -52,7 +52,7 @@ def test_small_work_compiles_nothing(kind, unforced, compilations):
             assert batch.persistence()[0][0].tolist() == cx.persistence()[0].tolist()
             assert jaxpoly.complexes_of(lines, domain=domain).num_regions.all()
     assert names == []
-    assert cx.stats == (0, 0) and cx.stats.way == batch[0].stats.way == "numpy"
+    assert cx.stats[:2] == (0, 0) and cx.stats.way == batch[0].stats.way == "numpy"
 
 
 def test_medium_work_compiles_nothing(unforced, compilations):
@@ -105,7 +105,10 @@ def test_new_weights_and_later_launches_compile_nothing(compilations, monkeypatc
         jaxpoly.complex_of(networks.normal((2, 7, 7, 1)))
         with compilations() as names:
             for make in (networks.normal, networks.zero_bias, networks.leaky):
-                assert jaxpoly.complex_of(as_params(make((2, 5, 9, 1), seed=5)), domain=BOX).stats == (1, 2)
+                assert jaxpoly.complex_of(as_params(make((2, 5, 9, 1), seed=5)), domain=BOX).stats[:2] == (
+                    1,
+                    2,
+                )
             monkeypatch.setattr(strategies.OnCpu, "budget", lambda *_: 1)
             cx = jaxpoly.complex_of(networks.normal((2, 16, 16, 1)))
     assert names == [] and cx.stats.launches > 3
