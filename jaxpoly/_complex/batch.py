@@ -48,7 +48,7 @@ class Batch(Sequence[Complex]):
         self._in_stacks = _places([stack.members for stack in self._stacks], len(self._domains))
         self._chunks: list[Chunk] = []
         self._tables: Tables = {}
-        with Progress(progress, "networks", len(self)) as bar:
+        with Progress(progress, len(self)) as bar:
             if hosts.count() == 1:
                 self._extract(np.ones(len(self), bool), bar)
             else:
@@ -233,7 +233,7 @@ class Batch(Sequence[Complex]):
             return [(chunk.members, function(chunk)) for chunk in chunks]
 
         dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
-        with Progress(self._progress, "networks", len(self)) as bar:
+        with Progress(self._progress, len(self)) as bar:
             for members, result in chain.from_iterable(_over(results, [*ready, *self._jobs(dropped)])):
                 yield members, result
                 bar.advance(len(members))

@@ -67,8 +67,8 @@ class Request:
         return pose_exactly(layers, domain)
 
     def extract(self, layers: Sequence[Layer], domain: Domain, progress: bool | None = False) -> Skeleton:
-        with Progress(progress, "vertices") as bar:
-            return self.check(whole_skeleton(self.pose(layers, domain), self.limit, bar.show))
+        with Progress(progress) as bar:
+            return self.check(whole_skeleton(self.pose(layers, domain), self.limit, bar.show_share))
 
     def check(self, skeleton: Skeleton) -> Skeleton:
         """Holds one network's true vertices, which are no more than its rows, against `max_vertices`."""
@@ -82,21 +82,18 @@ class Request:
 
     def counts(self, network: Network, given: GivenDomain, progress: bool | None) -> CellCounts:
         problem = self.pose(network.layers, read_domain(given, network.widths[0]))
-        with Progress(progress, "%", 100) as bar:
-            counts = counts_in_boxes(
-                network.layers, problem, self.limit, lambda done: bar.show(int(100 * done))
-            )
+        with Progress(progress) as bar:
+            counts = counts_in_boxes(network.layers, problem, self.limit, bar.show_share)
             if counts is not None:
                 return CellCounts(*counts)
-            skeleton = self.check(whole_skeleton(problem, self.limit))
+            skeleton = self.check(whole_skeleton(problem, self.limit, bar.show_share))
             counts = tuple(cell_counts(skeleton)[0].tolist()), int(cell_counts(skeleton, hidden=True)[0, -1])
-            bar.show(100)
             return CellCounts(*counts)
 
     def boundary(self, network: Network, given: GivenDomain, progress: bool | None) -> Subcomplex:
         problem = self.pose(network.layers, read_domain(given, network.widths[0]))
-        with Progress(progress, "vertices") as bar:
-            skeleton = boundary_skeleton(network.layers, problem, self.limit, bar.show)
+        with Progress(progress) as bar:
+            skeleton = boundary_skeleton(network.layers, problem, self.limit, bar.show_share)
         boundary = Subcomplex(network, given, skeleton, BOUNDARY)
         if not self.limit.allows(len(skeleton.vertices.basis)):
             self.limit.check(boundary.f_vector[0])

@@ -52,7 +52,7 @@ def preimage_of(
     wanted = Target.read(target, network.widths[-1])
     layers = silenced(wanted.after(network.layers))
     problem = request.pose(layers, read_domain(given, network.widths[0]))
-    with Progress(progress, "%", 100) as bar:
+    with Progress(progress) as bar:
         skeleton = preimage_skeleton(network.layers, problem, wanted, request.limit, bar.show_share)
     preimage = _as_preimage(network, given, skeleton, wanted)
     if not request.limit.allows(len(skeleton.vertices.basis)):
@@ -83,7 +83,7 @@ def find_input(
     is_flat = wanted.is_flat()
     point = None
     for parts in filter(len, (wanted.rows[~is_flat], wanted.rows[is_flat])):
-        with Progress(progress, "%", 100) as bar, serial_blas():
+        with Progress(progress) as bar, serial_blas():
             point = _solution(request, network, given, Target(parts), bar.show_share)
         if point is not None:
             pins, _ = split_pins(domain or whole.domain, whole.widths[0])
@@ -133,7 +133,7 @@ def extrema_of(
         assert best is not None
         return best
 
-    with Progress(progress, "%", 100) as bar, serial_blas():
+    with Progress(progress) as bar, serial_blas():
         return as_extrema(end(-1), end(1))
 
 

@@ -10,19 +10,21 @@ _PATIENCE = 2.0  # seconds
 
 
 class Progress:
-    def __init__(self, wanted: bool | None, unit: str, total: int | None = None) -> None:
+    """It counts networks, or without them the hundredths of one network's work."""
+
+    def __init__(self, wanted: bool | None, networks: int | None = None) -> None:
         if wanted not in (None, True, False):
             raise InputError(f"progress must be True, False or None, but got {wanted!r}.")
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._due = time.monotonic() + (
             0 if wanted else _PATIENCE if wanted is None and watched else float("inf")
         )
-        self._unit, self._total = unit, total
+        self._unit, self._total = ("%", 100) if networks is None else (" networks", networks)
         self._bar: Any = None
         self._done = 0
 
     def __enter__(self) -> "Progress":
-        self.show(0)
+        self._show(0)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -30,19 +32,19 @@ class Progress:
             self._bar.close()
 
     def advance(self, count: int) -> None:
-        self.show(self._done + count)
+        self._show(self._done + count)
 
-    def show_share(self, done: float) -> None:
-        """For a bar of 100%."""
-        self.show(int(100 * done))
+    def show_share(self, done: float, vertices: int | None = None) -> None:
+        """Also shows how many vertices there are so far, if it is told."""
+        self._show(int(100 * done))
+        if self._bar is not None and vertices is not None:
+            self._bar.set_postfix_str(f"{vertices:,} vertices")
 
-    def show(self, done: int) -> None:
+    def _show(self, done: int) -> None:
         self._done = done
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
         elif time.monotonic() >= self._due:
             from tqdm import tqdm
 
-            self._bar = tqdm(
-                desc="jaxpoly", unit=f" {self._unit}", total=self._total, initial=done, leave=False
-            )
+            self._bar = tqdm(desc="jaxpoly", unit=self._unit, total=self._total, initial=done, leave=False)

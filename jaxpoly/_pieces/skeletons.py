@@ -1,6 +1,6 @@
 """The skeleton of one network, or of a closed set alone, joined from those of its pieces."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -31,13 +31,13 @@ from jaxpoly._problem.target import Target
 from jaxpoly._problem.tournament import only_logits
 from jaxpoly._topology import Selector
 
-Show = Callable[[int], None]  # hears how many vertices there are so far
+Show = Callable[[float, int], None]  # hears about what share of the work is done, and the vertices so far
 
 _LARGE = 2**17  # rows
 _PIECES_AT_ONCE = 32  # of a search
 
 
-def whole_skeleton(problem: Problem, limit: Limit, show: Show = lambda _: None) -> Skeleton:
+def whole_skeleton(problem: Problem, limit: Limit, show: Show) -> Skeleton:
     limit.refuse_if_hopeless(problem)
     return _Joiner(problem, limit, show, None).in_cuts()
 
@@ -59,10 +59,10 @@ def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, s
 
 
 def preimage_skeleton(
-    layers: Sequence[Layer], problem: Problem, target: Target, limit: Limit, show: Callable[[float], None]
+    layers: Sequence[Layer], problem: Problem, target: Target, limit: Limit, show: Show
 ) -> Skeleton:
-    """Takes the network's own layers too. `show` hears what share of the domain is settled."""
-    joiner = _Joiner(problem, limit, lambda _: None, target.selector)
+    """Takes the network's own layers too."""
+    joiner = _Joiner(problem, limit, show, target.selector)
     rows = estimates.likely_rows(problem)
     if not (cuts.is_cut_into_boxes(problem) and cuts.is_worth_cutting(rows, choice.piece_scale(rows))):
         limit.refuse_if_hopeless(problem)
@@ -70,9 +70,7 @@ def preimage_skeleton(
     with serial_blas():
         search = Search(layers, problem, target)
         limit.refuse_if_hopeless(problem, search.draw())
-        return joiner.in_stream(
-            Piece(Domain.box(own.box), own.rows) for step in search.steps(show) for own in step
-        )
+        return joiner.in_search(search)
 
 
 class _Joiner:
@@ -121,13 +119,15 @@ class _Joiner:
                 count += len(arrays[0])
                 done += pieces[place].rows
                 self._limit.check_progress(self._problem.columns, count, count * total / done)
-                self._show(count)
+                self._show(done / total, count)
         return self._joined(runner, [found.pop(place) for place in range(len(pieces))] or [self._nothing()])
 
-    def in_stream(self, pieces: Iterator[Piece]) -> Skeleton:
-        """For pieces that are still being found, so that nothing tells how many vertices are to come."""
+    def in_search(self, search: Search) -> Skeleton:
+        """Its pieces are still being found, so nothing tells how many vertices are to come."""
         found = [self._nothing()]
         count = 0
+        steps = search.steps(lambda done: self._show(done, count))
+        pieces = (Piece(Domain.box(own.box), own.rows) for step in steps for own in step)
         runner = self.runner(0)
         while some := list(islice(pieces, _PIECES_AT_ONCE)):
             runner = replace(self.runner(sum(piece.rows for piece in some)), tally=runner.tally)
@@ -140,7 +140,7 @@ class _Joiner:
 
     def _in_one(self, runner: Runner, piece: Piece) -> Skeleton:
         def goes_on(count: int) -> bool:
-            self._show(count)
+            self._show(count / max(piece.rows, 1.1 * count, 1), count)  # the estimate may be too low
             return True
 
         runner.goes_on = goes_on

@@ -93,7 +93,7 @@ def test_cells_that_would_not_fit_are_refused(monkeypatch):
 def test_progress_goes_to_stderr(capsys):
     jaxpoly.complex_of(networks.normal((2, 8, 8, 1)), progress=True)
     out, err = capsys.readouterr()
-    assert out == "" and "vertices" in err
+    assert out == "" and "vertices" in err and "/100" in err
 
 
 @pytest.mark.slow
