@@ -7,20 +7,3 @@ from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.search import extrema_of, find_input, preimage_of
 from jaxpoly._complex.signs import is_face, sign_product
 from jaxpoly._complex.subcomplex import Subcomplex
-
-__all__ = [
-    "Batch",
-    "Complex",
-    "LinearRegions",
-    "Subcomplex",
-    "boundary_of",
-    "complex_of",
-    "complexes_of",
-    "count_cells",
-    "extrema_of",
-    "find_input",
-    "is_face",
-    "load",
-    "preimage_of",
-    "sign_product",
-]

@@ -7,20 +7,3 @@ from jaxpoly._domain.groups import Group, group_domains
 from jaxpoly._domain.parts import on_slice, part_of
 from jaxpoly._domain.pins import Pins, split_pins
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron
-
-__all__ = [
-    "MAX_DIMENSION",
-    "Box",
-    "Corners",
-    "Domain",
-    "GivenDomain",
-    "Group",
-    "Pins",
-    "Polyhedron",
-    "group_domains",
-    "in_words",
-    "on_slice",
-    "part_of",
-    "read_domain",
-    "split_pins",
-]

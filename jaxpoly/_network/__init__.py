@@ -6,16 +6,3 @@ from jaxpoly._network.network import Network, read_layers, traits_of, with_trait
 from jaxpoly._network.slices import slice_around, slice_through
 from jaxpoly._network.stacks import read_stacks
 from jaxpoly._network.traits import Traits
-
-__all__ = [
-    "Frame",
-    "Layer",
-    "Network",
-    "Traits",
-    "read_layers",
-    "read_stacks",
-    "slice_around",
-    "slice_through",
-    "traits_of",
-    "with_traits",
-]

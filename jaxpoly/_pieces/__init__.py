@@ -9,13 +9,3 @@ from jaxpoly._pieces.contenders import contenders_of, has_many_logits
 from jaxpoly._pieces.counts import counts_in_boxes
 from jaxpoly._pieces.folding import may_fold
 from jaxpoly._pieces.skeletons import boundary_skeleton, preimage_skeleton, whole_skeleton
-
-__all__ = [
-    "boundary_skeleton",
-    "contenders_of",
-    "counts_in_boxes",
-    "has_many_logits",
-    "may_fold",
-    "preimage_skeleton",
-    "whole_skeleton",
-]

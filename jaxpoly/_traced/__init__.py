@@ -2,5 +2,3 @@
 
 from jaxpoly._traced.padded import PaddedComplex, padded_complex
 from jaxpoly._traced.status import Status
-
-__all__ = ["PaddedComplex", "Status", "padded_complex"]

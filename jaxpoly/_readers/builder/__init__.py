@@ -17,24 +17,3 @@ from jaxpoly._readers.builder.reader import (
     weight_casts,
 )
 from jaxpoly._readers.builder.refusals import NOT_BARE_WEIGHTS, training_remedy, unreadable
-
-__all__ = [
-    "HEADS",
-    "NOT_BARE_WEIGHTS",
-    "MismatchError",
-    "Original",
-    "Program",
-    "check_layers",
-    "check_reading",
-    "labelled",
-    "read_function",
-    "read_program",
-    "read_translation",
-    "require_room",
-    "require_small_array",
-    "settle_head",
-    "trace",
-    "training_remedy",
-    "unreadable",
-    "weight_casts",
-]

@@ -1,5 +1,3 @@
 """Keras 3 models and their files."""
 
 from jaxpoly._readers.keras_models.reader import is_keras_model, read_keras_file, read_keras_model
-
-__all__ = ["is_keras_model", "read_keras_file", "read_keras_model"]
