@@ -169,6 +169,7 @@ def _solution(
         return bool(target.holds(signs)[0] and region.contains(point[None])[0])
 
     search = Search(network.layers, request.pose(layers, region), target)
+    search.draw()  # which may spare an unbounded domain the kernel
     tried = rounded = None
     steps = ([region.clipped(account.box) for account in step] for step in search.steps(show))
     for parts in steps if region.is_bounded else [[region]]:

@@ -15,13 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpoly import _memory
 from jaxpoly._extraction.estimates import Boxes
 from jaxpoly._network import Layer
 
 _UNDERFLOW = 2.0**-500  # the product of two such cannot underflow
 _HUGE = 2.0**1000
-_STEPS = 6
-_OVERSHOOT = 1.5
+_STEPS = 6  # that improve a bound
+_OVERSHOOT = 1.5  # each aims so many times as far as the bound falls short
 _BLOCK = 2**14  # weights in one step, which stay in the cache
 
 Ranges = Float[np.ndarray, "boxes 2 units"]  # of all the layers' units, before their activations
@@ -177,6 +178,7 @@ class Relaxation:
 
     def _tighten(self, layer: Layer, ranges: Ranges) -> None:
         boxes, units = np.nonzero((ranges[:, 0, : layer.neurons] < 0) & (ranges[:, 1, : layer.neurons] > 0))
+        _memory.require(16 * len(units) * len(layer.kernel), "The ranges of the neurons")
         weights, bias = layer.kernel.T.take(units, 0), layer.bias[units]
         lower, upper = (self.below(side * weights, side * bias, boxes) for side in (1, -1))
         ranges[boxes, 0, units] = np.fmax(ranges[boxes, 0, units], lower.least())

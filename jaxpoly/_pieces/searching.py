@@ -128,6 +128,7 @@ class Search:
             yield closing
         show(1)
 
+    @np.errstate(all="ignore")
     def draw(self) -> float:
         """Tries points all over the domain, many on its walls, and gives the share that hit the target."""
         shares = self._random.uniform(-0.25, 1.25, (1, _DRAWN, self._problem.domain.dimension)).clip(0, 1)

@@ -120,6 +120,12 @@ def test_a_speck_gives_a_point_that_is_itself_a_solution():
         assert (target.lower <= outputs).all() and (outputs <= target.upper).all()
 
 
+def test_an_easy_target_needs_no_cells_even_on_all_of_space():
+    network = Network.from_params(networks.normal((8, 200, 200, 2)))
+    first, second = network(jaxpoly.find_input(network, Polyhedron([[1, -1]], 0)))
+    assert first <= second
+
+
 def test_a_part_with_room_goes_before_a_flat_one():
     params = [(np.array([[3.0]]), np.zeros(1))]
     assert jaxpoly.find_input(params, Box(1, 1), domain=SQUARE).tolist() == [1 / 3]
