@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words, bit_counts
+from jaxpoly._bits import Words, bit_counts, unpack_in_order
 from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, written_out
 from jaxpoly._topology.groups import Groups, starts_of
@@ -63,9 +63,12 @@ class Lattice:
                 part.take(rows, 0) for part in (positive, zero, basis, points, member)
             )
         irregular = bit_counts(zero) > self.dimension
+        may_collapse = irregular
+        if irregular.all():  # as when a neuron is pruned, which collapses no cell
+            may_collapse = bit_counts(zero) > self.dimension + self._idle_zeros(zero, basis)
         # From the rim of a set that is not simple, flags also lead to cells outside it, which lack ways.
         on_rim = selector.rim.holds(positive, zero) if selector and selector.rim else not self._is_simple
-        leaders = np.int32(ALL_LEAD) * (irregular | on_rim)
+        leaders = np.int32(ALL_LEAD) * (may_collapse | on_rim)
         vertices = Perturbed(Signs(positive, zero), basis, member, irregular, leaders, keys=None)
         self._points = points
         first = _representatives(vertices)
@@ -150,6 +153,13 @@ class Lattice:
             kept &= self._selector.holds(signs.positive, signs.zero)
         chosen = np.flatnonzero(kept)
         return cells._replace(signs=signs).take(chosen), facets.select(chosen)
+
+    def _idle_zeros(self, zero: Words, basis: Int[np.ndarray, "cells d"]) -> int:
+        """How many neurons vanish at every vertex, and define neither a vertex nor the set."""
+        is_idle = unpack_in_order(np.bitwise_and.reduce(zero, keepdims=True), 32 * zero.shape[1])[0]
+        is_idle[basis] = False
+        is_idle[[0, *(bit for bit, _ in (self._selector.barred if self._selector else ()))]] = False
+        return int(is_idle.sum())
 
     @np.errstate(all="ignore")
     def _heights(self, vertices: Perturbed) -> Float[np.ndarray, " vertices"]:

@@ -41,6 +41,14 @@ def test_cells_do_not_rest_on_their_keys(kind, weak_keys):
         assert cx.decision_boundary().betti() == exact.decision_boundary().betti()
 
 
+def test_a_pruned_neuron_changes_no_count(weak_keys):
+    layers = networks.normal((3, 5, 4, 1))
+    layers[0][0][:, 0] = layers[0][1][0] = 0
+    cx, exact = jaxpoly.complex_of(layers, domain=jaxpoly.Box(-2, 2)), Reference(layers, (-2, 2))
+    assert tuple(len(cx.cells(k)) for k in range(4)) == cx.zero_set(0).f_vector == exact.f_vector
+    assert cx.sublevel_set().f_vector == exact.sublevel_set().f_vector
+
+
 def test_signs_that_cancel_in_a_key_are_two_cells():
     apart = np.array(
         [6, 14, -21, -31, 7, -6, 0, 2, 0, 3, 10, -7, -16, 12, 4, -1, -5, 3, 4, 7, -9, -19, -4, -8]
