@@ -85,7 +85,7 @@ class Enclosure:
             bending = int((likely == 0).sum())
             require_room(bending, room, "neurons")
             is_loose = (sure == 0) & (likely != 0)
-            if is_loose.sum() <= 4 + bending / 8 or len(found) >= _MOST_PARTS:
+            if is_loose.sum() <= 4 + bending / 4 or len(found) >= _MOST_PARTS:
                 return sure.astype(int)
             worst = int(np.argmax([is_loose[own[0] == 0].sum() for own in found]))
             parts = [self._on(box) for box in halves(self._parts[worst].box)]

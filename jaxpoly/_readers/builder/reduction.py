@@ -19,7 +19,7 @@ from jaxpoly._readers.builder.enclosure import Enclosure
 from jaxpoly._readers.builder.layers import finish
 
 _FEW = 2048  # Neurons that are kept before a survey asks whether all will fit.
-_MOST = 2**15
+_MOST = 2**12  # In a plane they make millions of regions. A line has room for 8 times as many.
 _EASY = 512  # Neurons that bend on the radius that a refusal offers.
 
 
@@ -31,9 +31,10 @@ def reduced_layers(run: Callable[[Draft], Affine], bounds: Float[np.ndarray, "2 
         survey = _Survey(bounds)
         outputs = len(run(survey))
     counts = [int((own < 1).sum()) for own in survey.distances]
+    room = _MOST * (8 if bounds.shape[1] == 1 else 1)
     try:
-        _require_fit(counts, outputs, _MOST)
-        return Reduction(bounds, _MOST).layers(run)
+        _require_fit(counts, outputs, room)
+        return Reduction(bounds, room).layers(run)
     except TooLargeError:
         distances = np.sort(np.concatenate([*survey.distances, np.full(_EASY + 1, np.inf)]))
     radius = min(distances[_EASY], 0.25) * np.ptp(bounds, axis=0).min() / 2
