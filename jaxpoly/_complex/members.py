@@ -38,7 +38,7 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
     params = params if is_stack(params) else list(params)
     givens = list(domain) if np.iterable(domain) and not isinstance(domain, str) else None
     networks = (read_stacks if givens is None else read_stacks_or_one)(params, negative_slope)
-    count = sum(len(members) for members, _ in networks)
+    count = sum(len(members) for members, *_ in networks)
     if not count:
         raise InputError("complexes_of got no networks. Pass a vmapped stack, or a list of at least one.")
     is_list = isinstance(params, list) and len(params) == count
@@ -50,13 +50,15 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
                 "domain for all, a list with one for each network, or one network and at least one domain."
             )
         count = len(givens)
-        networks = [(np.arange(count), _repeated(networks[0][1], count))]
+        networks = [(np.arange(count), _repeated(networks[0][1], count), networks[0][2] * count)]
         traits *= count
     if givens is None and any(own.domain or own.is_multilabel for own in traits):
         givens = [domain] * count
 
     found = Members([], traits, [None] * count)
-    for members, layers in networks:
+    for members, layers, labels in networks:
+        for member, own_labels in zip(members.tolist(), labels, strict=True):
+            traits[member] = traits[member]._replace(labels=own_labels)
         inputs = layers[0].kernel.shape[1]
         if givens is None:
             with named(members[0]):
@@ -73,7 +75,7 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
             found.stacks.extend(_by_layout(Stack(own, free, group.domain)))
             for member, given, pins in zip(own.tolist(), group.givens, group.pins, strict=True):
                 found.domains[member] = given
-                found.traits[member] = traits[member].analysed(pins, given)
+                found.traits[member] = traits[member].analysed(pins, given, request.output)
     return found
 
 

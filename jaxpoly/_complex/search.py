@@ -14,7 +14,8 @@ from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import serial_blas
-from jaxpoly._network import Network, read_layers, traits_of, with_traits
+from jaxpoly._layers.labels import Chain, labels_of
+from jaxpoly._network import Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import preimage_skeleton
 from jaxpoly._pieces.searching import Search
 from jaxpoly._problem import ExactSigns, Skeleton
@@ -139,7 +140,7 @@ def extrema_of(
 
 def _with_any_outputs(params: Any, negative_slope: float | None) -> Network:
     """A target speaks of all the outputs, so even a multilabel classifier needs no `output`."""
-    return with_traits(read_layers(params, negative_slope), traits_of(params)._replace(is_multilabel=False))
+    return with_traits(read_chain(params, negative_slope), traits_of(params)._replace(is_multilabel=False))
 
 
 def _as_preimage(network: Network, given: GivenDomain, skeleton: Skeleton, target: Target) -> Subcomplex:
@@ -149,7 +150,9 @@ def _as_preimage(network: Network, given: GivenDomain, skeleton: Skeleton, targe
     measured = network.widths[0]
     if target.is_flat().all():
         measured = max((k for k in range(measured + 1) if len(cells[k])), default=measured)
-    marked = with_traits(target.after(network.layers), traits_of(network))
+    layers, (*hidden, outputs) = target.after(network.layers), traits_of(network).labels
+    planes = labels_of("", np.arange(layers[-2].neurons))
+    marked = with_traits(Chain(layers, [*hidden, planes, outputs]), traits_of(network))
     return Subcomplex(
         marked, given, skeleton, subsets.PREIMAGE, subsets.Chosen(skeleton.columns, measured, cells)
     )

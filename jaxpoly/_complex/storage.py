@@ -15,6 +15,7 @@ from jaxpoly._complex import archive
 from jaxpoly._complex.archive import Arrays
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._kernel import Vertices
+from jaxpoly._layers.labels import Chain, from_table
 from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network, Traits, traits_of, with_traits
 from jaxpoly._problem import Columns, Problem, Skeleton
@@ -63,15 +64,16 @@ def _network_arrays(network: Network) -> dict[str, ArrayLike]:
         arrays |= {f"{name}_{i}": part for name, part in layer._asdict().items()}
     if network.frame is not None:
         arrays |= {f"frame_{name}": part for name, part in network.frame._asdict().items()}
-    return (
-        arrays | _domain_arrays(network.domain, "network_") | {"assumed": int(traits_of(network).is_assumed)}
-    )
+    arrays |= {f"neuron_{name}": column for name, column in network.neurons.items()}
+    arrays["assumed"] = int(traits_of(network).is_assumed)
+    return arrays | _domain_arrays(network.domain, "network_")
 
 
 def _read_network(file: Arrays) -> Network:
     layers = [Layer(*(file[f"{name}_{i}"] for name in Layer._fields)) for i in range(int(file["layers"]))]
     frame = Frame(*(file[f"frame_{name}"] for name in Frame._fields)) if "frame_origin" in file else None
-    return with_traits(layers, Traits(frame, _read_domain(file, "network_"), bool(file.get("assumed"))))
+    traits = Traits(frame, _read_domain(file, "network_"), bool(file.get("assumed")))
+    return with_traits(Chain(layers, from_table(file, "neuron_") if "neuron_name" in file else ()), traits)
 
 
 def _domain_arrays(domain: GivenDomain, prefix: str = "") -> dict[str, ArrayLike]:

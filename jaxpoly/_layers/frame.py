@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 
 # Directions shorter than this, relative to the points' size, are float32 rounding and not data.
 _FLAT = 4 * float(np.finfo(np.float32).eps)
@@ -30,7 +30,7 @@ class Patch(Frame):
     """
 
     bounds: Float[np.ndarray, "2 d"]
-    read_another: Callable[["Patch"], list[Layer]] | None = None
+    read_another: Callable[["Patch"], Chain] | None = None
 
 
 def within(frame: Frame, bounds: Float[np.ndarray, "2 d"] | None = None) -> Frame:

@@ -14,6 +14,7 @@ from jaxpoly._domain import Box, GivenDomain, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_array, is_traced, read_weights, require_finite
 from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.labels import Chain, Labels, as_table, labels_of
 from jaxpoly._layers.layer import Layer
 from jaxpoly._network.traits import Traits
 from jaxpoly._readers.files import SavedModel, read_file
@@ -81,7 +82,7 @@ class Network:
             return with_traits(read_params(params, negative_slope, options, order=order), traits_of(params))
         if order is not None:
             raise InputError("A Network's layers are in order already. Leave order out.")
-        on_input(read_layers(params, negative_slope), options)
+        on_input(read_chain(params, negative_slope), options)
         return params
 
     @classmethod
@@ -143,6 +144,15 @@ class Network:
         """The number of inputs, of neurons in each hidden layer that has some, and of outputs."""
         hidden = (layer.neurons for layer in self.layers if layer.neurons)
         return (self.layers[0].kernel.shape[0], *hidden, self.layers[-1].units)
+
+    @property
+    def neurons(self) -> dict[str, np.ndarray]:
+        """Arrays of shape (N,), with a row for each sign column.
+
+        "layer" counts from 1 as `widths` does, with the outputs last. "name" is that of the module or node
+        whose output the neuron bends, or "" if the model shows none. "unit" is its flat index there.
+        """
+        return as_table(self._labels())
 
     @property
     def frame(self) -> Frame | None:
@@ -227,6 +237,9 @@ class Network:
                 x = jnp.concatenate([jnp.where(bent > 0, bent, np.array(layer.slopes) * bent), carried], -1)
         return x
 
+    def _labels(self) -> tuple[Labels, ...]:
+        return self._traits.labels or tuple(labels_of("", np.arange(width)) for width in self.widths[1:])
+
     def _slice_frame(self) -> Frame:
         if self.frame is None:
             raise InputError(f"{self!r} is not a slice. Only slice_through and slice_around give a frame.")
@@ -243,12 +256,19 @@ def traits_of(params: Any) -> Traits:
 
 
 def with_traits(layers: Iterable[Layer], traits: Traits) -> Network:
+    """A `Chain` brings its own labels."""
     network = Network(layers, traits.frame, traits.domain)
-    network._traits = traits._replace(frame=network.frame)
+    labels = layers.labels if isinstance(layers, Chain) else traits.labels
+    network._traits = traits._replace(frame=network.frame, labels=labels)
     return network
 
 
-def read_layers(params: Any, negative_slope: float | None = None, *, stacked: bool = False) -> list[Layer]:
+def read_layers(params: Any, negative_slope: float | None = None) -> list[Layer]:
+    """As a plain list, which JAX takes for a tree."""
+    return list(read_chain(params, negative_slope))
+
+
+def read_chain(params: Any, negative_slope: float | None = None, *, stacked: bool = False) -> Chain:
     """The layers of anything that `complex_of` takes, as finite float64 copies. Tracers stay as they are.
 
     With `stacked`, every array has a leading axis over networks.
@@ -258,7 +278,7 @@ def read_layers(params: Any, negative_slope: float | None = None, *, stacked: bo
     if stacked:
         raise InputError(f"Got the single {params!r}, not a stack. Use complex_of, or put it in a list.")
     require_slope(params.layers, read_slope(negative_slope))
-    return list(params.layers)
+    return Chain(params.layers, params._labels())
 
 
 def _read_points(points: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:

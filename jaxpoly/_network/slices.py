@@ -10,7 +10,7 @@ from jaxpoly._domain import Box, GivenDomain, Polyhedron, on_slice, part_of, rea
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
 from jaxpoly._layers.frame import Frame, Patch, frame_through, frames_around, within
-from jaxpoly._network.network import Network, read_layers, traits_of, with_traits
+from jaxpoly._network.network import Network, read_chain, traits_of, with_traits
 from jaxpoly._readers.files import read_file
 from jaxpoly._readers.options import read_options
 from jaxpoly._readers.params import on_input, read_params
@@ -105,7 +105,7 @@ def _slices(
         if isinstance(first, Patch) and isinstance(patch, Patch) and first.read_another:
             layers = first.read_another(patch)
         elif isinstance(model, Network):
-            layers = on_input(read_layers(model, negative_slope), options)
+            layers = on_input(read_chain(model, negative_slope), options)
         elif isinstance(model, str | os.PathLike):
             source = read_file(model, options, negative_slope=negative_slope)
             layers = source.layers

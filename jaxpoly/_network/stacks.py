@@ -9,13 +9,15 @@ from jaxtyping import Int
 
 from jaxpoly._errors import InputError, named
 from jaxpoly._layers.arrays import is_array, is_traced
+from jaxpoly._layers.labels import Chain, Labels
 from jaxpoly._layers.layer import Layer
-from jaxpoly._network.network import read_layers
+from jaxpoly._network.network import read_chain
 from jaxpoly._readers.jax_models import as_jax_model, sharing_traces
 from jaxpoly._readers.params import read_slope
 from jaxpoly._readers.trees.leaves import is_pair
 
-Stack = tuple[Int[np.ndarray, " members"], list[Layer]]
+# The positions of the members, their layers, and each one's labels.
+Stack = tuple[Int[np.ndarray, " members"], list[Layer], list[tuple[Labels, ...]]]
 
 
 def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]:
@@ -28,8 +30,9 @@ def read_stacks(params: Any, negative_slope: float | None = None) -> list[Stack]
         return _gather(params, slope)
     if (model := as_jax_model(params, stacked=True)) and not model.is_plain():
         return _gather(model.members(), slope)
-    layers = _require_concrete(read_layers(params, slope, stacked=True))
-    return [(np.arange(count), layers)] if (count := len(layers[0].kernel)) else []
+    layers = _require_concrete(read_chain(params, slope, stacked=True))
+    count = len(layers[0].kernel)
+    return [(np.arange(count), list(layers), [layers.labels] * count)] if count else []
 
 
 def read_stacks_or_one(params: Any, negative_slope: float | None = None) -> list[Stack]:
@@ -80,23 +83,23 @@ def _is_stacked_layer(node: Mapping) -> bool:
 
 
 def _gather(members: Iterable[Any], slope: float | None) -> list[Stack]:
-    groups: dict[tuple, list[tuple[int, list[Layer]]]] = defaultdict(list)
+    groups: dict[tuple, list[tuple[int, Chain]]] = defaultdict(list)
     with sharing_traces(members):
         for index, member in enumerate(members):
             with named(index):
-                layers = _require_concrete(read_layers(member, slope))
+                layers = _require_concrete(read_chain(member, slope))
             shapes = tuple((*layer.kernel.shape, layer.neurons) for layer in layers)
             groups[shapes].append((index, layers))
     return [_stack(group) for group in groups.values()]
 
 
-def _stack(group: list[tuple[int, list[Layer]]]) -> Stack:
+def _stack(group: list[tuple[int, Chain]]) -> Stack:
     indices, networks = zip(*group, strict=True)
     layers = [Layer(*map(np.array, zip(*same, strict=True))) for same in zip(*networks, strict=True)]
-    return np.array(indices), layers
+    return np.array(indices), layers, [network.labels for network in networks]
 
 
-def _require_concrete(layers: list[Layer]) -> list[Layer]:
+def _require_concrete(layers: Chain) -> Chain:
     if any(is_traced(layer.kernel) or is_traced(layer.bias) for layer in layers):
         raise InputError(
             "complexes_of got traced weights. Under jit, use jax.vmap of complex_of(params, size=...)."

@@ -2,9 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxpoly._domain import GivenDomain, Pins, part_of
 from jaxpoly._errors import InputError
 from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.labels import Labels, labels_of
 
 
 class Traits(NamedTuple):
@@ -12,6 +15,7 @@ class Traits(NamedTuple):
     domain: GivenDomain = None  # the layers are the model on this set only
     is_assumed: bool = False  # they were read from bare weights, which do not show how they are used
     is_multilabel: bool = False  # each output is a decision of its own
+    labels: tuple[Labels, ...] = ()  # none if the neurons have no names, and are their layers' first units
 
     def domain_for(self, given: Any, inputs: int, output: Any) -> Any:
         """Where to work, for an entry point's `domain=` and `output=`. Refuses those that do not fit."""
@@ -22,8 +26,12 @@ class Traits(NamedTuple):
             )
         return part_of(self.domain, given, inputs)
 
-    def analysed(self, pins: Pins | None, free: GivenDomain) -> "Traits":
-        """Those of a result's network, which has only the inputs that its domain leaves free."""
+    def analysed(self, pins: Pins | None, free: GivenDomain, output: Any) -> "Traits":
+        """Those of a result's network, which has only the free inputs and the chosen output."""
+        labels = self.labels
+        if labels and output is not None:
+            chosen = np.ravel(output)  # The difference of a pair is no module's unit.
+            labels = (*labels[:-1], labels[-1][chosen] if len(chosen) == 1 else labels_of("", np.arange(1)))
         if pins is None:
-            return Traits(self.frame, self.domain, self.is_assumed)
-        return Traits(pins.frame(self.frame), self.domain and free, self.is_assumed)
+            return Traits(self.frame, self.domain, self.is_assumed, labels=labels)
+        return Traits(pins.frame(self.frame), self.domain and free, self.is_assumed, labels=labels)

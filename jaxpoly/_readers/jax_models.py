@@ -23,11 +23,12 @@ from jaxpoly import _caches
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import is_array, is_traced, require_finite
 from jaxpoly._layers.frame import Frame
+from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers import builder
 from jaxpoly._readers.builder import Program
 from jaxpoly._readers.options import Options
-from jaxpoly._readers.trees.sources import LayerSource, copy_layers
+from jaxpoly._readers.trees.sources import LayerSource, copy_layers, module_named
 
 _EVAL_FLAGS: tuple[dict[str, bool], ...] = (
     {},
@@ -88,7 +89,7 @@ class JaxModel(NamedTuple):
         arrays = [_on_host(array) for array in self.arrays]
         return [JaxModel(self.architecture, [a[i] for a in arrays], False) for i in range(len(arrays[0]))]
 
-    def layers(self, options: Options) -> list[Layer]:
+    def layers(self, options: Options) -> Chain:
         reading = _reading(self.architecture, options.input_shape, options.logits)
         if reading.sources is None:
             layers = self._read(reading, options.frame)
@@ -102,7 +103,7 @@ class JaxModel(NamedTuple):
                 JaxModel(self.architecture, [_on_host(a)[0] for a in self.arrays], False).layers(options)
         return layers
 
-    def _read(self, reading: _Reading, frame: Frame | None) -> list[Layer]:
+    def _read(self, reading: _Reading, frame: Frame | None) -> Chain:
         if self.stacked or any(map(is_traced, self.arrays)):
             raise InputError(
                 "This model is more than a chain of dense layers, so it can be read only with concrete "
@@ -111,7 +112,8 @@ class JaxModel(NamedTuple):
         for i in _used(reading.program):
             if jnp.issubdtype(self.arrays[i].dtype, jnp.floating):
                 require_finite(np.asarray(self.arrays[i]), f"The leaf '{reading.names[i]}'")
-        return builder.read_program(reading.program, self.arrays, frame)
+        modules = [module_named(name.rpartition("/")[0]) for name in reading.names]
+        return builder.read_program(reading.program._replace(modules=modules), self.arrays, frame)
 
 
 @contextlib.contextmanager
@@ -319,9 +321,9 @@ def _find_source(layer: Layer, marks: dict[int, np.ndarray], names: list[str]) -
     if len(kernels) != 1 or len(biases) != layer.bias.any():
         return None
     (kernel, transposed), bias = kernels[0], biases[0] if biases else None
-    return LayerSource(
-        names[kernel].rpartition("/")[0] or names[kernel], kernel, bias, transposed, layer.slopes
-    )
+    name = names[kernel].rpartition("/")[0] or names[kernel]
+    labels = labels_of(module_named(name), np.arange(layer.units))
+    return LayerSource(name, kernel, bias, transposed, layer.slopes, labels)
 
 
 def _rounded(arrays: Sequence[Any], casts: dict[int, list[Any]]) -> list[Any]:

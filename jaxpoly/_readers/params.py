@@ -10,6 +10,7 @@ from jaxpoly._errors import InputError
 from jaxpoly._exact.stable import without_stable
 from jaxpoly._layers.arrays import as_numpy, is_traced
 from jaxpoly._layers.frame import Patch
+from jaxpoly._layers.labels import Chain
 from jaxpoly._layers.layer import Layer
 from jaxpoly._layers.steps import merged
 from jaxpoly._readers.builder import read_function
@@ -37,7 +38,7 @@ def read_params(
     *,
     stacked: bool = False,
     order: Iterable[str] | None = None,
-) -> list[Layer]:
+) -> Chain:
     slope = read_slope(negative_slope)
     params = list(params) if isinstance(params, Iterator) else params
     layers = _read_own_function(params, options, stacked)
@@ -56,13 +57,13 @@ def is_bare_tree(params: Any) -> bool:
     return not (callable(params) or _other_librarys_reader(params) or as_jax_model(params))
 
 
-def read_callable(f: Any, shape: tuple[int, ...], options: Options) -> list[Layer]:
+def read_callable(f: Any, shape: tuple[int, ...], options: Options) -> Chain:
     """The layers of a JAX function, or of another library's model that was given as a function."""
     reader = _other_librarys_reader(f)
     return reader(f, options) if reader else read_function(f, shape, options)
 
 
-def on_input(layers: list[Layer], options: Options) -> list[Layer]:
+def on_input(layers: Chain, options: Options) -> Chain:
     """Layers that were read without the options, held to their input shape and restricted to their slice."""
     first = layers[0]
     if options.input_shape is not None and prod(options.input_shape) != len(first.kernel):
@@ -73,18 +74,18 @@ def on_input(layers: list[Layer], options: Options) -> list[Layer]:
     if (frame := options.frame) is None:
         return layers
     axes = frame.axes.reshape(len(frame.axes), -1)
-    sliced = merged([Layer(axes, frame.origin.ravel(), np.zeros(0)), *layers])
+    sliced = Chain(merged([Layer(axes, frame.origin.ravel(), np.zeros(0)), *layers]), layers.labels)
     if not isinstance(frame, Patch):
         return sliced
     frame.read_another = lambda patch: on_input(layers, options._replace(frame=patch))
     return without_stable(sliced, frame.bounds)
 
 
-def _other_librarys_reader(model: Any) -> Callable[[Any, Options], list[Layer]] | None:
+def _other_librarys_reader(model: Any) -> Callable[[Any, Options], Chain] | None:
     return next((reader for is_its_model, reader in _OTHER_LIBRARIES if is_its_model(model)), None)
 
 
-def _read_own_function(params: Any, options: Options, stacked: bool) -> list[Layer] | None:
+def _read_own_function(params: Any, options: Options, stacked: bool) -> Chain | None:
     """The layers of an object that shows what it computes, or None for a bare tree."""
     if isinstance(params, dict | list):
         return None

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import read_weights
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import read_translation, unreadable
 from jaxpoly._readers.options import Options, find_feed
 from jaxpoly._readers.translation.operators import clip
@@ -40,7 +40,7 @@ def is_multilabel(model: Any) -> bool:
     )
 
 
-def read_estimator(model: Any, options: Options) -> list[Layer]:
+def read_estimator(model: Any, options: Options) -> Chain:
     """A classifier is read as its logits, with one for two classes."""
     steps = _steps(model)
     rules = [_rule(step) for step in steps]

@@ -29,8 +29,8 @@ def stacked(members):
 
 
 def assert_members(stacks, members):
-    assert sorted(i for indices, _ in stacks for i in indices) == list(range(len(members)))
-    for indices, layers in stacks:
+    assert sorted(i for indices, *_ in stacks for i in indices) == list(range(len(members)))
+    for indices, layers, _ in stacks:
         for row, index in enumerate(indices):
             for layer, alone in zip(layers, read_layers(members[index]), strict=True):
                 for array, expected in zip(layer, alone, strict=True):
@@ -70,7 +70,7 @@ def test_a_vmapped_init():
 def test_mixed_architectures_and_libraries():
     members = [pairs(), pairs((3, 2, 1)), Network.from_params(pairs(), negative_slope=0.5), nnx_sequential()]
     stacks = read_stacks(members)
-    assert [indices.tolist() for indices, _ in stacks] == [[0, 2, 3], [1]]
+    assert [indices.tolist() for indices, *_ in stacks] == [[0, 2, 3], [1]]
     assert_members(stacks, members)
     assert read_stacks([]) == []
 

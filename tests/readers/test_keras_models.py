@@ -187,6 +187,7 @@ model = keras.Sequential([keras.Input((3, 4, 1)), body := cnn(), keras.layers.So
 images = points(12, 3).reshape(3, 3, 4, 1)
 plane = jaxpoly.slice_through(model, images, logits=True)
 assert_close(plane(plane.anchors), keras.ops.convert_to_numpy(body(images)))
+assert plane.neurons["name"][-1].endswith("/dense"), plane.neurons
 print(keras.backend.backend())
 """
     assert run_python(script, KERAS_BACKEND=back_end).split() == [back_end]

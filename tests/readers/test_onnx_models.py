@@ -46,6 +46,12 @@ def test_layers_on_images(export, name):
     assert_computes(Network.from_file(export(model, (1, *IMAGE))), model, IMAGE)
 
 
+def test_neurons_name_their_nodes(export):
+    path = export(nn.Sequential(nn.Linear(2, 3), nn.ReLU(), nn.Linear(3, 1)))
+    first, _, last = (node.name for node in onnx.load(path).graph.node)
+    assert Network.from_file(path).neurons["name"].tolist() == [first] * 3 + [last]
+
+
 def cnn():
     parts = [nn.BatchNorm2d(2), nn.Conv2d(2, 2, 2), nn.ReLU6(), nn.MaxPool2d(2), nn.AvgPool2d(2, 1, 1)]
     return image_model(lambda: nn.Sequential(*parts, nn.PReLU(2), nn.Upsample(scale_factor=2)))

@@ -71,6 +71,15 @@ def test_layers_on_images(name):
     assert_computes(read(model, input_shape=IMAGE), model, IMAGE)
 
 
+def test_neurons_name_their_modules():
+    inner = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(inplace=True), nn.MaxPool1d(2))
+    model = nn.Sequential(nn.Linear(2, 3), nn.ReLU(), inner, nn.Linear(2, 1)).eval()
+    for form, pool in (model, "2.3"), (torch.export.export(model, (torch.zeros(1, 2),)), ""):
+        neurons = read(form).neurons
+        assert neurons["name"].tolist() == ["0"] * 3 + ["2.1"] * 4 + [pool] * 2 + ["3"]
+        assert neurons["unit"].tolist() == [0, 1, 2, 0, 1, 2, 3, 0, 1, 0]
+
+
 @pytest.fixture
 def memory_full_of_nan():
     """In its deterministic mode, PyTorch fills with NaN what it would leave uninitialized."""

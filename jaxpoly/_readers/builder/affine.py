@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._errors import TooLargeError
+from jaxpoly._layers.labels import Labels
 from jaxpoly._layers.steps import fineness, is_exact_product, is_exact_sum, spans
 
 MAX_WEIGHTS = 2**27  # 1 GiB of dense float64 kernels.
@@ -51,6 +52,8 @@ class Draft:
         self.without_steps = [inputs]
         self._steps: list[list[tuple[np.ndarray, sparse.csr_array, np.ndarray]]] = [[]]
         self._copies: list[dict[int, int]] = [{}]
+        self.labels: dict[int, list[Labels]] = {}  # of the neurons at each depth
+        self.module = ""  # whose operation is being read
 
     def append(self, depth: int, units: Units) -> Int[np.ndarray, " units"]:
         if depth == len(self.widths):
@@ -65,14 +68,15 @@ class Draft:
         require_room(weights, self._most_weights, "weights as dense layers")
         return self._new_columns(depth, len(units.offset))
 
-    def neurons(self, z: "Affine", slopes: Float[np.ndarray, " n"]) -> "Affine":
+    def neurons(self, z: "Affine", slopes: Float[np.ndarray, " n"], labels: Labels) -> "Affine":
         """Add a neuron for each element, to the first layer that can hold it, and return their values."""
         units = self.append(z.depth + 1, Units(z.stored, z.offset, slopes))
+        self.labels.setdefault(z.depth + 1, []).append(labels)
         return Affine(self, z.depth + 1, selection(units, self.widths[z.depth + 1]), np.zeros(len(z)))
 
-    def matches(self, leads: "Affine") -> "Affine":
+    def matches(self, leads: "Affine", labels: Labels) -> "Affine":
         """The ReLUs of one round of a maximum's tournament."""
-        return self.neurons(leads, np.zeros(len(leads)))
+        return self.neurons(leads, np.zeros(len(leads)), labels)
 
     def add_step(self, depth: int, matrix: sparse.csr_array, offset: np.ndarray) -> sparse.csr_array:
         """Makes units of these values, and gives the matrix that picks them."""
@@ -132,6 +136,9 @@ class Affine:
     parent: "tuple[Affine, np.ndarray, np.ndarray] | None" = None
     kinks: dict[bytes, Any] = field(default_factory=dict, init=False)
     _carried: "Affine | None" = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self.module = self.draft.module
 
     def __len__(self) -> int:
         return len(self.offset)

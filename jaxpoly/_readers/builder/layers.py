@@ -9,6 +9,7 @@ from scipy import sparse
 from jaxpoly import _memory
 from jaxpoly._errors import InputError
 from jaxpoly._exact import as_integers
+from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder.affine import (
     MAX_WEIGHTS,
@@ -26,8 +27,10 @@ _WIDE = 2**16  # weights
 
 
 @np.errstate(all="ignore")
-def finish(output: Affine) -> list[Layer]:
+def finish(output: Affine) -> Chain:
     draft = output.draft
+    labels = [np.concatenate(own) for _, own in sorted(draft.labels.items())]
+    labels.append(labels_of(output.module, np.arange(len(output))))
     output = output.at_depth(len(draft.widths) - 1)
     levels = [_carried(output.matrix, output.offset)]  # the last comes first
     for depth in reversed(range(len(draft.widths))):
@@ -39,7 +42,7 @@ def finish(output: Affine) -> list[Layer]:
         _require_finite(level, index)
     levels = _with_narrow_start(levels)
     require_room(sum(map(_weights, levels)), 2 * MAX_WEIGHTS, "weights as dense layers and linear steps")
-    return [_dense(level) for level in levels]
+    return Chain(map(_dense, levels), labels)
 
 
 def _with_steps(draft: Draft, depth: int, following: Units) -> list[Units]:

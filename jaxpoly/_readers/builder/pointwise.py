@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import curve
 from jaxpoly._readers.builder.affine import (
     FAR,
@@ -272,7 +273,8 @@ def _new_kinks(
     facing = np.where(flipped, -1.0, 1.0)
     slopes = np.divide(left, right, out=np.zeros(len(base)), where=right != 0) + 0.0
     z = base.rescaled(facing, -facing * knots).take(real)
-    values = z.draft.neurons(z, slopes[real]).mapped(selection(real, len(base)).T.tocsr())
+    values = z.draft.neurons(z, slopes[real], labels_of(base.module, real))
+    values = values.mapped(selection(real, len(base)).T.tocsr())
     kinks = _Kinks(values, np.where(flipped, -1.0, slopes), np.where(flipped, 0.0, 1.0))
     base.kinks[knots.tobytes()] = kinks
     return kinks, np.where(flipped, -left, right)

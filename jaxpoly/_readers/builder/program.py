@@ -64,6 +64,11 @@ class Operation(NamedTuple):
                 return f" (in {names[0].removesuffix('.__call__').removesuffix('.call')})"
         return ""
 
+    def scope(self) -> str:
+        """The module or node that it ran in, from the named scopes that linen, Haiku and Keras open."""
+        scopes = filter(None, (str(source.name_stack) for source in self.sources))
+        return "/".join(scopes).partition(_LABEL)[0]
+
     def files(self) -> list[str]:
         """Those of the code that it came from, innermost first."""
         tracebacks = filter(None, (source.traceback for source in self.sources))
@@ -79,6 +84,7 @@ class Program(NamedTuple):
     output: Slot
     operations: list[Operation]
     head: str | None = None  # What the function goes on to apply to that output, such as "softmax".
+    modules: Sequence[str] = ()  # The one that holds each weight, where that is known.
 
     def ending_at(self, output: Slot) -> "Program":
         """Only the operations that this array needs."""
@@ -152,9 +158,9 @@ def trace_translation(function: Callable[[Any], Any], shape: tuple[int, ...]) ->
         return _record(call, [], jax.ShapeDtypeStruct(shape, np.float64)).program(call)
 
 
-def labelled(name: str) -> contextlib.AbstractContextManager:
-    """Marks what is traced inside as the translation of another library's operator, for errors to name."""
-    return jax.named_scope(_LABEL + name)
+def labelled(name: str, module: str) -> contextlib.AbstractContextManager:
+    """Marks what is traced inside as the translation of another library's operator, in its module or node."""
+    return jax.named_scope(module + _LABEL + name)
 
 
 def _record_in_float64(function: Function, weights: Sequence[Any], shape: Shape) -> "_Recording | None":

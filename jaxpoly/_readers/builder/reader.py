@@ -13,6 +13,7 @@ from scipy import sparse
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._exact.stable import without_stable
 from jaxpoly._layers.frame import Frame, Patch
+from jaxpoly._layers.labels import Chain
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import affine, rules
 from jaxpoly._readers.builder.affine import Affine, Draft
@@ -31,7 +32,7 @@ _FEW_FEATURES = 2**12  # Outputs of all a model's convolutions, up to which it i
 _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 
-def read_function(f: Callable[[Any], Any], shape: Shape, options: Options) -> list[Layer]:
+def read_function(f: Callable[[Any], Any], shape: Shape, options: Options) -> Chain:
     """The layers of `f`, as a function of its flattened input or of the coordinates of a slice."""
     call = on_a_copy(f)
     with keeping_modules():
@@ -44,7 +45,7 @@ def read_function(f: Callable[[Any], Any], shape: Shape, options: Options) -> li
 
 def read_translation(
     f: Callable[[Any], Any], shape: Shape, options: Options, original: Original | None, eps: float = 0.0
-) -> list[Layer]:
+) -> Chain:
     """The layers of another library's model, from its translation `f` into JAX.
 
     They are checked against the `original`, if there is one to run, which rounds to a relative `eps`.
@@ -77,7 +78,7 @@ def settle_head(program: Program, logits: bool) -> Program:
     )
 
 
-def read_program(program: Program, weights: Sequence[Any], frame: Frame | None = None) -> list[Layer]:
+def read_program(program: Program, weights: Sequence[Any], frame: Frame | None = None) -> Chain:
     """On a patch, the layers have only the neurons that may bend there."""
     _screen(program)
     run = partial(_run, program, weights, frame)
@@ -97,8 +98,14 @@ def _run(program: Program, weights: Sequence[Any], frame: Frame | None, draft: D
     x = _input(draft, frame)
     values: dict[Slot, Any] = dict(zip(program.weights, weights, strict=True)) | {program.input: x}
     last_use = {slot: operation for operation in program.operations for slot in operation.inputs}
+    owners = dict(zip(program.weights, program.modules, strict=False))
     for operation in program.operations:
+        # An operation belongs to the module whose weights it reads, or reads a function of.
+        owner = next(filter(None, map(owners.get, operation.inputs)), "")
+        draft.module = owner or operation.scope()
         results = _apply(operation, [_fetch(values, slot) for slot in operation.inputs])
+        if isinstance(results[0], np.ndarray):
+            owners |= dict.fromkeys(operation.outputs, owner)
         values.update(zip(operation.outputs, results, strict=True))
         for slot in operation.inputs:
             if last_use[slot] is operation:

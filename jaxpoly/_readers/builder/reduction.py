@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._errors import TooLargeError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain, Labels
 from jaxpoly._readers.builder import affine
 from jaxpoly._readers.builder.affine import FAR, MAX_WEIGHTS, Affine, Draft, Units, placement, require_room
 from jaxpoly._readers.builder.enclosure import Enclosure
@@ -23,7 +23,7 @@ _MOST = 2**12  # In a plane they make millions of regions. A line has room for 8
 _EASY = 512  # Neurons that bend on the radius that a refusal offers.
 
 
-def reduced_layers(run: Callable[[Draft], Affine], bounds: Float[np.ndarray, "2 d"]) -> list[Layer]:
+def reduced_layers(run: Callable[[Draft], Affine], bounds: Float[np.ndarray, "2 d"]) -> Chain:
     """Layers that equal a model on a box. `run` applies that model to the inputs of a draft."""
     try:
         return Reduction(bounds, _FEW).layers(run)
@@ -54,7 +54,7 @@ class Reduction(Draft):
         super().__init__(bounds.shape[1])
         self.enclosure = Enclosure(bounds)
         self.kept: list[Units] = []
-        self.places: list[Int[np.ndarray, " _neurons"]] = []  # of each of those, in the array that it bent
+        self._labels: list[Labels] = []  # of each of those
         self._room = room
         self._matches: dict[tuple[float, ...], int] = {}
 
@@ -62,7 +62,9 @@ class Reduction(Draft):
         """The sign that each element keeps on the box, or 0 if it may bend."""
         return self.enclosure.signs(z.matrix, z.offset, self._room - self.widths[0])
 
-    def neurons(self, z: Affine, slopes: Float[np.ndarray, " n"], *, shared: bool = False) -> Affine:
+    def neurons(
+        self, z: Affine, slopes: Float[np.ndarray, " n"], labels: Labels, *, shared: bool = False
+    ) -> Affine:
         signs = self.signs(z)
         gains = np.where(signs < 0, slopes, signs)
         passing, bent = np.flatnonzero(gains), np.flatnonzero(signs == 0)
@@ -71,17 +73,17 @@ class Reduction(Draft):
         distinct, firsts = np.unique(columns, return_index=True)
         if len(new := bent[firsts[distinct >= self.widths[0]]]):
             self.kept.append(Units(z.matrix[new], z.offset[new], slopes[new]))
-            self.places.append(new)
-            _require_fit([len(own) for own in self.places], 0, self._room)
+            self._labels.append(labels[new])
+            _require_fit([len(own) for own in self._labels], 0, self._room)
             self.enclosure.append(self.kept[-1])
             self._new_columns(0, len(new))
         if len(bent):
             values += Affine(self, 0, placement(bent, columns, (len(z), self.widths[0])), np.zeros(len(z)))
         return values
 
-    def matches(self, leads: Affine) -> Affine:
+    def matches(self, leads: Affine, labels: Labels) -> Affine:
         """Once sure matches are decided, overlapping windows hold the same match in different rounds."""
-        return self.neurons(leads, np.zeros(len(leads)), shared=True)
+        return self.neurons(leads, np.zeros(len(leads)), labels, shared=True)
 
     def _shared_columns(self, z: Affine) -> Int[np.ndarray, " n"]:
         """Those of equal matches that came before, or else the next free ones."""
@@ -90,16 +92,17 @@ class Reduction(Draft):
         keys = [(*matrix.indices[row], *matrix.data[row], z.offset[i]) for i, row in enumerate(rows)]
         return np.array([self._matches.setdefault(key, free + len(self._matches)) for key in keys], int)
 
-    def layers(self, run: Callable[[Draft], Affine]) -> list[Layer]:
+    def layers(self, run: Callable[[Draft], Affine]) -> Chain:
         """Each neuron reads all the earlier ones, so the layers carry those, which rounds nothing."""
         output = run(self)
-        _require_fit([len(own) for own in self.places], len(output), self._room)
+        _require_fit([len(own) for own in self._labels], len(output), self._room)
         inputs = self.without_steps[0]
         draft = Draft(inputs, room=np.inf)
         known = Affine(draft, 0, sparse.eye_array(inputs, format="csr"), np.zeros(inputs))
-        for matrix, offset, slopes in self.kept:
+        for (matrix, offset, slopes), labels in zip(self.kept, self._labels, strict=True):
             z = Affine(draft, known.depth, matrix @ known.matrix, offset)
-            known = affine.concatenate([known, draft.neurons(z, slopes)])
+            known = affine.concatenate([known, draft.neurons(z, slopes, labels)])
+        draft.module = output.module
         return finish(Affine(draft, known.depth, output.matrix @ known.matrix, output.offset))
 
 

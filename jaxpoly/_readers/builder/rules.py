@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
+from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import affine, filters, operators, pointwise, reduction
 from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine
 from jaxpoly._readers.builder.program import Operation, Slot
@@ -205,7 +206,8 @@ def _max(operation: Operation, x: Value) -> Value:
         value = reduction.on_grids(value, groups)
     while groups.shape[1] > 1:
         padded = np.pad(groups, [(0, 0), (0, groups.shape[1] % 2)], constant_values=-1)
-        keys, groups = np.unique((padded.reshape(-1, 2) + 1) @ [len(value) + 1, 1], return_inverse=True)
+        keys = (padded.reshape(-1, 2) + 1) @ [len(value) + 1, 1]
+        keys, places, groups = np.unique(keys, return_index=True, return_inverse=True)
         pairs = np.column_stack(np.divmod(keys, len(value) + 1)) - 1
         groups = groups.reshape(len(padded), -1) - int(pairs[0, 0] < 0)
         first, second = pairs[pairs[:, 0] >= 0].T
@@ -215,7 +217,9 @@ def _max(operation: Operation, x: Value) -> Value:
         first, second = np.where(is_swapped, [second, first], [first, second])
         winners = value.take(first)
         if len(matches):
-            leads = value.draft.matches(value.take(second[matches]) + -value.take(first[matches]))
+            windows = places[pairs[:, 0] >= 0][matches] // groups.shape[1]  # the first that holds each match
+            labels = labels_of(value.draft.module, windows)
+            leads = value.draft.matches(value.take(second[matches]) + -value.take(first[matches]), labels)
             winners = winners + leads.mapped(affine.selection(matches, len(first)).T.tocsr())
         value = winners
     return value.take(groups[:, 0])

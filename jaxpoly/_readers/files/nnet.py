@@ -26,7 +26,7 @@ from jaxtyping import Float
 
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import read_translation
 from jaxpoly._readers.options import Options, find_feed
 
@@ -34,7 +34,7 @@ _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 
 
-def read_nnet(path: Path, options: Options) -> tuple[list[Layer], Box | None]:
+def read_nnet(path: Path, options: Options) -> tuple[Chain, Box | None]:
     """The layers, from inputs to outputs in their own units, and the box to which the inputs are clipped."""
     lines = _Lines(path)
     depth, *ends = lines.counts(1, "the number of layers")

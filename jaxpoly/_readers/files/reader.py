@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError, JaxpolyError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.files import checkpoints, safetensors_files
 from jaxpoly._readers.files.formats import Format, find_model, recognise
 from jaxpoly._readers.files.nnet import read_nnet
@@ -29,7 +29,7 @@ _BARE_WEIGHTS = {
 
 
 class SavedModel(NamedTuple):
-    layers: list[Layer]
+    layers: Chain
     source: Path  # The file or step that was read, which may lie inside the directory that was given.
     records_activations: bool
     domain: Box | None = None  # To which the file's model clips its inputs.

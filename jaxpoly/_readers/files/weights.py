@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.trees.chain import AmbiguousLayoutError, KernelAxes, read_tree
 from jaxpoly._readers.trees.leaves import Path, named_leaves
 from jaxpoly._readers.trees.order import AmbiguousOrderError
@@ -17,7 +17,7 @@ _POSITION = re.compile(r"(?:params/)*(?:arr_)?(\d+(?:/\d+)*)")
 
 def layers_in(
     checkpoint: Any, *, key: str | None, layout: KernelAxes | None, order: Sequence[str] | None, slope: float
-) -> list[Layer]:
+) -> Chain:
     tree = _part(_nested(checkpoint), key)
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:

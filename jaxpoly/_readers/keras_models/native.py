@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import read_function, unreadable
 from jaxpoly._readers.options import GIVE_SHAPE, Feed, Options, find_feed
 from jaxpoly._readers.torch_models import read_torch_model
@@ -13,7 +13,7 @@ from jaxpoly._readers.torch_models import read_torch_model
 BACK_ENDS = ("jax", "torch")
 
 
-def read_natively(model: Any, options: Options) -> list[Layer]:
+def read_natively(model: Any, options: Options) -> Chain:
     import keras
 
     shape = feed_of(model, options).shape

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
+from jaxpoly._layers.labels import Chain
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import HEADS, MismatchError, check_layers, unreadable
 from jaxpoly._readers.keras_models.native import BACK_ENDS, feed_of, read_natively
@@ -25,7 +26,7 @@ def is_keras_model(value: Any) -> bool:
     return layer is not None and isinstance(value, layer)
 
 
-def read_keras_file(path: Path, options: Options) -> list[Layer]:
+def read_keras_file(path: Path, options: Options) -> Chain:
     if find_spec("keras") is None:
         raise InputError(
             f"'{path}' is a Keras file, and reading it needs Keras 3. Install the keras package."
@@ -34,7 +35,7 @@ def read_keras_file(path: Path, options: Options) -> list[Layer]:
     return read_natively(load(path), options) if _back_end() in BACK_ENDS else read_in_worker(path, options)
 
 
-def read_keras_model(model: Any, options: Options) -> list[Layer]:
+def read_keras_model(model: Any, options: Options) -> Chain:
     if _back_end() in BACK_ENDS:
         return read_natively(model, options)
     shape = feed_of(model, options).shape

@@ -16,6 +16,7 @@ import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._layers.frame import Frame, Patch, within
+from jaxpoly._layers.labels import Chain, as_table, from_table
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.keras_models.native import read_natively
 from jaxpoly._readers.keras_models.saved import load
@@ -24,7 +25,7 @@ from jaxpoly._readers.options import Options, read_options
 _ERRORS = {"InputError": InputError, "MismatchError": InputError, "TooLargeError": TooLargeError}
 
 
-def read_in_worker(path: Path, options: Options) -> list[Layer]:
+def read_in_worker(path: Path, options: Options) -> Chain:
     """Raises the worker's own error, or a `RuntimeError` if it failed in some other way."""
     settings = {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryDirectory() as name:
@@ -42,7 +43,8 @@ def read_in_worker(path: Path, options: Options) -> list[Layer]:
             last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise RuntimeError(f"Keras stopped with status {done.returncode}: {last_line}")
         arrays = _arrays(folder / "layers.npz")
-    return [Layer(*arrays[i : i + 3]) for i in range(0, len(arrays), 3)]
+        labels = from_table(json.loads((folder / "labels.json").read_text()))
+    return Chain((Layer(*arrays[i : i + 3]) for i in range(0, len(arrays), 3)), labels)
 
 
 def serve(name: str) -> None:
@@ -58,6 +60,8 @@ def serve(name: str) -> None:
         (folder / "error.json").write_text(json.dumps([type(error).__name__, str(error)]))
     else:
         np.savez(folder / "layers.npz", *(array for layer in layers for array in layer))
+        table = {key: column.tolist() for key, column in as_table(layers.labels).items()}
+        (folder / "labels.json").write_text(json.dumps(table))
 
 
 def _arrays(path: Path) -> list[np.ndarray]:

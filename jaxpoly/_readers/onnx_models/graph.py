@@ -53,7 +53,7 @@ class Translator:
             if node.op_type in ("If", "Loop"):
                 results = self._control(node, inputs, values)
             else:
-                with labelled(node.op_type), failure_named(f"its '{node.op_type}' fails"):
+                with labelled(node.op_type, node.name), failure_named(f"its '{node.op_type}' fails"):
                     results = self._apply(node, inputs)
             if any(node.output[len(results) :]):
                 raise unreadable(f"it uses a further output of '{node.op_type}'")

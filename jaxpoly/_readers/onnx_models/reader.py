@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import unreadable
 from jaxpoly._readers.onnx_models.graph import Translator, failure_named
 from jaxpoly._readers.options import Feed, Options, find_feed
@@ -23,7 +23,7 @@ def is_onnx_model(value: Any) -> bool:
     return onnx is not None and isinstance(value, onnx.ModelProto)
 
 
-def read_onnx_file(path: Path, options: Options, key: str | None) -> list[Layer]:
+def read_onnx_file(path: Path, options: Options, key: str | None) -> Chain:
     """`key` names the output, if there are several."""
     if find_spec("onnx") is None:
         raise InputError(
@@ -61,7 +61,7 @@ def _require_external_data(model: Any, path: Path) -> None:
             raise ValueError(f"two of its tensors overlap in '{location}'")
 
 
-def read_onnx_model(model: Any, options: Options) -> list[Layer]:
+def read_onnx_model(model: Any, options: Options) -> Chain:
     import onnx
 
     if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.graph.initializer):
@@ -70,7 +70,7 @@ def read_onnx_model(model: Any, options: Options) -> list[Layer]:
         return _read(model, options, None)
 
 
-def _read(model: Any, options: Options, key: str | None) -> list[Layer]:
+def _read(model: Any, options: Options, key: str | None) -> Chain:
     import onnx
     from onnx.inliner import inline_local_functions
 

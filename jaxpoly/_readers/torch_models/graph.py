@@ -1,7 +1,10 @@
 """A PyTorch function's graph, as PyTorch records it, and its translation into JAX."""
 
+import contextlib
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,6 +19,8 @@ from jaxpoly._readers.translation.moves import for_one_input, moved, varies
 from jaxpoly._readers.translation.operators import in_training, narrowing
 
 _NO_BRANCHES = "Use PyTorch's own operations throughout, with torch.where for a branch on the input."
+_MODULE = "module:"
+_ALL_BUT_OWNER = re.compile(r"^.*_torch_params\.|[./]?[^./]*$")  # Keras's prefix, and a weight's own name.
 _UNSEEN = {
     **dict.fromkeys(("numpy", "__array__", "tolist"), "hands a tensor to NumPy, or makes a list of it"),
     **dict.fromkeys(("__dlpack__", "__deepcopy__", "apply_", "map_"), "reads a tensor's memory directly"),
@@ -23,8 +28,8 @@ _UNSEEN = {
 }
 
 
-def capture(function: Callable[[Any], Any], example: Any) -> Any:
-    """The `fx.GraphModule` of ATen operators, with none that works in place.
+def capture(function: Callable[[Any], Any], module: Any, example: Any) -> Any:
+    """The `fx.GraphModule` of a function that calls this module, in ATen operators, with none in place.
 
     `make_fx` is the tracer beneath `torch.export`. Unlike that, it also follows TorchScript.
     """
@@ -48,10 +53,13 @@ def capture(function: Callable[[Any], Any], example: Any) -> Any:
 
     rewrites = get_decompositions([getattr(torch.ops.aten, name) for name in operators.REWRITTEN])
     try:
-        graph = make_fx(guarded, rewrites)(example)
+        with _naming_nodes(module):
+            graph = make_fx(guarded, rewrites)(example)
         # This takes a second pass, as it works on ATen's operators and not on all that a module may call.
         if any(map(_works_in_place, graph.graph.nodes)):
-            graph = make_fx(torch.func.functionalize(graph))(example)
+            with torch.fx.traceback.preserve_node_meta():
+                graph = make_fx(torch.func.functionalize(torch.fx.Interpreter(graph).run))(example)
+        _name_by_weights(graph, module)
         return graph
     except JaxpolyError:
         raise
@@ -60,6 +68,42 @@ def capture(function: Callable[[Any], Any], example: Any) -> Any:
             raise unreadable("the PyTorch module uses a tensor's value in Python", _NO_BRANCHES) from error
         cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
         raise unreadable(f"the PyTorch module could not be traced ({cause})", _NO_BRANCHES) from error
+
+
+@contextlib.contextmanager
+def _naming_nodes(module: Any) -> Iterator[None]:
+    """Each node that is recorded within has the name of the submodule that it ran in as its stack trace."""
+    import torch
+
+    running = [""]
+
+    def switch(name: str | None, *_: Any) -> None:
+        running.pop() if name is None else running.append(name)
+        torch.fx.traceback.set_stack_trace([_MODULE, running[-1]])
+
+    with torch.fx.traceback.preserve_node_meta(), contextlib.ExitStack() as hooks:
+        for name, part in module.named_modules():
+            if name and not isinstance(part, torch.jit.ScriptModule):  # That takes no hooks.
+                hooks.enter_context(part.register_forward_pre_hook(partial(switch, name)))
+                hooks.enter_context(part.register_forward_hook(partial(switch, None)))
+        yield
+
+
+def _name_by_weights(graph: Any, module: Any) -> None:
+    """TorchScript, exported programs and Keras layers call no hooks, but show whose weights a node reads."""
+    import torch
+
+    def address(value: Any) -> int | None:
+        """A Keras layer keeps its own weights, and only an operator such as `detach` meets their copies."""
+        return value.detach().data_ptr() if getattr(value, "layout", None) == torch.strided else None
+
+    weights = [*module.named_parameters(), *module.named_buffers()]
+    owners = {address(own): _ALL_BUT_OWNER.sub("", key) for key, own in weights} | {None: ""}
+    for node in graph.graph.nodes:
+        sources = (source.args[0] if _name(source) == "t" else source for source in node.all_input_nodes)
+        read = (operator.attrgetter(source.target)(graph) for source in sources if source.op == "get_attr")
+        ran_in = (node.stack_trace or "").partition(_MODULE)[2]
+        node.meta[_MODULE] = ran_in or next((owners.get(address(weight), "") for weight in read), "")
 
 
 def translate(graph: Any, x: Any, *, precision: Any, batch: int) -> Any:
@@ -140,7 +184,7 @@ def _apply(node: Any, arguments: list[Any], keywords: dict[str, Any], precision:
         raise narrowing(precision, dtype)
     if name in ("view", "_unsafe_view", "expand") and isinstance(arguments[1], list):
         arguments[1] = for_one_input(arguments[1], arguments[0], batch)
-    with labelled(name):
+    with labelled(name, node.meta[_MODULE]):
         if name in ("_to_copy", "copy"):
             source = _to_numpy(arguments[name == "copy"])
             return jnp.broadcast_to(_cast(source, dtype), arguments[0].shape)

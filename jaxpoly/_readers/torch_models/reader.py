@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, require_finite
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import require_small_array, unreadable
 from jaxpoly._readers.options import GIVE_SHAPE, Feed, Options, Shape, find_feed
 from jaxpoly._readers.torch_models.copies import copy_on_cpu
@@ -31,7 +31,7 @@ def is_torch_model(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.nn.Module | torch.export.ExportedProgram)
 
 
-def read_torch_model(model: Any, options: Options) -> list[Layer]:
+def read_torch_model(model: Any, options: Options) -> Chain:
     import torch
 
     # Warnings would be about our trial inputs.
@@ -41,7 +41,7 @@ def read_torch_model(model: Any, options: Options) -> list[Layer]:
         with copy_on_cpu(module) as stand_in, _uncompiled():
             caller = _Caller(stand_in)
             feed = _find_feed(caller, options.input_shape)
-            graph = capture(caller.call, caller.tensor(np.zeros(feed.full_shape)))
+            graph = capture(caller.call, stand_in, caller.tensor(np.zeros(feed.full_shape)))
             function = partial(translate, graph, precision=caller.dtype, batch=feed.batch)
             return read_graph(function, caller.run, feed, options, torch.finfo(caller.dtype).eps)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import JaxpolyError
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import MismatchError, Original, read_translation, unreadable
 from jaxpoly._readers.options import Feed, Options
 
@@ -17,7 +17,7 @@ def read_graph(
     feed: Feed,
     options: Options,
     eps: float,
-) -> list[Layer]:
+) -> Chain:
     """Read the translation on one input, and check it against the model, which `run` calls on a batch."""
     try:
         return read_translation(translation, feed.shape, options, in_batches(run, feed), eps)

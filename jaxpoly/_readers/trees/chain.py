@@ -10,7 +10,7 @@ import numpy as np
 from jaxpoly._caches import remembered
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_array
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._readers.trees.leaves import Path, named_leaves
 from jaxpoly._readers.trees.order import (
     PASS_THE_MODEL,
@@ -21,7 +21,7 @@ from jaxpoly._readers.trees.order import (
     numbered_orders,
     require_chain,
 )
-from jaxpoly._readers.trees.sources import LayerSource, copy_layers
+from jaxpoly._readers.trees.sources import LayerSource, copy_layers, module_named
 
 Shape = tuple[int, ...]
 # "by-name" lets a library's convention settle what the shapes leave open, and "by-shape" does not.
@@ -55,7 +55,7 @@ def read_tree(
     stacked: bool = False,
     order: tuple[str, ...] | None = None,
     layout: KernelAxes = "by-name",
-) -> list[Layer]:
+) -> Chain:
     """The tree's layers from input to output. Any leaf that is not a dense layer's is refused."""
     named = named_leaves(tree)
     if not named or not named[0][0]:
@@ -93,9 +93,9 @@ def _find_sources(
     for i, link in enumerate(chain, 1):
         kernel, bias = layers[link.name]
         slopes = np.full(link.outputs if i < len(chain) else 0, slope)
-        sources.append(
-            LayerSource(link.name, kernel.position, bias.position if bias else None, transposed, slopes)
-        )
+        labels = labels_of(module_named(link.name), np.arange(link.outputs))
+        positions = kernel.position, bias.position if bias else None
+        sources.append(LayerSource(link.name, *positions, transposed, slopes, labels))
     return tuple(sources)
 
 

@@ -1,5 +1,6 @@
 """Which leaves make which layer. This depends on no weight, so it is worked out once per architecture."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._layers.arrays import read_weights
+from jaxpoly._layers.labels import Chain, Labels
 from jaxpoly._layers.layer import Layer
 
 
@@ -18,10 +20,16 @@ class LayerSource(NamedTuple):
     bias: int | None
     transposed: bool
     slopes: Float[np.ndarray, " neurons"]
+    labels: Labels
 
 
-def copy_layers(sources: Sequence[LayerSource], leaves: Sequence[Any], *, stacked: bool) -> list[Layer]:
-    return [_layer(source, leaves, stacked) for source in sources]
+def module_named(key: str) -> str:
+    """From a key among a model's variables, without the Flax collection that it starts with."""
+    return re.sub(r"^((params|batch_stats)/)+", "", key)
+
+
+def copy_layers(sources: Sequence[LayerSource], leaves: Sequence[Any], *, stacked: bool) -> Chain:
+    return Chain((_layer(source, leaves, stacked) for source in sources), (own.labels for own in sources))
 
 
 def _layer(source: LayerSource, leaves: Sequence[Any], stacked: bool) -> Layer:

@@ -1,0 +1,37 @@
+"""Which unit of which module or node each neuron and each output came from."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxpoly._layers.layer import Layer
+
+Labels = np.ndarray  # Of the type `_LABEL`, with an entry for each neuron of one layer, or for each output.
+
+_LABEL = np.dtype([("name", object), ("unit", int)])
+
+
+class Chain(list[Layer]):
+    """The layers that a reader gives, with the `labels` of each that has neurons, and of the outputs."""
+
+    def __init__(self, layers: Iterable[Layer], labels: Iterable[Labels]) -> None:
+        super().__init__(layers)
+        self.labels = tuple(filter(len, labels))
+
+
+def labels_of(name: str | np.ndarray, units: Int[np.ndarray, " n"]) -> Labels:
+    labels = np.empty(len(units), _LABEL)
+    labels["name"], labels["unit"] = name, units
+    return labels
+
+
+def as_table(labels: tuple[Labels, ...]) -> dict[str, np.ndarray]:
+    layers = np.repeat(np.arange(len(labels)) + 1, [len(own) for own in labels])
+    rows = np.concatenate(labels)
+    return {"layer": layers, "name": rows["name"].astype(str), "unit": rows["unit"].copy()}
+
+
+def from_table(table: Mapping[str, np.ndarray], prefix: str = "") -> tuple[Labels, ...]:
+    rows = labels_of(table[prefix + "name"], table[prefix + "unit"])
+    return tuple(np.split(rows, np.flatnonzero(np.diff(table[prefix + "layer"])) + 1))
