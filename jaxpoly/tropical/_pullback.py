@@ -76,17 +76,17 @@ class _Step(NamedTuple):
     off: Shaped[np.ndarray, "units columns"]  # G + t
 
 
-def _step(stage: Stage, first: bool) -> _Step:
-    """In the stage's own number type."""
+def _step(stage: Stage, first: bool, below: int = 1, one: int = 1) -> _Step:
+    """In the stage's own number type. Its slopes have the denominator `one`, and the rest `below`."""
     plus = np.maximum(stage.kernel.T, 0)
     minus = np.maximum(-stage.kernel.T, 0)
     width = len(stage.kernel) * (1 if first else 2)  # at the input, G = 0
     h = np.column_stack([np.hstack([plus, minus])[:, :width], stage.bias])
     g = np.column_stack([np.hstack([minus, plus])[:, :width], 0 * stage.bias])
     a = stage.slopes[:, None]
-    constant = np.eye(1, width + 1, width, dtype=h.dtype)
-    straight = np.vstack([np.maximum(a, 0) * h, g + np.maximum(-a, 0) * h, constant])
-    bend = np.maximum([1 - stage.slopes, stage.slopes - 1], 0)
+    constant = np.eye(1, width + 1, width, dtype=h.dtype) * below * one
+    straight = np.vstack([np.maximum(a, 0) * h, one * g + np.maximum(-a, 0) * h, constant])
+    bend = np.maximum([one - stage.slopes, stage.slopes - one], 0)
     return _Step(bend, straight, h, np.column_stack([g[:, :-1], stage.thresholds]))
 
 
@@ -95,12 +95,10 @@ def _exact_steps(stages: Sequence[Stage]) -> tuple[list[_Step], int]:
     steps = []
     scale = 1
     for depth, stage in enumerate(stages):
-        exact = _step(stage.in_fractions(), first=depth == 0)
-        bend = Points.of(exact.bend)
-        rows = Points.of(np.vstack([exact.on, exact.off, exact.straight * bend.denominator]))
-        on, off, straight = np.split(rows.numerators, [len(exact.on), 2 * len(exact.on)])
-        steps.append(_Step(bend.numerators, straight, on, off))
-        scale *= bend.denominator * rows.denominator
+        rows, below = Points.of(np.vstack([stage.kernel, stage.bias, stage.thresholds]))
+        slopes, one = Points.of(stage.slopes)
+        steps.append(_step(Stage(rows[:-2], rows[-2], slopes, rows[-1], stage.bent), depth == 0, below, one))
+        scale *= below * one
     return steps, scale
 
 
@@ -117,6 +115,13 @@ def _pull_back(
 ) -> tuple[Shaped[np.ndarray, "terms columns"], Int[np.ndarray, " regions"]]:
     """Regions share a row of weights for as long as their live neurons have agreed."""
     product = integer_matmul if weights.dtype == object else np.matmul
+    # A slice starts with a wide linear step. Multiplying it out spares each region a row of that width.
+    while len(steps) > 1 and not steps[0].bend.any():
+        bend, *maps = steps[1]
+        steps, signs = (
+            [_Step(bend, *(product(own, steps[0].straight) for own in maps)), *steps[2:]],
+            signs[1:],
+        )
     groups = np.zeros(len(signs[0]), dtype=np.int64)
     for depth, step in reversed(list(enumerate(steps))):
         units = len(step.on)

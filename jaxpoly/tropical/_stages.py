@@ -27,7 +27,7 @@ class Stage(NamedTuple):
     A unit that is not bent has slope 1 and threshold 0.
     """
 
-    kernel: Shaped[np.ndarray, "inputs units"]  # floats, like the next three, except after `in_fractions`
+    kernel: Shaped[np.ndarray, "inputs units"]  # floats, like the next three, or their numerators
     bias: Shaped[np.ndarray, " units"]
     slopes: Shaped[np.ndarray, " units"]
     thresholds: Shaped[np.ndarray, " units"]
@@ -40,10 +40,6 @@ class Stage(NamedTuple):
 
     def take(self, units: Any) -> "Stage":
         return Stage(*(array[..., units] for array in self))
-
-    def in_fractions(self) -> "Stage":
-        numbers = map(to_fractions, (self.kernel, self.bias, self.slopes, self.thresholds))
-        return Stage._make([*numbers, self.bent])
 
 
 class Step(Stage):

@@ -43,6 +43,17 @@ def test_a_threshold_on_the_output():
     assert_array_equal(nu([[-1], [0.5], [4]]), [3, 2, 1])
 
 
+def test_the_exact_terms_of_a_slice_give_its_values():
+    points = np.random.default_rng(0).normal(size=(3, 40))
+    plane = jaxpoly.slice_through(networks.normal((40, 4, 3, 1)), points, negative_slope=-0.1)
+    assert not plane.layers[0].neurons
+    nu = rational_of(plane)
+    for point in POINTS[:5]:
+        at = np.array([Fraction(value) for value in point])
+        f, g = (max(at @ power + c for power, c in p.terms().items()) for p in (nu.numerator, nu.denominator))
+        assert_allclose(float(f - g), plane(point), rtol=1e-12)
+
+
 def test_the_diamond():
     nu = rational_of(DIAMOND)
     assert nu == 1 * x * y / (0 + x**2 + y**2 + x**2 * y**2)
