@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
@@ -69,5 +70,18 @@ def pack_signs(signs: Int8[np.ndarray, "cells N"]) -> Words:
     return pack_in_order(np.hstack([signs > 0, signs == 0]))
 
 
-def bit_counts(words: Words) -> Int[np.ndarray, " cells"]:
-    return np.einsum("nw->n", np.bitwise_count(words), dtype=np.int32)  # quicker than a sum over short rows
+def bit_counts(words: UInt32[Any, "cells words"]) -> Int[Any, " cells"]:
+    """This and the two below also take the arrays of JAX."""
+    if isinstance(words, np.ndarray):  # this is quicker than a sum over short rows
+        return np.einsum("nw->n", np.bitwise_count(words), dtype=np.int32)
+    return jnp.bitwise_count(words).sum(-1, dtype=np.int32)
+
+
+def is_finite(zero: UInt32[Any, "*cells words"]) -> Bool[Any, "*cells"]:
+    """Which cells with these true zeros are off the wall at infinity, which has bit 0."""
+    return zero[..., 0] & 1 == 0
+
+
+def has_surplus(d: int, zero: UInt32[Any, "cells words"], mask: Any) -> Bool[Any, " cells"]:
+    """Which finite vertices have more than d zeros within the mask, against Lemma 16."""
+    return is_finite(zero) & (bit_counts(zero & mask) > d)

@@ -18,9 +18,8 @@ from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._network import Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import preimage_skeleton
 from jaxpoly._pieces.searching import Search
-from jaxpoly._problem import ExactSigns, Skeleton
+from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output
-from jaxpoly._problem.skeleton import take
 from jaxpoly._problem.target import Target, silenced
 from jaxpoly._questions.extrema import End, Extrema, as_extrema, ends
 
@@ -200,4 +199,4 @@ def _points_of(
         return found.point[:0], found.point[:0]
     inner = _as_preimage(network, None, skeleton, target).interior_points(network.widths[0])
     deepest = np.argsort(target.excess(network(inner)))[:_TRIED]
-    return inner[deepest], ExactSigns(skeleton.problem).points(take(found, rows))
+    return inner[deepest], skeleton.rounded_points(rows)

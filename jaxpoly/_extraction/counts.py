@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
 
-from jaxpoly._bits import bit_counts
+from jaxpoly._bits import bit_counts, has_surplus
 from jaxpoly._extraction import choice, rows
 from jaxpoly._extraction.programs import DeviceFull
 from jaxpoly._extraction.strategies import NUMPY, Strategy, room_for
 from jaxpoly._kernel import MAX_ROWS, Counts, count, hash_terms
-from jaxpoly._kernel.arrays import Array, is_numpy, padded
-from jaxpoly._problem import ExactSigns, Skeleton
+from jaxpoly._kernel.arrays import padded
+from jaxpoly._problem import Skeleton
 from jaxpoly._problem.counting import question_for
-from jaxpoly._problem.skeleton import take
 from jaxpoly._topology import Coarsening
 
 _MOST_REFINED = 2**10
@@ -70,7 +69,7 @@ def _from_vertices(
     member = skeleton.members()
     counted = ~columns.mask(columns.head_bits if hidden else columns.head_bits[:0])
     is_known = np.ones(len(skeleton.counts), bool)
-    is_known[member[rows.flagged(skeleton, _has_surplus, counted)]] = False
+    is_known[member[rows.flagged(skeleton, has_surplus, counted)]] = False
     if not is_known.any():
         return np.zeros((len(is_known), columns.dimension + 1), np.int64), is_known
 
@@ -82,23 +81,11 @@ def _from_vertices(
     return counts.cells, is_known & ~counts.collided
 
 
-def _has_surplus(
-    d: int, zero: UInt32[Array, "rows words"], mask: UInt32[Array, " words"]
-) -> Bool[Array, " rows"]:
-    """Which finite vertices have more than d zeros within the mask."""
-    zeros = (
-        bit_counts(zero & mask)
-        if is_numpy(zero)
-        else zero.__array_namespace__().bitwise_count(zero & mask).sum(1)
-    )
-    return (zeros > d) & (zero[:, 0] & 1 == 0)
-
-
 def _refined(skeleton: Skeleton, chosen: Int[np.ndarray, " n"]) -> Skeleton:
     """With these vertices' coordinates correctly rounded."""
     point = skeleton.vertices.point.copy()
     error = skeleton.vertices.error.copy()
-    point[chosen] = ExactSigns(skeleton.problem).points(take(skeleton.vertices, chosen))
+    point[chosen] = skeleton.rounded_points(chosen)
     error[chosen] = 2.0**-52 * np.abs(point[chosen]).sum(1) + 2.0**-1000
     return replace(skeleton, vertices=skeleton.vertices._replace(point=point, error=error))
 

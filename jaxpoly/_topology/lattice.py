@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words, bit_counts, unpack_in_order
+from jaxpoly._bits import Words, bit_counts, is_finite, unpack_in_order
 from jaxpoly._lazy import lazy, once
 from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, written_out
 from jaxpoly._topology.groups import Groups, starts_of
@@ -72,7 +72,7 @@ class Lattice:
         vertices = Perturbed(Signs(positive, zero), basis, member, irregular, leaders, keys=None)
         self._points = points
         first = _representatives(vertices)
-        chosen, places = _numbered(first, _is_finite(written_out(vertices.signs).zero))
+        chosen, places = _numbered(first, is_finite(written_out(vertices.signs).zero))
         # The given row that each true vertex is.
         self.vertex_rows: Int[np.ndarray, " vertices"] = rows[chosen]
         self.perturbed_count = len(rows)  # which the work of building the cells follows
@@ -148,7 +148,7 @@ class Lattice:
             has_collapsed = zeros == bit_counts(facet_zeros.take(first_facets, 0))
             signs.zero[suspects] = common
             cells.irregular[suspects] = zeros > self.dimension - k
-            kept[suspects] = ~has_collapsed & _is_finite(common)
+            kept[suspects] = ~has_collapsed & is_finite(common)
         if self._selector is not None:
             kept &= self._selector.holds(signs.positive, signs.zero)
         chosen = np.flatnonzero(kept)
@@ -176,10 +176,6 @@ class Lattice:
         releasable = sides.take(cells.basis, 0)
         releasable[cells.basis[:, 0] == 0, 1:] = False  # these would stay at infinity
         return releasable
-
-
-def _is_finite(zero: Words) -> Bool[np.ndarray, " cells"]:
-    return zero[:, 0] & 1 == 0
 
 
 def _true_cells(cells: Perturbed, unbounded: Bool[np.ndarray, " cells"], facets: Groups, below: int) -> Cells:

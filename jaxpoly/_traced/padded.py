@@ -18,8 +18,8 @@ from jaxpoly._exact.rounding import without_steps
 from jaxpoly._extraction import choice
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._layers.arrays import is_traced
-from jaxpoly._network import Layer, read_layers, traits_of
-from jaxpoly._problem.problem import Output, fold, read_level
+from jaxpoly._network import read_layers, traits_of
+from jaxpoly._problem.problem import Output, fold, read_level, read_output
 from jaxpoly._traced import counts, implicit, measure, topology
 from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
 from jaxpoly._traced.rows import Rows
@@ -181,7 +181,7 @@ def padded_complex(
         level = read_level(level)
     elif level.shape or jnp.iscomplexobj(level):
         raise InputError(f"level must be one real number, but got {level!r}. For several, use jax.vmap.")
-    output = _read_output(output, layers[-1].units)
+    output = None if output is None else tuple(read_output(output, layers[-1].units))  # hashable
     given = Given(layers, level, pins, [])
     if not any(map(is_traced, jax.tree.leaves(layers))):  # the host folds concrete steps, and more sharply
         layers = layers if pins is None else [pins.step, *layers]
@@ -189,12 +189,6 @@ def padded_complex(
         layers, errors = without_steps(fold(layers, known, output))
         given, output = Given(layers, level, None, errors or []), None
     return _extract(carried(given), carried(region), output, int(size))
-
-
-def _read_output(output: Output, logits: int) -> Output:
-    """Checked as `fold` checks it, and hashable."""
-    fold([Layer(np.zeros((1, logits)), np.zeros(logits), np.zeros(0))], None, output)
-    return None if output is None else tuple(np.ravel(output).tolist())
 
 
 def _extract(given: Given, domain: Domain, output: Output, size: int) -> PaddedComplex:

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, UInt32
 
+from jaxpoly._bits import has_surplus
 from jaxpoly._kernel import WORD
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.tournament import tournament
@@ -33,10 +34,6 @@ class Form:
     def is_match(self, bits: Int[Array, "*bits"]) -> Bool[Array, "*bits"]:
         """Whether each bit is the output, or compares two logits."""
         return bits >= int(self.columns.head_bits[0])
-
-    def is_finite(self, zero: UInt32[Array, "*cells words"]) -> Bool[Array, "*cells"]:
-        """Whether the cells with these zeros are off the wall at infinity."""
-        return zero[..., 0] & 1 == 0
 
     def top_logits(
         self, positive: UInt32[Array, "*cells words"], zero: UInt32[Array, "*cells words"]
@@ -87,9 +84,7 @@ class Rows:
         return reduce(operator.or_, jnp.unstack(self.basis_words(), axis=1))
 
     def is_irregular(self) -> Bool[Array, " rows"]:
-        """Whether each row is a finite point with more than d true zeros (against Lemma 16)."""
-        zeros = jax.lax.population_count(self.zero).sum(-1, dtype=np.uint32)
-        return self.mask & self.form.is_finite(self.zero) & (zeros > self.dimension)
+        return self.mask & has_surplus(self.dimension, self.zero, ~np.uint32(0))
 
     def without_output(self) -> "Rows":
         """Those of the hidden neurons' complex."""

@@ -12,7 +12,7 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Bool, Float, Int, Int8
 
-from jaxpoly._bits import unpack
+from jaxpoly._bits import is_finite, unpack
 from jaxpoly._domain import Domain
 from jaxpoly._kernel import Vertices, choose_seeds
 from jaxpoly._problem.problem import Problem
@@ -109,7 +109,7 @@ def _rows_of(form: Form, outcome: Outcome) -> Rows:
 
 def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
     """Each true vertex is the limit of one or more rows, which then have the same true signs."""
-    is_vertex = rows.mask & rows.form.is_finite(rows.zero) & _decides_top(rows)
+    is_vertex = rows.mask & is_finite(rows.zero) & _decides_top(rows)
     is_shared = is_vertex & rows.is_irregular()
     span = Span.covering(is_shared)
 

@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int
 
+from jaxpoly._bits import is_finite
 from jaxpoly._traced.flags import Flags, all_choices, find, places_of
 from jaxpoly._traced.groups import (
     NOWHERE,
@@ -105,7 +106,7 @@ def _graph_of(rows: Rows) -> _Graph:
     chosen = first_indices(rows.mask & rows.form.is_boundary(rows.positive, rows.zero), count)
     rows = replace(jax.tree.map(lambda part: take(part, chosen), rows), mask=chosen != NOWHERE)
     top = rows.form.top_logits(rows.positive, rows.zero)
-    is_finite = rows.form.is_finite(rows.zero)
+    is_point = is_finite(rows.zero)
     flags = Flags(rows, all_choices(d)[places_of(d, 1)])
 
     def pair(entries: Entries, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -116,7 +117,7 @@ def _graph_of(rows: Rows) -> _Graph:
         ends = flags.row(halves)
         shared = take(top, ends).all(1)
         is_edge = (holders != entries) & (shared.sum(1) > 1)
-        is_segment = take(is_finite, ends).all(1)
+        is_segment = take(is_point, ends).all(1)
         places = jnp.where(is_edge[:, None], ends * 2 * d + flags.place(halves), NOWHERE)
         found = jnp.column_stack([is_segment, shared]).astype(np.int32)
         traits = put(traits, places.ravel(), jnp.repeat(found, 2, 0))
@@ -126,7 +127,7 @@ def _graph_of(rows: Rows) -> _Graph:
     _, traits, parents = flags.span.fold(pair, (flags.span.empty_table(), off_boundary, indices(count)))
     traits = traits.reshape(count, 2 * d, -1)
 
-    rows = replace(rows, mask=rows.mask & is_finite)
+    rows = replace(rows, mask=rows.mask & is_point)
     roots = roots_of(parents)
     is_root = rows.mask & (roots == indices(count))
     has_no_ray = lower(jnp.ones(count, np.int32), roots, traits[..., 0].min(1)) == 1

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, UInt32
 
+from jaxpoly._bits import is_finite
 from jaxpoly._traced.flags import Flags, all_choices
 from jaxpoly._traced.groups import NOWHERE, Entries, Words, narrow, put, take
 from jaxpoly._traced.rows import Rows
@@ -61,7 +62,7 @@ def true_cells(rows: Rows) -> TrueCells:
 
     def group_cells(entries: Entries, state: tuple[Array, Array]) -> tuple[Array, Array]:
         table, firsts = state
-        is_cell = (take(holders, entries) == entries) & rows.form.is_finite(take(zero, entries))
+        is_cell = (take(holders, entries) == entries) & is_finite(take(zero, entries))
         table, found = span.look_up(table, true_names, jnp.where(is_cell, entries, NOWHERE))
         return table, put(firsts, entries, found)
 
