@@ -137,10 +137,6 @@ class Shape:
         return max(run.width for run in self.runs)
 
     @property
-    def is_wide(self) -> bool:
-        return self.widest > WORD
-
-    @property
     def is_deep(self) -> bool:
         """Whether a bound for each unit alone may grow too large, so that doubts are worth an ellipsoid."""
         return self.layers > _SHALLOW

@@ -24,7 +24,7 @@ from jaxpoly._kernel.arrays import Array, Scalar, chosen, entry, kept, reduced, 
 from jaxpoly._kernel.bounds import Rounding
 from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
 from jaxpoly._kernel.ellipsoids import Ellipsoid
-from jaxpoly._kernel.layout import COORDINATES, FIELD, Shape
+from jaxpoly._kernel.layout import COORDINATES, FIELD
 from jaxpoly._kernel.plan import Plan
 from jaxpoly._kernel.solve import Solutions
 from jaxpoly._kernel.state import Vertices
@@ -123,7 +123,8 @@ def forward_pass(
     def as_inputs(rows: Array) -> Array:
         return arrays.padded(rows[:d], plan.shape.runs[0].inputs)
 
-    drift = weights.roundoff * _roundings(plan.shape, sharply)
+    layers = plan.shape.layers
+    drift = weights.roundoff * (layers + sharply * np.sqrt(layers * (plan.shape.widest + 1)))
     nothing = xp.zeros_like(point[0])
     state = _Pass(
         as_inputs(point),
@@ -143,13 +144,6 @@ def forward_pass(
     return Passed(point, state.rounding, state.radius, _Signs(state.positive, state.zero, state.suspects))
 
 
-def _roundings(shape: Shape, sharply: bool) -> float:
-    """A forward pass errs no more than moving the point by so many times `roundoff` could."""
-    for_norms = shape.is_wide * shape.layers * np.sqrt(shape.widest)
-    for_ellipsoids = sharply * np.sqrt(shape.layers * (shape.widest + 1))
-    return shape.layers + for_norms + for_ellipsoids
-
-
 def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state: _Pass) -> _Pass:
     plan = setting.plan
     xp = plan.xp
@@ -160,8 +154,6 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
     magnitudes = xp.asarray(own.magnitudes, state.stretch.dtype)
     z = arrays.affine(own.transposed, own.kernel[-1], state.values, setting.last_value)
     stretch = arrays.affine(magnitudes[:, :-1], magnitudes[:, -1], state.stretch, setting.last_stretch)
-    if plan.shape.is_wide:
-        stretch = xp.minimum(stretch, own.steepest[:, None])
 
     ellipsoid = state.ellipsoid
     if ellipsoid is not None:

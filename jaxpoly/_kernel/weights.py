@@ -27,7 +27,6 @@ UNIT_ROUNDOFF = 2.0**-53
 LEAST_MAGNITUDE = 2.0**-40  # see `signs`
 _TWINS_SOUGHT = 2048  # in layers up to this wide, since the search compares all pairs
 _LEAST_BIAS = 2.0**-300
-_WORTH_NORMS = 4  # layers
 
 
 class Run(NamedTuple):
@@ -40,7 +39,6 @@ class Run(NamedTuple):
     size: Float[Array, "*batch layers width"]
     largest_bias: Float[Array, "*batch layers"]
     slopes: Float[Array, "*batch layers width"]  # 1 for a carried unit
-    steepest: Float32[Array, "*batch layers width"]  # a Lipschitz constant of each unit in X, or infinity
     twins: Int[Array, "*batch layers width"]  # units with the same number here are multiples of one another
 
 
@@ -97,9 +95,6 @@ def prepare(
         run, exponents = _rescaled(layers[span], slack, exponents, run_shape, xp)
         is_exact = is_exact & _is_unclamped(run.kernel, 3) & _is_unclamped(run.slopes, 2)
         runs.append(run)
-
-    is_worth_norms = shape.is_wide and len(layers) >= _WORTH_NORMS * (1 if errors is None else 2)
-    runs = _with_lipschitz_constants(runs, roundoff, is_worth_norms, xp)
 
     # The first layer as equations in X, without the inputs that are padding.
     equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]
@@ -167,39 +162,9 @@ def _rescaled(
         size=xp.sqrt((magnitudes[..., :-1, :] ** 2).sum(-2) + (biases / largest_bias[..., None]) ** 2),
         largest_bias=largest_bias,
         slopes=xp.where(xp.abs(slopes) < SMALLEST, xp.sign(slopes) * (SMALLEST / 2), slopes),
-        steepest=None,
         twins=None,
     )
     return run, incoming
-
-
-def _with_lipschitz_constants(runs: list[Run], roundoff: float, wanted: bool, xp: ModuleType) -> list[Run]:
-    """From products of spectral norms, which grow more slowly through wide layers than sums of sizes do."""
-    if not wanted:
-        return [run._replace(steepest=xp.full(run.size.shape, np.float32(np.inf))) for run in runs]
-    bounded = []
-    constant = xp.ones(runs[0].size.shape[:-2])  # of the map from X to the next layer's inputs
-    for run in runs:
-        frobenius = xp.sqrt((run.size**2).sum(-1))
-        # The maximum keeps a layer's rounding below roundoff * sqrt(width) * norm, even for folded weights.
-        norms = xp.maximum(_spectral_norms(run.kernel, xp), frobenius / np.sqrt(run.size.shape[-1]))
-        norms = (norms + roundoff * frobenius) * xp.maximum(xp.abs(run.slopes).max(-1), 1)
-        constants = []
-        for layer in range(norms.shape[-1]):
-            constants.append(constant)
-            constant = xp.hypot(norms[..., layer] * constant, 1)
-        steepest = 1.01 * xp.maximum(run.size, LEAST_MAGNITUDE) * xp.stack(constants, -1)[..., None]
-        bounded.append(run._replace(steepest=steepest.astype(np.float32)))
-    return bounded
-
-
-def _spectral_norms(matrices: Float[Array, "*batch rows columns"], xp: ModuleType) -> Float[Array, "*batch"]:
-    """Upper bounds: the Schatten 16-norms, with a margin far above their own rounding."""
-    wide = matrices if matrices.shape[-2] <= matrices.shape[-1] else matrices.mT
-    gram = wide @ wide.mT
-    for _ in range(2):
-        gram = gram @ gram
-    return 1.01 * (gram**2).sum((-2, -1)) ** (1 / 16)
 
 
 def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Run:

@@ -161,7 +161,7 @@ def padded_complex(
     domain: GivenDomain,
     level: Any,
     negative_slope: float | None,
-    output: Output,
+    output: Any,
     max_vertices: Any,
 ) -> PaddedComplex:
     if any(map(is_traced, jax.tree.leaves([size, output, max_vertices]))):

@@ -37,8 +37,7 @@ SOLVED = (np.nan,) * 3
 
 
 @pytest.fixture(autouse=True)
-def kernel_settings(monkeypatch):
-    monkeypatch.setattr("jaxpoly._kernel.weights._WORTH_NORMS", 0)
+def kernel_settings():
     with np.errstate(all="ignore"):
         yield
 
