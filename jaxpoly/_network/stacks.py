@@ -47,14 +47,15 @@ def read_stacks_or_one(params: Any, negative_slope: float | None = None) -> list
                 raise InputError(
                     f"params is neither one network nor a stack. As one: {not_one} As a stack: {not_a_stack}"
                 ) from None
-    is_layers = isinstance(params, list | tuple) and len(params) > 0 and _is_layer(params[0])
+    is_layers = isinstance(params, list | tuple) and len(params) > 0 and _ranks_in_layer(params[0])
     return read_stacks([params] if is_layers else params, negative_slope)
 
 
-def _is_layer(node: Any) -> bool:
-    """Whether this is one layer's arrays by name, which could pass for a network with no hidden layer."""
+def _ranks_in_layer(node: Any) -> set[int]:
+    """Of the arrays, if this is one layer's by name, which could pass for a network with no hidden layer."""
     fields = node._asdict() if hasattr(node, "_fields") else node
-    return isinstance(fields, Mapping) and len(fields) <= 2 and any(map(is_array, fields.values()))
+    is_layer = isinstance(fields, Mapping) and len(fields) <= 2
+    return {len(leaf.shape) for leaf in fields.values() if is_array(leaf)} if is_layer else set()
 
 
 def is_stack(params: Any) -> bool:
@@ -71,15 +72,7 @@ def is_stack(params: Any) -> bool:
     first = params[0]
     if is_array(first) or (is_pair(first) and is_array(first[0])):
         return True
-    if isinstance(first, Mapping):
-        return _is_stacked_layer(first)
-    return type(first).__name__ == "GraphDef" or (
-        hasattr(first, "_fields") and _is_stacked_layer(first._asdict())
-    )
-
-
-def _is_stacked_layer(node: Mapping) -> bool:
-    return len(node) <= 2 and any(len(getattr(leaf, "shape", ())) == 3 for leaf in node.values())
+    return type(first).__name__ == "GraphDef" or 3 in _ranks_in_layer(first)
 
 
 def _gather(members: Iterable[Any], slope: float | None) -> list[Stack]:

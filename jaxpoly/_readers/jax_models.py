@@ -304,11 +304,8 @@ def _find_sources(
         layers = builder.read_program(program, weights)
         sources = [source for layer in layers if (source := _find_source(layer, marks, names))]
         is_chain = all(layer.neurons == layer.units for layer in layers[:-1])
-        if (
-            is_chain
-            and len(sources) == len(layers)
-            and used <= {i for s in sources for i in (s.kernel, s.bias)}
-        ):
+        found = {i for source in sources for i in (source.kernel, source.bias)}
+        if is_chain and len(sources) == len(layers) and used <= found:
             return sources
     return None
 

@@ -14,14 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import curve
-from jaxpoly._readers.builder.affine import (
-    FAR,
-    Affine,
-    at_one_depth,
-    concatenate,
-    constant,
-    selection,
-)
+from jaxpoly._readers.builder.affine import FAR, Affine, at_one_depth, concatenate, constant, selection
 from jaxpoly._readers.builder.curve import Curve
 
 # Two spellings of one affine map may differ by the rounding of a few float64 operations.

@@ -63,11 +63,8 @@ def read_file(
         return SavedModel(on_input(layers, options), source, records_activations=False)
 
     # In an ONNX file, the key picks among several outputs.
-    for name, value in {
-        "layout": layout,
-        "order": names,
-        "key": None if kind is Format.ONNX else key,
-    }.items():
+    unused = {"layout": layout, "order": names, "key": None if kind is Format.ONNX else key}
+    for name, value in unused.items():
         if value is not None:
             raise InputError(f"'{source}' records its own graph, so {name} has no meaning. Leave it out.")
     domain = None

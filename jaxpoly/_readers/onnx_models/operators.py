@@ -118,7 +118,7 @@ def _transposed_convolution(
 
 
 def _max_pool(x: Any, *, ceil_mode: int = 0, storage_order: int = 0, **sliding: Any) -> Any:
-    return shared.max_pool(x, _window(x, **sliding), bool(ceil_mode))
+    return shared.pool(x, _window(x, **sliding), bool(ceil_mode), jax.lax.max)
 
 
 def _average_pool(x: Any, *, ceil_mode: int = 0, count_include_pad: int = 0, **sliding: Any) -> Any:

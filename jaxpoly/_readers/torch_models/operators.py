@@ -136,7 +136,7 @@ def _convolution(x: Any, weights: Any, bias: Any, *settings: Any) -> Any:
 def _max_pool(
     rank: int, x: Any, sizes: Any, strides: Any = (), padding: Any = 0, dilations: Any = 1, ceil: bool = False
 ) -> tuple[Any, None]:
-    return shared.max_pool(x, _window(rank, sizes, strides, padding, dilations), ceil), None
+    return shared.pool(x, _window(rank, sizes, strides, padding, dilations), ceil, jax.lax.max), None
 
 
 def _average_pool(
@@ -151,7 +151,7 @@ def _average_pool(
 ) -> Any:
     window = _window(rank, sizes, strides, padding, 1)
     if divisor is not None:
-        return shared.sum_pool(x, window, ceil) / divisor
+        return shared.pool(x, window, ceil, jax.lax.add) / divisor
     return shared.average_pool(x, window, ceil, count_padding)
 
 

@@ -43,11 +43,8 @@ def moved(name: str, run: Callable[[Any], Any], operands: Sequence[Any]) -> Any:
             count += leaf.size
 
     def result(numbers: np.ndarray, constants: np.ndarray) -> Any:
-        if (
-            len(sources) == 1
-            and not constants.any()
-            and np.array_equal(numbers.ravel(), np.arange(count) + 1)
-        ):
+        is_in_order = np.array_equal(numbers.ravel(), np.arange(count) + 1)
+        if len(sources) == 1 and is_in_order and not constants.any():
             return sources[0].reshape(numbers.shape)
         picked = _pick(sources, numbers.ravel(), constants.ravel()).reshape(numbers.shape)
         return picked > 0.5 if is_mask else picked

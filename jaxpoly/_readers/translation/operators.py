@@ -106,16 +106,8 @@ def convolve_transposed(
     return y if bias is None else y + per_channel(bias, y)
 
 
-def max_pool(x: Any, window: Window, ceil: bool) -> Any:
-    return _pool(x, window, ceil, -np.inf, lax.max)
-
-
-def sum_pool(x: Any, window: Window, ceil: bool) -> Any:
-    return _pool(x, window, ceil, 0.0, lax.add)
-
-
 def average_pool(x: Any, window: Window, ceil: bool, count_padding: bool) -> Any:
-    sums = sum_pool(x, window, ceil)
+    sums = pool(x, window, ceil, lax.add)
     rank = len(window.sizes)
     counts = np.ones(())
     for axis, (before, after) in enumerate(window.padding):
@@ -127,7 +119,7 @@ def average_pool(x: Any, window: Window, ceil: bool, count_padding: bool) -> Any
     return sums / counts
 
 
-def _pool(x: Any, window: Window, ceil: bool, identity: float, combine: Any) -> Any:
+def pool(x: Any, window: Window, ceil: bool, combine: Any) -> Any:
     """With `ceil`, a last window may reach past the padding, provided that it starts before the padding."""
     rank = len(window.sizes)
     padding = []
@@ -140,7 +132,7 @@ def _pool(x: Any, window: Window, ceil: bool, identity: float, combine: Any) -> 
     ones = [1] * (x.ndim - rank)
     y = lax.reduce_window(
         x,
-        identity,
+        -np.inf if combine is lax.max else 0.0,
         combine,
         (*ones, *window.sizes),
         (*ones, *window.strides),
