@@ -112,7 +112,8 @@ def timed(command: list, answer: Path, limit: int, **environment: str) -> tuple[
     command = ["timeout", str(limit + 10), *map(str, command)]
     run = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     if run.returncode not in (0, 124):
-        sys.exit(f"{' '.join(command)} failed:\n{run.stderr}")
+        print(f"{' '.join(command)} failed: {run.stderr[-200:]}", file=sys.stderr)
+        answer.write_text("error")
     return answer.read_text(), time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
 
 
