@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Int
 
-from jaxpoly import _forks, _memory
+from jaxpoly import _memory
 from jaxpoly._caches import remembered
 from jaxpoly._errors import JaxpolyError, TooLargeError
 from jaxpoly._extraction import choice
@@ -46,7 +46,6 @@ class Outcome(NamedTuple):
 
 def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
     """Finds the vertices, with room for `size` true ones. With `skip`, it stops as after a collision."""
-    _forks.require_jax("A call with size=")
     if not choice.has_float64():
         raise JaxpolyError(
             "size= runs on the device of the surrounding program, and this one has no IEEE float64. "

@@ -16,6 +16,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import get_abstract_mesh, use_abstract_mesh
 
+from jaxpoly import _forks
 from jaxpoly._extraction.settings import settings
 
 Flags = tuple[bool, ...]
@@ -44,6 +45,7 @@ def sealed(
         in_turn: under `vmap`, take one member at a time. Each then skips what it does not need, and they
             all use the same memory.
     """
+    _forks.require_jax("A call with size=, or a differentiable bar,")
     leaves, structure = jax.tree.flatten(arrays)
     declared = None if like is None else (_types_of(jax.tree.leaves(like)), jax.tree.structure(like))
     program = _flattened(function, structure, tuple(static.items()), declared, in_turn)

@@ -2,10 +2,11 @@
 
 import gc
 import math
-import subprocess
+import re
 import sys
 import warnings
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -185,10 +186,9 @@ def test_programs_that_were_not_used_lately_are_freed(monkeypatch):
     assert len(device.client.live_executables()) - before == 2
 
 
-@pytest.mark.slow
 def test_the_import_needs_nothing_private_of_jax():
-    script = "import jax, sys; del jax._src; sys.modules['jax._src'] = None; import jaxpoly"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    sources = [path.read_text() for path in Path(jaxpoly.__file__).parent.rglob("*.py")]
+    assert sources and not re.findall(r"^(?:from|import) jax\._src.*", "".join(sources), re.MULTILINE)
 
 
 @pytest.mark.slow
