@@ -147,6 +147,7 @@ class Cellular:
                 f"Cannot compare {self!r} with {earlier!r}. They need equal widths in the same layers, and "
                 "as many walls, as with a box each or none."
             )
+        require_same_neurons(self, earlier)
         places = rows_among(earlier, self, 0)
         is_lost = np.bincount(places + 1, minlength=len(earlier._level(0)) + 1)[1:] == 0
         return VertexChanges(np.flatnonzero(places < 0), np.flatnonzero(is_lost))
@@ -273,6 +274,20 @@ def column_widths(cells: Cellular) -> tuple[int, ...]:
     """The number of inputs, then of the sign columns in each layer that has any."""
     d, *widths = cells.network.widths
     return d, *widths[: np.count_nonzero(np.cumsum(widths) <= len(cells._skeleton.columns.public_bits))]
+
+
+def require_same_neurons(one: Cellular, other: Cellular) -> None:
+    """For equal widths. Two reduced slices may keep as many neurons, and yet other ones."""
+    networks = one.network, other.network
+    count = min(sum(column_widths(one)[1:]), *(sum(network.widths[1:-1]) for network in networks))
+    # One model has other names in another format, so they count only where whole layers may be missing.
+    keys = ("unit", "name") if all(network.frame and network.domain for network in networks) else ("unit",)
+    first, second = (network.neurons for network in networks)
+    if any((first[key][:count] != second[key][:count]).any() for key in keys):
+        raise InputError(
+            "Cannot compare signs whose columns are different neurons, as network.neurons shows. To keep "
+            "all the neurons of a slice, use slice_through with no domain, and give that to complex_of."
+        )
 
 
 def rows_among(known: Cellular, cells: Cellular, k: int) -> Int[np.ndarray, " f_k"]:

@@ -11,7 +11,14 @@ from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
 from jaxpoly._bits import WORD
 from jaxpoly._complex import summaries
-from jaxpoly._complex.cellular import column_widths, frozen, is_small, level_of, rows_among
+from jaxpoly._complex.cellular import (
+    column_widths,
+    frozen,
+    is_small,
+    level_of,
+    require_same_neurons,
+    rows_among,
+)
 from jaxpoly._complex.subcomplex import CellComplex
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
@@ -107,7 +114,7 @@ class LinearRegions:
         """(R,): for each region, the row of the one with the same signs in `earlier`, or -1.
 
         Raises:
-            InputError: unless `earlier` is regions of layers with the same widths.
+            InputError: unless `earlier` is regions of the same neurons, in layers of the same widths.
         """
         if not isinstance(earlier, LinearRegions):
             raise InputError(f"match takes a result of linear_regions(), but got a {type(earlier).__name__}.")
@@ -117,6 +124,7 @@ class LinearRegions:
                 f"Cannot match regions of layers with the widths {own} and {other}. "
                 "Take the same layers of one architecture."
             )
+        require_same_neurons(self.complex, earlier.complex)
         return rows_among(earlier.complex, self.complex, self.complex.dimension)
 
     def __repr__(self) -> str:

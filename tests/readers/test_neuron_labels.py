@@ -95,6 +95,17 @@ def test_a_reduced_slice_of_a_chain_names_the_units_that_it_keeps():
         assert np.bincount(near.neurons["layer"]).tolist() == [0, *near.widths[1:]]
 
 
+def test_slices_that_keep_other_neurons_are_not_compared():
+    params = [(np.ones((1, 2)), np.array([0.0, -5])), (np.ones((2, 1)), np.ones(1))]
+    near = (jaxpoly.slice_around(params, [x], [[1.0]], 1) for x in (0.0, 0.5, 5.0))
+    first, same, other = (jaxpoly.complex_of(network).linear_regions() for network in near)
+    assert sorted(same.match(first)) == [0, 1]
+    with pytest.raises(jaxpoly.InputError, match="different neurons"):
+        other.match(first)
+    with pytest.raises(jaxpoly.InputError, match="different neurons"):
+        other.complex.vertex_changes(first.complex)
+
+
 class Images(nn.Module):
     @nn.compact
     def __call__(self, x):
