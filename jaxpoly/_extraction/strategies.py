@@ -208,7 +208,7 @@ class OnGpu(OnCpu):
     def plan(self, shape: Shape, room: int) -> Plan:
         most = max(_floor_power(16 * self.most_lanes // (shape.widest * shape.dimension)), 64)
         tile = min(max(room // 16, _FREE_LANES), room, most)
-        pair_tile = min(max(room // 2, _FREE_LANES), 2 * shape.dimension * room, self.most_lanes)
+        pair_tile = min(max(room, _FREE_LANES), 2 * shape.dimension * room, self.most_lanes)
         window = _window(shape, self.most_lanes // 512, 8 * self.most_lanes)
         return GpuPlan(shape, room, tile, pair_tile, window, settles=shape.is_deep)
 

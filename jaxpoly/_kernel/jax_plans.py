@@ -119,7 +119,7 @@ class GpuPlan(CpuPlan):
         small = PairSteps(min(self.small_pair_tile, self.pair_tile), at_once=4)
         if self.pair_tile <= 2 * small.lanes:
             return (small,)
-        return PairSteps(self.pair_tile, fewest=max(self.pair_tile // 4, 2 * small.lanes)), small
+        return PairSteps(self.pair_tile, fewest=max(self.pair_tile // 8, 2 * small.lanes)), small
 
     def either(self, condition: Flag, yes: Callable[[], Carry], no: Callable[[], Carry]) -> Carry:
         return jax.tree.map(partial(jnp.where, condition), yes(), no())
