@@ -151,10 +151,10 @@ CONTROL = {
 
 
 PROGRAMS: dict[str, Callable[[], Subject]] = {
-    "single": lambda: advancing(posed((4, 24, 24, 24, 1)), 2**20, waits=5),
+    "single": lambda: advancing(posed((4, 24, 24, 24, 1)), 2**20, waits=6),
     "small": lambda: advancing(posed((2, 15, 15, 1)), SMALL, waits=2),
     "deep": lambda: advancing(posed((2, *[8] * 12, 1)), SMALL, waits=5),
-    "batched": lambda: advancing(posed((3, 13, 13, 1), (256,)), SMALL, waits=5),
+    "batched": lambda: advancing(posed((3, 13, 13, 1), (256,)), SMALL, waits=6),
     "traced": traced,
     "tiers": lambda: advancing(posed((3, 8, 8, 1)), SMALL, waits=4, settles=True),
     "counting": counting,
