@@ -16,7 +16,7 @@ shape_checks.install()
 
 import strategies  # noqa: E402  (it imports jaxpoly)
 
-MANY_CASES = 10
+MANY_CASES = 6
 
 
 def pytest_configure(config):

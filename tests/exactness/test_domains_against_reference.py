@@ -1,5 +1,6 @@
 """Polyhedra and open boxes against the exact reference."""
 
+import re
 from collections import Counter
 from itertools import product
 
@@ -54,10 +55,10 @@ def test_random_and_integer_polyhedra(d, count):
     for seed in range(count):
         normals, offsets = draw_halfspaces(d, seed)
         try:
-            domain = Polyhedron(normals, offsets)
-        except InputError:
+            cx = check(draw_network(d, seed), Polyhedron(normals, offsets), normals, offsets)
+        except InputError as error:
+            assert re.search("flat|empty", str(error))
             continue
-        cx = check(draw_network(d, seed), domain, normals, offsets)
         seen["unbounded" if len(cx.rays().edges) else "bounded"] += 1
         seen["degenerate"] += not cx.is_generic
     assert min(seen["bounded"], seen["unbounded"], seen["degenerate"]) >= 1

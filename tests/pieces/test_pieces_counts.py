@@ -42,7 +42,7 @@ def test_a_cut_through_a_vertex_is_moved(kind, domain, monkeypatch):
 
 
 @pytest.mark.parametrize("way", strategies.NAMES[:2])
-@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("outputs", [1, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("domain", [None, jaxpoly.Box(-1, 1)])
 def test_the_chosen_boxes_are_counted_from_their_vertices(domain, outputs, way, monkeypatch):
     layers = networks.normal((3, 10, 10, outputs), 1)

@@ -58,6 +58,7 @@ def test_a_box_gives_the_eager_complex(kind):
         assert padded.boundary_measure() == pytest.approx(hull_measure(cx), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"level": 0.3}, {"negative_slope": -1}, {"output": 2}, {"output": [0, 2], "level": -0.1}]
 )
@@ -86,6 +87,7 @@ def test_x64_gives_float64():
         assert padded.boundary_measure() == pytest.approx(hull_measure(cx), rel=1e-12)
 
 
+@pytest.mark.slow
 def test_size_is_room_for_exactly_that_many_vertices():
     by_count, box = {}, jaxpoly.Box(-5, 5)
     for seed in range(2000):

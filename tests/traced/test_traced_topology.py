@@ -78,6 +78,7 @@ def test_on_all_of_space_under_vmap(kind):
         assert_exact(member(padded, i), member(found, i), layers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_boundary_that_the_output_only_touches_is_measured_once(side):
     """F = ±|x - 0.25|, which a small change makes into two lines or none."""
