@@ -111,7 +111,7 @@ def counting() -> Subject:
     return Subject(
         jax.jit(counted),
         (*asked, store.vertices, np.zeros(plan.room, np.int32), np.int32(0)),
-        Promise(waits=2),
+        Promise(waits=3),
     )
 
 
