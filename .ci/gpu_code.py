@@ -5,6 +5,7 @@ CUDA's libraries. `.ci/run` shows how to install them.
 """
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -189,6 +190,8 @@ def main() -> int:
     options = parser.parse_args()
     everything = [f"H100:{name}" for name in PROGRAMS] + [f"T4:{name}" for name in ON_BOTH]
 
+    # Where LLVM's symbolizer is installed, XLA starts it again and again, and compiles ten times as slowly.
+    os.environ["LLVM_DISABLE_SYMBOLIZATION"] = "1"
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_compilation_cache", False)  # a cached program leaves no PTX
     has_faults = False
