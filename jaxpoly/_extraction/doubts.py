@@ -6,7 +6,7 @@ from math import prod
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt32
 
 from jaxpoly._extraction.strategies import NUMPY, SMALL, tight_shape
 from jaxpoly._kernel import Selection, Vertices, Weights, filter_again, prove_zeros
@@ -14,6 +14,7 @@ from jaxpoly._problem import Problem
 from jaxpoly._problem.skeleton import take
 
 _ELLIPSOID_NUMBERS = 2**19  # in one step
+_PROOF_COST = 16  # times the filter's, however few the points. So integers win for that many times as many.
 _NOMINAL_SECONDS = 1e-3  # for each layer, when some doubts of one network are settled
 
 
@@ -58,11 +59,10 @@ class Doubts:
         counts = np.count_nonzero(np.atleast_2d(doubts.rows) >= 0, 1)  # the rows in use come first
         for member in np.flatnonzero(counts).tolist():
             if member not in self._networks:
-                self._networks[member] = _Network(
-                    self._problem[member] if is_stack else self._problem, self._exact
-                )
+                problem = self._problem[member] if is_stack else self._problem
+                self._networks[member] = _Network(problem, self._exact, self._few)
             own = Vertices(*(part[member, : counts[member]] for part in members))
-            self._networks[member].settle(own, use_tiers=counts[member] > self._few)
+            self._networks[member].settle(own)
         self.last_cost = _NOMINAL_SECONDS * len(self._problem.layers) * np.count_nonzero(counts)
         return Selection(doubts.rows, vertices)
 
@@ -76,9 +76,10 @@ class Doubts:
 class _Network:
     """What the doubts of one network need. Each part is made when it is first wanted."""
 
-    def __init__(self, problem: Problem, exact: Callable[[Problem], Exact]) -> None:
+    def __init__(self, problem: Problem, exact: Callable[[Problem], Exact], few: float) -> None:
         self._problem = problem
         self._make_exact = exact
+        self._few = few
         self._plan = NUMPY.plan(tight_shape(problem), SMALL)
         self.host_settled = 0
 
@@ -86,13 +87,14 @@ class _Network:
     def exact_signs(self) -> int:
         return self._exact.exact_signs if self.host_settled else 0
 
-    def settle(self, doubts: Vertices, use_tiers: bool) -> None:
+    def settle(self, doubts: Vertices) -> None:
         """Works in place."""
         is_left = np.ones(len(doubts.error), bool)
-        if use_tiers:
+        if len(is_left) > self._few:
             found, is_certain = self._filtered(doubts)
             if self._weights.is_exact and not is_certain.all():
-                is_certain[~is_certain] = self._proved(take(found, np.flatnonzero(~is_certain)))
+                rows = np.flatnonzero(~is_certain)
+                is_certain[rows] = self._proved(take(doubts, rows), take(found, rows))
             _put(doubts, is_certain, take(found, np.flatnonzero(is_certain)))
             is_left = ~is_certain
         if is_left.any():
@@ -106,13 +108,17 @@ class _Network:
         (first, *others), is_certain = zip(*tiles, strict=True)
         return first.map(lambda *parts: np.concatenate(parts), *others), np.concatenate(is_certain)
 
-    def _proved(self, claims: Vertices) -> Bool[np.ndarray, " claims"]:
+    def _proved(self, doubts: Vertices, claims: Vertices) -> Bool[np.ndarray, " claims"]:
         """Where many planes meet, many rows claim the same true signs, and one proof serves them all.
 
         The proved point has those signs, so it lies in each one's cell and solves each one's equations.
         """
-        signs = np.ascontiguousarray(np.hstack([claims.positive & ~claims.zero, claims.zero]))
+        signs = _true_signs(claims)
         _, firsts, same = np.unique(signs.view(f"V{signs[0].nbytes}"), return_index=True, return_inverse=True)
+        if len(firsts) <= _PROOF_COST * self._few:
+            # Not the claims: their suspects are marked as zero, which `rule` would take on trust.
+            true = _true_signs(self._exact.rule(take(doubts, firsts)))
+            return (true == signs[firsts]).all(1)[same.ravel()]
         proofs = [
             NUMPY.call(prove_zeros, self._plan, self._weights, tile, np.ones(len(tile.error), bool))
             for tile in _tiles(take(claims, firsts), self._plan.tile // 8)
@@ -126,6 +132,10 @@ class _Network:
     @cached_property
     def _exact(self) -> Exact:
         return self._make_exact(self._problem)
+
+
+def _true_signs(vertices: Vertices) -> UInt32[np.ndarray, "vertices words"]:
+    return np.ascontiguousarray(np.hstack([vertices.positive & ~vertices.zero, vertices.zero]))
 
 
 def _tiles(vertices: Vertices, size: int) -> Iterator[Vertices]:

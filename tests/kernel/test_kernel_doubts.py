@@ -115,3 +115,15 @@ def test_networks_that_go_in_turn_keep_their_places_between_launches():
         np.testing.assert_array_equal(cx.signs, alone.signs)
         np.testing.assert_allclose(cx.vertices, alone.vertices, 1e-9, 1e-9)
         assert tuple(f_vector) == tuple(len(alone.cells(k)) for k in range(5))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_proof_that_many_rows_share_takes_no_near_twin_for_a_twin(seed):
+    layers = networks.normal((2, 16, 16, 1), seed)
+    for kernel, bias, *_ in layers[:-1]:
+        kernel[:, 8:], bias[8:] = kernel[:, :8], bias[:8]
+        bias[12:] = np.nextafter(bias[12:], np.inf)
+    with strategies.using("numpy", few_doubts=np.inf):
+        in_integers = jaxpoly.complex_of(layers)
+    with strategies.using("numpy"):
+        assert np.array_equal(jaxpoly.complex_of(layers).signs, in_integers.signs)
