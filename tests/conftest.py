@@ -31,11 +31,11 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of a test with many cases, only a fixed third are quick. Every known answer is."""
+    """Of a test with many cases, only a fixed quarter are quick. Every known answer is."""
     cases = Counter((item.path, item.originalname) for item in items)
     for item in items:
         has_many = cases[item.path, item.originalname] > MANY_CASES
-        if has_many and item.path.stem != "test_known_answers" and zlib.crc32(item.name.encode()) % 3:
+        if has_many and item.path.stem != "test_known_answers" and zlib.crc32(item.name.encode()) % 4:
             item.add_marker(pytest.mark.slow)
 
 

@@ -46,6 +46,7 @@ def eager_length(layers, **options):
 
 
 @pytest.mark.parametrize("slope", [0.0, 0.3])
+@pytest.mark.slow
 def test_the_measures_gradient_matches_finite_differences(slope):
     measure, h = partial(eager_length, negative_slope=slope), 1e-6
     weights, level = jax.grad(lambda w, c: length(w, level=c, negative_slope=slope), (0, 1))(LAYERS, 0.25)
