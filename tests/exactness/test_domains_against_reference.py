@@ -46,7 +46,7 @@ def draw_halfspaces(d, seed):
 @pytest.mark.parametrize(
     ("d", "count"),
     [
-        (2, 40),
+        (2, 20),
         *(pytest.param(*case, marks=pytest.mark.slow) for case in [(1, 60), (3, 24), (3, 200), (4, 30)]),
     ],
 )

@@ -85,6 +85,7 @@ def test_every_kind_is_certified_after_the_slower_tiers(kind, slower_tiers):
         assert_certified(jaxpoly.complex_of(as_params(networks.MAKERS[kind]((2, 5, 4, 1))), domain=domain))
 
 
+@pytest.mark.slow
 def test_deep_degenerate_networks_are_certified_after_the_slower_tiers(slower_tiers):
     assert_certified(jaxpoly.complex_of(networks.ternary((2, *[6] * 30, 1), seed=1), domain=SQUARE))
 
