@@ -76,6 +76,12 @@ class Request:
             self.limit.check(len(skeleton.cells()[0]))
         return skeleton
 
+    def check_set(self, found: Subcomplex, skeleton: Skeleton) -> Subcomplex:
+        """The same for a set that was found alone, of which only its own vertices count."""
+        if not self.limit.allows(len(skeleton.vertices.basis)):
+            self.limit.check(found.f_vector[0])
+        return found
+
     def complex(self, network: Network, given: GivenDomain, progress: bool | None = False) -> Complex:
         skeleton = self.extract(network.layers, read_domain(given, network.widths[0]), progress)
         return Complex(network, given, skeleton, self.choice)
@@ -94,7 +100,4 @@ class Request:
         problem = self.pose(network.layers, read_domain(given, network.widths[0]))
         with Progress(progress) as bar:
             skeleton = boundary_skeleton(network.layers, problem, self.limit, bar.show_share)
-        boundary = Subcomplex(network, given, skeleton, BOUNDARY)
-        if not self.limit.allows(len(skeleton.vertices.basis)):
-            self.limit.check(boundary.f_vector[0])
-        return boundary
+        return self.check_set(Subcomplex(network, given, skeleton, BOUNDARY), skeleton)

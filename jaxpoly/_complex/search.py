@@ -54,10 +54,7 @@ def preimage_of(
     problem = request.pose(layers, read_domain(given, network.widths[0]))
     with Progress(progress) as bar:
         skeleton = preimage_skeleton(network.layers, problem, wanted, request.limit, bar.show_share)
-    preimage = _as_preimage(network, given, skeleton, wanted)
-    if not request.limit.allows(len(skeleton.vertices.basis)):
-        request.limit.check(preimage.f_vector[0])
-    return preimage
+    return request.check_set(_as_preimage(network, given, skeleton, wanted), skeleton)
 
 
 def find_input(
