@@ -1,25 +1,22 @@
 """Arrays of Python integers. A row stands for all of its positive multiples."""
 
 import math
+from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Int8, Shaped
+from jaxtyping import Float, Int8, Shaped
 
 from jaxpoly._errors import JaxpolyError
 
 
-def split(values: Float[np.ndarray, "*shape"]) -> tuple[Int[np.ndarray, "*shape"], Int[np.ndarray, "*shape"]]:
-    """Odd integers m and exponents e with values = m * 2^e. Zero has m = 0."""
-    fractions, exponents = np.frexp(values)
+def as_integers(rows: Float[np.ndarray, "*rows n"]) -> Shaped[np.ndarray, "*rows n"]:
+    """Each row times the least power of two that makes it whole."""
+    fractions, exponents = np.frexp(rows)
     whole = np.ldexp(fractions, 53).astype(np.int64)
     trailing = np.maximum(np.frexp((whole & -whole).astype(float))[1] - 1, 0)
-    return whole >> trailing, (exponents - 53 + trailing).astype(np.int64)
-
-
-def as_integers(rows: Float[np.ndarray, "*rows n"]) -> Shaped[np.ndarray, "*rows n"]:
-    odd, exponents = split(rows)
+    odd, exponents = whole >> trailing, exponents - 53 + trailing
     lowest = np.where(odd != 0, exponents, 1024).min(-1, keepdims=True)
     return odd.astype(object) << np.where(odd != 0, exponents - lowest, 0).astype(object)
 
@@ -52,11 +49,12 @@ def null_vectors(systems: Shaped[np.ndarray, "systems d d+1"]) -> Shaped[np.ndar
     count, d, size = systems.shape
     minors: dict[tuple[int, ...], np.ndarray] = {(): np.ones(count, object)}
     for row in range(d):
+        entries = systems[:, row], -systems[:, row]
         minors = {
-            columns: _alternating(
-                [systems[:, row, c] * minors[columns[:i] + columns[i + 1 :]] for i, c in enumerate(columns)]
+            own: reduce(
+                np.add, (entries[i % 2][:, c] * minors[own[:i] + own[i + 1 :]] for i, c in enumerate(own))
             )
-            for columns in combinations(range(size), row + 1)
+            for own in combinations(range(size), row + 1)
         }
     return np.stack([(-1) ** i * minor for i, minor in enumerate(reversed(minors.values()))], 1)
 
@@ -101,10 +99,3 @@ def unit(vectors: Shaped[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
     """Floats or integers, as floats of length 1."""
     scaled = as_floats(vectors)  # so that no square overflows
     return scaled / np.linalg.norm(scaled, axis=1, keepdims=True) + 0.0
-
-
-def _alternating(terms: list[np.ndarray]) -> np.ndarray:
-    total = terms[0]
-    for i, term in enumerate(terms[1:]):
-        total = total + term if i % 2 else total - term
-    return total

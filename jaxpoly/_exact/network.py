@@ -2,44 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8, Shaped
 
-from jaxpoly._exact.integers import as_floats, as_integers, signs_of, split
-from jaxpoly._exact.residues import Residues
+from jaxpoly._blocks import in_blocks
+from jaxpoly._exact.digits import Digits, integer_matrix
+from jaxpoly._exact.integers import as_floats, as_integers, signs_of
 from jaxpoly._layers.layer import Layer
 
 _UNDERFLOW = 2.0**-1000
-_BLOCK = 2**21  # floats in one block of work
 
 # Gives the sign of each affine map at the point with that index.
 Decide = Callable[[Int[np.ndarray, " n"], Shaped[np.ndarray, "n d+1"]], Int8[np.ndarray, " n"]]
 
 
 class _IntegerLayer(NamedTuple):
-    """Copies of an input have no column. In a model with skips, they would be nearly all of the matrix."""
+    """A layer in homogeneous coordinates, so with a last input and a last unit that hold the constant 1."""
 
-    matrix: Float[np.ndarray, "primes inputs+1 others"]
-    sources: Int[np.ndarray, " units"]  # the input that each unit copies, or -1
-    one: Float[np.ndarray, "primes 1 1"]  # the weight with which it does
-    gates: Float[np.ndarray, "primes 2 units"]  # each unit's factor where it is negative, and positive
-    exponent: int  # its pre-activations are the true ones times 2 to this power
-
-    def times(self, units: Float[np.ndarray, "primes units n"]) -> Float[np.ndarray, "primes rows n"]:
-        if not (is_copy := self.sources >= 0).any():
-            return self.matrix @ units
-        product = self.matrix @ units[:, ~is_copy]
-        product[:, self.sources[is_copy]] += self.one * units[:, is_copy]
-        return product
-
-    def columns(self, units: Int[np.ndarray, " n"]) -> Float[np.ndarray, "primes rows n"]:
-        is_copy = self.sources[units] >= 0
-        columns = self.matrix[:, :, np.cumsum(self.sources < 0)[units] - 1] * ~is_copy
-        columns[:, self.sources[units[is_copy]], is_copy] = self.one[:, 0]
-        return columns
+    matrix: Digits | Shaped[np.ndarray, "inputs+1 units+1"]
+    slopes: Shaped[np.ndarray, " units+1"]  # each unit's factor where it is negative; the last stands for 1
+    scale: int  # the matrix times the slopes, over the true ones
 
 
 class ExactNetwork:
@@ -48,6 +33,7 @@ class ExactNetwork:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._layers = layers
         self._starts = np.cumsum([0, *(layer.neurons for layer in layers)])
+        self._integers: dict[int, _IntegerLayer] = {}  # by depth
         self.exact_signs = 0  # how many signs needed integers so far
 
     def sharing(self) -> "ExactNetwork":
@@ -63,24 +49,31 @@ class ExactNetwork:
         neurons: Int[np.ndarray, " n"],
     ) -> Shaped[np.ndarray, "n d+1"]:
         """The affine map of each neuron on its cell, up to a positive factor, with the constant last."""
-        residues, layers = self._integers
-        rows = np.empty((len(neurons), layers[0].matrix.shape[1]), object)
+        rows = np.empty((len(neurons), len(self._layers[0].kernel) + 1), object)
         depths = np.searchsorted(self._starts, neurons, side="right") - 1
-        block = max(_BLOCK // max(layer.matrix[:, :, 0].size for layer in layers), 1)
-        for depth in np.unique(depths):
-            chosen = np.flatnonzero(depths == depth)
-            for part in np.split(chosen, range(block, len(chosen), block)):
-                rows[part] = residues.integers(self._pull_back(active[cells[part]], depth, neurons[part])).T
+        widest = max(layer.units for layer in self._layers)
+        for depth in np.unique(depths).tolist():
+            for part in in_blocks(np.flatnonzero(depths == depth), widest):
+                rows[part] = self.unit_maps(active[cells[part]], depth, neurons[part] - self._starts[depth])[
+                    0
+                ]
         return rows
 
     def unit_maps(
         self, active: Bool[np.ndarray, "cells neurons"], depth: int, unit: int | Int[np.ndarray, " cells"]
     ) -> tuple[Shaped[np.ndarray, "cells d+1"], Fraction]:
         """The affine map of one unit of a layer on each cell, and the factor that makes it the true one."""
-        residues, layers = self._integers
-        neurons = np.full(len(active), self._starts[depth] + unit)
-        maps = residues.integers(self._pull_back(active, depth, neurons)).T
-        return maps, Fraction(2) ** -layers[depth].exponent
+        last = self._layers[depth]
+        units, places = np.unique(np.broadcast_to(unit, len(active)), return_inverse=True)
+        columns = as_integers(np.append(np.vstack([last.kernel[:, units], last.bias[units]]), 1))
+        maps = columns[:-1].reshape(len(last.kernel) + 1, -1)[:, places]
+        layers = [self._in_integers(below) for below in range(depth)]
+        # Backpropagation: each step writes the maps in the inputs of one more layer.
+        for below, (matrix, slopes, _) in reversed(list(enumerate(layers))):
+            sides = np.ones(maps.shape, bool)
+            sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
+            maps = matrix @ (maps * np.where(sides, slopes[-1:], slopes[:, None]))
+        return maps.T, Fraction(1, columns[-1] * prod(layer.scale for layer in layers))
 
     def signs_at(
         self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"]
@@ -148,65 +141,12 @@ class ExactNetwork:
             )
         return signs
 
-    def _pull_back(
-        self, active: Bool[np.ndarray, "n neurons"], depth: int, neurons: Int[np.ndarray, " n"]
-    ) -> Float[np.ndarray, "primes d+1 n"]:
-        residues, layers = self._integers
-        adjoint = layers[depth].columns(neurons - self._starts[depth])
-        for below in reversed(range(depth)):
-            gates = layers[below].gates
-            sides = np.ones((gates.shape[2], len(neurons)), bool)
-            sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
-            gated = residues.reduce(
-                adjoint[:, :-1] * np.where(sides, gates[:, 1, :, None], gates[:, 0, :, None])
-            )
-            constant, adjoint = adjoint[:, -1], layers[below].times(gated)
-            adjoint[:, -1] += constant
-            adjoint = residues.reduce(adjoint)
-        return adjoint
-
-    @cached_property
-    def _integers(self) -> tuple[Residues, list[_IntegerLayer]]:
-        """The same network in integers: each layer's values are multiplied by a power of two."""
-        parts, scale, bits = [], 0, 1
-        for layer in self._layers:
-            sources = _sources(layer)
-            has_one = bool((sources >= 0).any())
-            odd, exponents = split(np.vstack([layer.kernel, layer.bias])[:, sources < 0])
-            exponents[-1] += scale
-            matrix, lowest, matrix_bits = _aligned(odd, exponents, has_one=has_one)
-            slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
-            gates, lowest_gate, gate_bits = _aligned(*split(np.stack([slopes, np.ones(layer.units)])))
-            scale -= lowest + lowest_gate
-            bits = (
-                max(bits + matrix_bits[:-1].max(initial=(1 - lowest) * has_one), matrix_bits[-1].max())
-                + len(odd).bit_length()
-                + gate_bits.max()
-            )
-            one = np.ones((1, 1), int), np.full((1, 1), -lowest * has_one)
-            parts.append((matrix, sources, one, gates, scale + lowest_gate))
-        residues = Residues(int(bits), max(layer.units for layer in self._layers) + 1)
-        return residues, [
-            _IntegerLayer(residues.of(*matrix), sources, residues.of(*one), residues.of(*gates), power)
-            for matrix, sources, one, gates, power in parts
-        ]
-
-
-def _sources(layer: Layer) -> Int[np.ndarray, " units"]:
-    """The input that each carried unit copies, or -1. No input has two copies, and unit 0 is never one."""
-    is_copy = (np.count_nonzero(layer.kernel, 0) == 1) & (layer.kernel.sum(0) == 1) & (layer.bias == 0)
-    is_copy[: max(layer.neurons, 1)] = False
-    inputs, firsts = np.unique(layer.kernel[:, is_copy].argmax(0), return_index=True)
-    sources = np.full(layer.units, -1)
-    sources[np.flatnonzero(is_copy)[firsts]] = inputs
-    return sources
-
-
-def _aligned(
-    odd: Int[np.ndarray, "*shape"], exponents: Int[np.ndarray, "*shape"], *, has_one: bool = False
-) -> tuple[tuple[Int[np.ndarray, "*shape"], Int[np.ndarray, "*shape"]], int, Int[np.ndarray, "*shape"]]:
-    """The integers (odd, shift) left once the lowest exponent is out, that exponent, and their sizes."""
-    lowest = int(exponents[odd != 0].min()) if odd.any() else 0
-    lowest = min(lowest, 0) if has_one else lowest
-    shifts = np.where(odd != 0, exponents - lowest, 0)
-    return (odd, shifts), lowest, shifts + np.frexp(odd.astype(float))[1]
+    def _in_integers(self, depth: int) -> _IntegerLayer:
+        if depth not in self._integers:
+            kernel, bias, slopes = layer = self._layers[depth]
+            matrix = np.zeros((len(kernel) + 1, layer.units + 1))
+            matrix[:-1, :-1], matrix[-1, :-1], matrix[-1, -1] = kernel, bias, 1
+            integers, scale = integer_matrix(matrix)
+            slopes = as_integers(np.append(slopes, np.ones(layer.units - layer.neurons + 1)))
+            self._integers[depth] = _IntegerLayer(integers, slopes, scale * slopes[-1])
+        return self._integers[depth]

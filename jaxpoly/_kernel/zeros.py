@@ -18,7 +18,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
-from jaxpoly._exact.residues import largest_primes
+from jaxpoly._caches import remembered
 from jaxpoly._kernel import arrays, bits
 from jaxpoly._kernel.arrays import Array, Scalar, dots, entry, kept, namespace, padded, reduced, take
 from jaxpoly._kernel.candidates import Candidates, gates, last_layer, layer_fields
@@ -90,6 +90,15 @@ def are_zero(
 
     can_stand = wanted & weights.is_exact & (needed <= _PRIMES)
     return plan.repeat(undecided, next_prime, (xp.int32(0), can_stand))[1]
+
+
+@remembered
+def largest_primes(size: int, count: int) -> Int[np.ndarray, " count"]:
+    """The largest primes below 2^size."""
+    candidates = np.arange(2**size - 1, max(2**size - 64 * count - 256, 2 ** (size - 1)), -2)
+    for divisors in np.array_split(np.arange(3, int(2 ** (size / 2)) + 1, 2), 16):
+        candidates = candidates[(candidates[:, None] % divisors).all(1)]
+    return candidates[:count]
 
 
 def _as_one_run(numbers: _Numbers, width: int) -> _Numbers:

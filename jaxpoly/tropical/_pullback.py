@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Int, Shaped, UInt32
 
 from jaxpoly._bits import pack_in_order, unpack_in_order
-from jaxpoly._exact.residues import integer_matmul
+from jaxpoly._exact.digits import integer_matmul
 from jaxpoly._topology import distinct
 from jaxpoly.tropical._points import Points
 from jaxpoly.tropical._stages import Stage

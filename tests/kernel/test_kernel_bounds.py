@@ -14,8 +14,8 @@ from exactness.compare import as_params
 
 import jaxpoly
 from jaxpoly import Box
-from jaxpoly._exact.residues import largest_primes
 from jaxpoly._kernel import weights
+from jaxpoly._kernel.zeros import largest_primes
 from jaxpoly._problem import Problem
 
 SQUARE = Box(-1, 1)

@@ -8,7 +8,7 @@ from exactness.compare import assert_same_cells, assert_same_vertices, complex_o
 from reference import Reference
 
 import jaxpoly
-from jaxpoly._exact.residues import largest_primes
+from jaxpoly._kernel.zeros import largest_primes
 
 BOX = (-2.0, 2.0)
 

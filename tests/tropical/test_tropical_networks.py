@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 import jaxpoly
 from jaxpoly import Box, InputError, Network
-from jaxpoly._exact.residues import integer_matmul
+from jaxpoly._exact.digits import integer_matmul
 from jaxpoly.tropical import Polynomial, RationalMap, rational_of, variables
 
 x, y = variables(2)
