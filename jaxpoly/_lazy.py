@@ -33,27 +33,6 @@ def _results_of(owner: object) -> _Results:
     return state.get("_results") or state.setdefault("_results", _Results())
 
 
-def _snapshot(owner: object) -> dict[str, Any]:
-    """The state to pickle or copy. It is taken in one step, since another thread may add to it."""
-    return vars(owner).copy()
-
-
-class _Member:
-    """Gives the class that it is defined in a `__getstate__` that is safe under threads."""
-
-    def __set_name__(self, kind: type, name: str) -> None:
-        if kind.__getstate__ is object.__getstate__:
-            kind.__getstate__ = _snapshot  # type: ignore[assignment, method-assign]
-
-
-class _Method(_Member):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def __get__(self, owner: object, kind: type | None = None) -> Callable[..., Any]:
-        return self._function.__get__(owner, kind)
-
-
 def once(method: Method) -> Method:
     """Runs a method once for each object and each tuple of positional arguments, which must be hashable."""
 
@@ -61,15 +40,20 @@ def once(method: Method) -> Method:
     def remembering(self: object, *arguments: Hashable) -> Any:
         return _results_of(self).get((remembering, *arguments), method, self, *arguments)
 
-    return _Method(remembering)  # type: ignore[return-value]
+    return remembering  # type: ignore[return-value]
 
 
-class lazy(_Member, Generic[Value]):
+class lazy(Generic[Value]):
     """A property that is worked out once. Unlike `functools.cached_property`, it stays out of pickles."""
 
     def __init__(self, method: Callable[[Any], Value]) -> None:
         self._method = method
         self.__doc__ = method.__doc__
+
+    def __set_name__(self, kind: type, name: str) -> None:
+        if kind.__getstate__ is object.__getstate__:
+            # The state to pickle is taken in one step, since another thread may add to it.
+            kind.__getstate__ = lambda self: vars(self).copy()  # type: ignore[assignment, method-assign, misc]
 
     @overload
     def __get__(self, owner: None, kind: type | None = None) -> Self: ...

@@ -47,21 +47,10 @@ def require(size: float, what: str, remedy: str = SMALLER) -> None:
         return
     free = available()
     if size > _SHARE * free:
-        needed, allowed = _told_apart(size, _SHARE * free)
         raise TooLargeError(
-            f"{what} would take about {needed}, but at most {allowed} can be used, "
-            f"which is {_SHARE:.0%} of the free memory. {remedy}"
+            f"{what} would take about {size // 1e6 + 1:,.0f} MB, but at most {_SHARE * free // 1e6:,.0f} MB "
+            f"can be used, which is {_SHARE:.0%} of the free memory. {remedy}"
         )
-
-
-def _told_apart(larger: float, smaller: float) -> tuple[str, str]:
-    """Two numbers of bytes in one unit, with as many decimals as it takes to see that they differ."""
-    unit, scale = ("GB", 1e9) if smaller >= 1e9 else ("MB", 1e6)
-    for decimals in range(unit == "GB", 10):
-        one, other = (f"{size / scale:,.{decimals}f} {unit}" for size in (larger, smaller))
-        if one != other:
-            break
-    return one, other
 
 
 def _ulimit_headroom() -> list[int]:

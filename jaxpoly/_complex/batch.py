@@ -1,8 +1,7 @@
 """The complexes of many networks, and their summaries."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, product
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -14,16 +13,15 @@ from jaxpoly._complex.chunks import Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
-from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, Tables, blank_table
+from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, blank_tables, tables_of
 from jaxpoly._errors import InputError
 from jaxpoly._extraction import hosts
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.progress import Progress
 from jaxpoly._extraction.threads import in_threads, serial_blas
 from jaxpoly._layers.steps import merged
-from jaxpoly._lazy import once
-from jaxpoly._morse import Barcode, Diagram, Source, barcodes
-from jaxpoly._network import Layer, Network, with_traits
+from jaxpoly._morse import Diagram, Source, barcodes
+from jaxpoly._network import Network, with_traits
 from jaxpoly._problem.problem import select
 
 # Past this many bytes of vertices, a batch keeps only the topology of each boundary. It extracts those
@@ -47,7 +45,7 @@ class Batch(Sequence[Complex]):
         self._stacks, self._traits, self._domains = read_members(params, negative_slope, domain, request)
         self._in_stacks = _places([stack.members for stack in self._stacks], len(self._domains))
         self._chunks: list[Chunk] = []
-        self._tables: Tables = {}
+        self._tables = blank_tables(len(self), max(stack.domain.dimension for stack in self._stacks))
         with Progress(progress, len(self)) as bar:
             if hosts.count() == 1:
                 self._extract(np.ones(len(self), bool), bar)
@@ -93,7 +91,7 @@ class Batch(Sequence[Complex]):
         """
         betti = "compactified" if compactified else "betti"
         self._require("f_vectors", "num_regions", betti, "components")
-        widths = [_widths(stack.layers) for stack in self._stacks]
+        widths = [Network(select(stack.layers, 0)).widths for stack in self._stacks]
         stacks = self._in_stacks[:, 0]
         bounded, unbounded = self.boundary_components().T
         return {
@@ -120,15 +118,14 @@ class Batch(Sequence[Complex]):
                     "Pass output=j or output=(i, j) to complexes_of."
                 )
 
-        def barcodes_of(chunk: Chunk) -> list[Barcode]:
-            assert chunk.skeleton is not None
-            return barcodes(chunk.skeleton.in_order(), bool(superlevel))
-
         found = {}
-        kept = [chunk for chunk in self._chunks if chunk.found is not None]
-        for members, own in self._over_chunks(barcodes_of, kept):
-            for member, barcode in zip(members.tolist(), own, strict=True):
+
+        def record(chunk: Chunk) -> None:
+            own = barcodes(chunk.skeleton.in_order(), bool(superlevel))
+            for member, barcode in zip(chunk.members.tolist(), own, strict=True):
                 found[member] = Diagram(barcode, Source(self._network(member), self._request.choice))
+
+        self._visit(record, np.ones(len(self), bool))
         return [found[member] for member in range(len(self))]
 
     def __len__(self) -> int:
@@ -145,8 +142,9 @@ class Batch(Sequence[Complex]):
             return [self[i] for i in member]
         chunk, place = self._in_chunks[member]
         network = self._network(member)
-        if chunk < 0 or (skeleton := self._chunks[chunk].skeleton) is None:
+        if chunk < 0:
             return self._request.complex(network, self._domains[member])
+        skeleton = self._chunks[chunk].skeleton
         if skeleton.problem.batch:
             skeleton = skeleton.member(place).in_order()
             tighten(skeleton)
@@ -162,101 +160,75 @@ class Batch(Sequence[Complex]):
         stack, row = self._in_stacks[member]
         return with_traits(merged(select(self._stacks[stack].layers, row)), self._traits[member])
 
-    def _extract(
-        self, wanted: Bool[np.ndarray, " B"], bar: Progress, names: Sequence[str] = ()
-    ) -> list[Chunk]:
-        """Finds and keeps these networks, with at least these summaries."""
-        kept = sum(chunk.found.bytes for chunk in self._chunks if chunk.found is not None)
-        room = min(_KEPT_BYTES, _memory.available() // 4) - kept
+    def _extract(self, wanted: Bool[np.ndarray, " B"], bar: Progress, names: Sequence[str] = ()) -> None:
+        """Finds these networks and fills in these tables. It keeps their vertices while there is room."""
+        room = min(_KEPT_BYTES, _memory.available() // 4) - sum(chunk.found.bytes for chunk in self._chunks)
 
-        def work(job: Job) -> list[Chunk]:
+        def work(job: Job) -> tuple[list[Chunk], int]:
             chunks = job.chunks()
-            for chunk, name in product(chunks, names):
-                chunk.summary(name)
             is_room = room >= 0 and (job.strategy is None or job.strategy.free_bytes() > _KEPT_BYTES)
-            return chunks if is_room else [_with_only(chunk, names or ON_BOUNDARY) for chunk in chunks]
+            for chunk in chunks:
+                self._tabulate(chunk, names if is_room else names or ON_BOUNDARY)
+            return chunks if is_room else [], len(job.places)
 
-        found = []
-        for chunks in _over(work, list(self._jobs(wanted))):
-            found += chunks
-            room -= sum(chunk.found.bytes for chunk in chunks if chunk.found is not None)
-            bar.advance(sum(len(chunk.members) for chunk in chunks))
-        self._chunks += found
-        return found
+        for kept, count in _in_threads(work, list(self._jobs(wanted))):
+            self._chunks += kept
+            room -= sum(chunk.found.bytes for chunk in kept)
+            bar.advance(count)
 
     def _share_out(self, bar: Progress) -> None:
         """Each host extracts some blocks of the networks, and gets the summaries of the others."""
         count = min(len(self), _BLOCKS_PER_HOST * hosts.count())
-        block_of = np.arange(len(self)) % count
 
         def work(blocks: Iterator[int]) -> hosts.Results:
             for block in blocks:
-                chunks = self._extract(block_of == block, bar, NAMES)
-                tables = self._tabled(NAMES, ((chunk.members, chunk) for chunk in chunks))
-                yield block, [tables[name][block_of == block] for name in NAMES]
+                self._extract(np.arange(len(self)) % count == block, bar, NAMES)
+                yield block, [self._tables[name][block::count] for name in NAMES]
 
-        self._tables = self._tabled(NAMES, ())
         with closing(hosts.shared_out(work, range(count), (self._request, self._stacks))) as results:
             for block, arrays in results:
                 for name, rows in zip(NAMES, arrays, strict=True):
-                    self._tables[name][block_of == block] = rows
+                    self._tables[name][block::count] = rows
 
     def _summary(self, name: str) -> Shaped[np.ndarray, "B columns"]:
         self._require(name)
         return self._tables[name].copy()
 
     def _require(self, *names: str) -> None:
-        if missing := tuple(name for name in names if name not in self._tables):
-            self._tables.update(self._collected(missing))
+        """Completes some tables in one pass, so that no network is extracted again twice."""
+        gaps = {name: gap for name in names if (gap := (self._tables[name] < 0).any(1)).any()}
+        if gaps:
+            self._visit(lambda chunk: self._tabulate(chunk, gaps), np.any([*gaps.values()], 0))
 
-    @once
-    def _collected(self, names: tuple[str, ...]) -> Tables:
-        """Some tables, in one pass, so that no network is extracted again twice."""
-        ready = [c for c in self._chunks if c.found is not None or set(names) <= c.summaries.keys()]
-        return self._tabled(names, self._over_chunks(lambda chunk: _with_only(chunk, names), ready))
+    def _tabulate(self, chunk: Chunk, names: Collection[str]) -> None:
+        for name, rows in tables_of(chunk.found, names).items():
+            table = self._tables[name]
+            table[chunk.members] = np.pad(rows, ((0, 0), (0, table.shape[1] - rows.shape[1])))
 
-    def _tabled(self, names: Sequence[str], chunks: Iterable[tuple[Int[np.ndarray, " _"], Chunk]]) -> Tables:
-        dimension = max(stack.domain.dimension for stack in self._stacks)
-        tables = {name: blank_table(name, len(self), dimension) for name in names}
-        for (members, chunk), name in ((own, name) for own in chunks for name in names):
-            rows = chunk.summaries[name]
-            tables[name][members, : rows.shape[1]] = rows
-        return tables
+    def _visit(self, function: Callable[[Chunk], None], wanted: Bool[np.ndarray, " B"]) -> None:
+        """Calls `function` on the chunks with these networks. Any that were not kept are extracted again."""
 
-    def _over_chunks(
-        self, function: Callable[[Chunk], Result], ready: Sequence[Chunk]
-    ) -> Iterator[tuple[Int[np.ndarray, " _"], Result]]:
-        """The members and the result of each chunk. Networks outside the `ready` ones are extracted again."""
+        def work(item: Chunk | Job) -> int:
+            chunks = [item] if isinstance(item, Chunk) else item.chunks()
+            for chunk in chunks:
+                function(chunk)
+            return sum(len(chunk.members) for chunk in chunks)
 
-        def results(work: Chunk | Job) -> list[tuple[np.ndarray, Result]]:
-            chunks = [work] if isinstance(work, Chunk) else work.chunks()
-            return [(chunk.members, function(chunk)) for chunk in chunks]
-
-        dropped = _places([chunk.members for chunk in ready], len(self))[:, 0] < 0
-        with Progress(self._progress, len(self)) as bar:
-            for members, result in chain.from_iterable(_over(results, [*ready, *self._jobs(dropped)])):
-                yield members, result
-                bar.advance(len(members))
+        kept = [chunk for chunk in self._chunks if wanted[chunk.members].any()]
+        with Progress(self._progress, int(wanted.sum())) as bar:
+            for count in _in_threads(work, [*kept, *self._jobs(wanted & (self._in_chunks[:, 0] < 0))]):
+                bar.advance(count)
 
     def _jobs(self, wanted: Bool[np.ndarray, " B"]) -> Iterator[Job]:
         for stack in self._stacks:
             yield from jobs(self._request, stack, np.flatnonzero(wanted[stack.members]))
 
 
-def _over(function: Callable[[Any], Result], items: Sequence[Chunk | Job]) -> Iterator[Result]:
+def _in_threads(function: Callable[[Any], Result], items: Sequence[Chunk | Job]) -> Iterator[Result]:
     """On as many threads as the jobs' strategies can keep busy."""
     threads = [item.threads if isinstance(item, Job) else min(cores(), 8) for item in items]
     with serial_blas():
         yield from in_threads(function, items, min(max(threads, default=1), len(items)))
-
-
-def _with_only(chunk: Chunk, names: Sequence[str]) -> Chunk:
-    """These summaries, without the skeleton."""
-    return Chunk(chunk.members, None, {name: chunk.summary(name) for name in names})
-
-
-def _widths(layers: Sequence[Layer]) -> tuple[int, ...]:
-    return Network(select(layers, 0)).widths
 
 
 def _places(groups: Sequence[Int[np.ndarray, " _"]], count: int) -> Int[np.ndarray, "B 2"]:

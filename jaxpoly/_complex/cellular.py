@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Int8
+from jaxtyping import Float, Int, Int8
 from scipy import sparse
 
 from jaxpoly import _geometry, _memory
@@ -13,14 +13,13 @@ from jaxpoly._arguments import read_dimension
 from jaxpoly._bits import moved, unpack
 from jaxpoly._blocks import for_blocks
 from jaxpoly._complex import summaries
-from jaxpoly._complex.sides import Sides
 from jaxpoly._domain import GivenDomain, in_words
 from jaxpoly._errors import InputError
 from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
-from jaxpoly._problem.skeleton import Skeleton, take
-from jaxpoly._topology import Cells, Coarsening, Groups, Index, cell_vertices, component_labels, dual_graph
+from jaxpoly._problem.skeleton import Skeleton
+from jaxpoly._topology import Cells, Coarsening, Groups, Index, component_labels, dual_graph, facet_unions
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)
 
@@ -105,8 +104,10 @@ class Cellular:
 
         An unbounded cell has only its finite vertices, which may be none.
         """
-        k = read_dimension(k, self.dimension)
-        return cell_vertices([self._level(j) for j in range(k + 1)])
+        vertices = sparse.eye_array(len(self._level(0)), dtype=bool, format="csr")
+        for j in range(read_dimension(k, self.dimension)):
+            vertices = facet_unions(self._level(j + 1), vertices)
+        return vertices.sorted_indices().astype(np.int32)
 
     def dual_graph(self) -> sparse.csr_array:
         """A sparse, symmetric (f_d, f_d) matrix: 1 where two d-cells share a facet."""
@@ -265,11 +266,6 @@ class Cellular:
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
-def level_of(cells: Cellular, k: int) -> Cells:
-    """The packed k-cells behind the public arrays, for the other modules of this package."""
-    return cells._level(k)
-
-
 def column_widths(cells: Cellular) -> tuple[int, ...]:
     """The number of inputs, then of the sign columns in each layer that has any."""
     d, *widths = cells.network.widths
@@ -316,18 +312,7 @@ def rims_of(cells: Cellular) -> Groups:
     rims = _geometry.rims(cells._level(1), cells._level(2))
     if cells.dimension > 2:
         return rims
-    found, rows = cells._skeleton.vertices, cells._cells.vertex_rows
-
-    def turns_right(corners: Int[np.ndarray, "n 3"]) -> Bool[np.ndarray, " n"]:
-        steps = Sides(cells._skeleton.problem).steps(take(found, rows[corners.ravel()]), 3)
-        return steps[:, 0, 0] * steps[:, 1, 1] < steps[:, 0, 1] * steps[:, 1, 0]
-
-    return _geometry.counterclockwise(rims, cells.vertices, found.error.take(rows), turns_right)
-
-
-def is_small(cells: Cellular) -> bool:
-    """Whether all the cells are quick to count."""
-    return cells._is_small()
+    return _geometry.counterclockwise(rims, cells._skeleton, cells._cells.vertex_rows, cells.vertices)
 
 
 def readable(cells: Cellular) -> dict[str, np.ndarray]:

@@ -1,15 +1,14 @@
 """Sends the networks of a stack through the kernel a chunk at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Int
 
 from jaxpoly._complex.members import Stack
 from jaxpoly._complex.request import Request
-from jaxpoly._complex.tables import Tables, tables_of
 from jaxpoly._errors import named
 from jaxpoly._extraction import choice, estimates, rows
 from jaxpoly._extraction.programs import DeviceFull
@@ -23,27 +22,19 @@ from jaxpoly._problem.problem import needs_axes
 
 @dataclass
 class Chunk:
-    """Networks that went through the kernel together. What was found may be dropped once it is summarised."""
+    """Networks that went through the kernel together."""
 
     members: Int[np.ndarray, " members"]  # their places in the batch
-    found: Skeleton | None  # its rows are in no particular order, and may be on a GPU
-    summaries: Tables = field(default_factory=dict)
+    found: Skeleton  # its rows are in no particular order, and may be on a GPU
 
     @property
-    def skeleton(self) -> Skeleton | None:
+    def skeleton(self) -> Skeleton:
         """On the host. Fetching it frees the device's copy."""
-        self.found = found = self.found and rows.fetched(self.found)
-        return found
+        self.found = rows.fetched(self.found)
+        return self.found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chunk, (self.members, self.skeleton, self.summaries)  # a copy needs no device
-
-    def summary(self, name: str) -> Shaped[np.ndarray, "members columns"]:
-        """Takes one of `tables.NAMES`."""
-        if name not in self.summaries:
-            assert self.found is not None
-            self.summaries.update(tables_of(self.found, name))
-        return self.summaries[name]
+        return Chunk, (self.members, self.skeleton)  # a copy needs no device
 
 
 @dataclass(frozen=True)
@@ -89,7 +80,6 @@ class Job:
             ]
         chunk = Chunk(self.stack.members[self.places[found.counts > 0]], found.without_empty_members())
         for place in np.flatnonzero(~self.request.limit.allows(found.counts[found.counts > 0])).tolist():
-            assert chunk.skeleton is not None
             with named(chunk.members[place]):
                 self.request.check(chunk.skeleton.member(place))
         return [chunk] if len(chunk.members) else []

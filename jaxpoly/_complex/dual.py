@@ -6,7 +6,7 @@ from scipy import sparse
 
 from jaxpoly._arguments import read_dimension
 from jaxpoly._complex import summaries
-from jaxpoly._complex.cellular import Cellular, is_small
+from jaxpoly._complex.cellular import Cellular
 
 
 class SignComplex:
@@ -40,7 +40,7 @@ class SignComplex:
         return primal[:, self._rows(k - 1)].T.tocsc()[:, self._rows(k)]
 
     def __repr__(self) -> str:
-        if is_small(self._primal):
+        if self._primal._is_small():
             return f"SignComplex(f_vector={self.f_vector})"
         return f"SignComplex({summaries.title(self._primal.network, self._primal.domain)})"
 

@@ -11,19 +11,11 @@ from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
 from jaxpoly._bits import WORD
 from jaxpoly._complex import summaries
-from jaxpoly._complex.cellular import (
-    column_widths,
-    frozen,
-    is_small,
-    level_of,
-    require_same_neurons,
-    rows_among,
-)
+from jaxpoly._complex.cellular import column_widths, frozen, require_same_neurons, rows_among
 from jaxpoly._complex.subcomplex import CellComplex
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Layer
-from jaxpoly._problem import Problem
 from jaxpoly._topology import Cells
 
 
@@ -46,7 +38,6 @@ class LinearRegions:
         """Takes the complex of some hidden layers, the layers whose maps are wanted, and the `Complex`."""
         self._complex = hidden
         self._layers = layers
-        self._problem = hidden._skeleton.problem
         self._whole = whole
 
     def __len__(self) -> int:
@@ -95,7 +86,7 @@ class LinearRegions:
         if region is None:
             return self._halfspaces
         index = read_index(region, len(self), "region", "an index")
-        first, last = level_of(self.complex, self.complex.dimension).starts[index : index + 2]
+        first, last = self.complex._level(self.complex.dimension).starts[index : index + 2]
         return Halfspaces(*(part[first:last] for part in self._halfspaces))
 
     def locate(self, points: ArrayLike) -> Int[np.ndarray, " *points"]:
@@ -129,11 +120,8 @@ class LinearRegions:
 
     def __repr__(self) -> str:
         title = summaries.title(self.complex.network, self.complex.domain)
-        return (
-            f"LinearRegions({len(self):_} of {title})"
-            if is_small(self.complex)
-            else f"LinearRegions({title})"
-        )
+        count = f"{len(self):_} of " if self.complex._is_small() else ""
+        return f"LinearRegions({count}{title})"
 
     @lazy
     def _maps(self) -> Float[np.ndarray, "R outputs columns"]:
@@ -146,19 +134,21 @@ class LinearRegions:
     @lazy
     def _halfspaces(self) -> Halfspaces:
         d = self.complex.dimension
-        regions = level_of(self.complex, d)
+        regions = self.complex._level(d)
         _memory.require(len(regions.facets) * (32 * d + 96), f"The half-spaces of {len(regions):,} regions")
         owners = regions.owners.astype(np.int64)
-        bits = _facet_bits(level_of(self.complex, d - 1), regions)
+        problem = self.complex._skeleton.problem
+        # These count the domain's walls, then the axes, and then the neurons.
+        places = problem.columns.column_of_bit[_facet_bits(self.complex._level(d - 1), regions)] - 1
+        on_wall = places < problem.columns.walls
 
-        # Each row is an affine function that is positive inside its region.
-        rows = np.empty((len(bits), d + 1))
-        neurons = _neuron_of_bit(self._problem)[bits]
-        on_wall = neurons < 0
-        if on_wall.any():
-            rows[on_wall] = _wall_rows(self._problem, bits[on_wall])
+        # Each row is an affine function with a unit gradient that is positive inside its region.
+        rows = np.empty((len(places), d + 1))
+        walls = problem.domain.walls[places[on_wall]]
+        walls /= np.abs(walls[:, :-1]).max(1, keepdims=True)  # so that no square overflows
+        rows[on_wall] = walls / np.linalg.norm(walls[:, :-1], axis=1, keepdims=True)
         cut = owners[~on_wall]
-        neurons = neurons[~on_wall]
+        neurons = places[~on_wall] - problem.columns.walls - problem.columns.axes
         planes = _geometry.neuron_planes(self._layers, self.signs, cut, neurons)
         rows[~on_wall] = planes * self.signs[cut, neurons][:, None]
         # Subtracting from 0, or adding it, leaves no negative zeros.
@@ -174,18 +164,3 @@ def _facet_bits(facets: Cells, regions: Cells) -> Int[np.ndarray, " incidences"]
         below_lowest = (new[found] - 1) & ~new[found]  # the bits under the lowest one that is set
         bits[found] = WORD * word + np.bitwise_count(below_lowest).astype(np.int64)
     return bits
-
-
-def _neuron_of_bit(problem: Problem) -> Int[np.ndarray, " bits"]:
-    """The sign column of each bit, or -1 for a wall."""
-    columns = problem.columns
-    neurons = np.full(WORD * columns.layout.words, -1)
-    neurons[columns.public_bits] = np.arange(len(columns.public_bits))
-    return neurons
-
-
-def _wall_rows(problem: Problem, bits: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n columns"]:
-    """The walls with these bits, as affine functions with unit gradients that are positive inside."""
-    walls = problem.domain.walls[np.searchsorted(problem.columns.wall_bits, bits)]
-    walls /= np.abs(walls[:, :-1]).max(1, keepdims=True)  # so that no square overflows
-    return walls / np.linalg.norm(walls[:, :-1], axis=1, keepdims=True)

@@ -163,8 +163,7 @@ def _solution(
     exact = ExactNetwork(layers[:-1])
 
     def is_solution(point: Float[np.ndarray, " d"]) -> bool:
-        unknown = np.zeros((1, sum(layer.neurons for layer in layers)), bool)
-        signs = exact.signs_at(as_integers(np.append(point, 1)[None]), unknown)
+        signs = exact.signs_at(as_integers(np.append(point, 1)[None]))
         return bool(target.holds(signs)[0] and region.contains(point[None])[0])
 
     search = Search(network.layers, request.pose(layers, region), target)

@@ -14,7 +14,6 @@ from jaxpoly._complex import storage, subsets, summaries
 from jaxpoly._complex.cellular import Cellular, readable
 from jaxpoly._complex.files import replacing
 from jaxpoly._complex.location import read_points
-from jaxpoly._complex.surface import Surface
 from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
@@ -85,14 +84,7 @@ class Subcomplex(CellComplex):
         Of any other set it is the d-volume. It is infinite if the set is unbounded in that dimension, or is a
         boundary or a zero set that fills whole regions.
         """
-        k = self._measured
-        fills_regions = k < self.dimension and len(self._cells[self.dimension]) > 0
-        if fills_regions or self._cells[k].unbounded.any():
-            return np.inf
-        if self._lines:  # then it has no k-cell
-            return 0.0
-        parts = _geometry.volumes(self._skeleton, self._cells.fine, k, summed=True)
-        return float(self._cells.summed(k, parts).sum())
+        return float(_geometry.measures(self._skeleton, self._cells, self._measured)[0])
 
     def distance(self, points: ArrayLike, ord: float = 2) -> _questions.Distances:
         """The `distances` from points to this set, and the `nearest` point of it to each.
@@ -142,7 +134,7 @@ class Subcomplex(CellComplex):
                 f"The set '{self._name}' is unbounded, so its mesh needs a box or a polytope. "
                 "Pass domain=jaxpoly.Box(lower, upper), with finite bounds, to complex_of."
             )
-        return self._surface().mesh()
+        return _geometry.mesh_of(self._surface())
 
     def curvature(self) -> Float[np.ndarray, " V"]:
         """The turning angle at each vertex for d = 2, or the angle defect for d = 3, in radians.
@@ -164,8 +156,8 @@ class Subcomplex(CellComplex):
             )
         if self._lines:  # then there is no vertex
             return np.zeros(0)
-        off_walls = np.count_nonzero(self.wall_signs(0) == 0, axis=1) == 0
-        return self._surface().curvature(self.rays(), off_walls)
+        edges, _, directions = self.rays()
+        return _geometry.curvature_of(self._surface(), edges, directions)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes `mesh()` to a `.ply` or an `.obj` file, atomically.
@@ -221,9 +213,10 @@ class Subcomplex(CellComplex):
         lattice = self._skeleton.lattice(self._selector) if self._lines else self._cells.fine
         return _questions.Ruler(self._skeleton, lattice, self._selector)
 
-    def _surface(self) -> Surface:
+    def _surface(self) -> _geometry.Surface:
         solid = self._selector if self._measured == self.dimension else None
-        return Surface(self._skeleton, self._cells, self.vertices, solid, subsets.column_of(self._name))
+        column = subsets.column_of(self._name)
+        return _geometry.Surface(self._skeleton, self._cells, self.vertices, solid, column)
 
 
 def part_of(

@@ -54,9 +54,8 @@ class ExactNetwork:
         widest = max(layer.units for layer in self._layers)
         for depth in np.unique(depths).tolist():
             for part in in_blocks(np.flatnonzero(depths == depth), widest):
-                rows[part] = self.unit_maps(active[cells[part]], depth, neurons[part] - self._starts[depth])[
-                    0
-                ]
+                units = neurons[part] - self._starts[depth]
+                rows[part] = self.unit_maps(active[cells[part]], depth, units)[0]
         return rows
 
     def unit_maps(
@@ -76,9 +75,9 @@ class ExactNetwork:
         return maps.T, Fraction(1, columns[-1] * prod(layer.scale for layer in layers))
 
     def signs_at(
-        self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"]
+        self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"] | None = None
     ) -> Int8[np.ndarray, "points neurons"]:
-        """The signs at points in integer homogeneous coordinates, some of whose zeros are known."""
+        """The signs at points in integer homogeneous coordinates, some of whose zeros may be known."""
         return self._signs(
             as_floats(points), points != 0, zero, lambda i, rows: signs_of((rows * points[i]).sum(1))
         )
@@ -102,19 +101,18 @@ class ExactNetwork:
             return terms[np.arange(len(i)), (terms != 0).argmax(1)]
 
         homogeneous = np.hstack([points, np.ones((len(points), 1))])
-        unknown = np.zeros((len(points), self._starts[-1]), bool)
-        return self._signs(homogeneous, np.ones(homogeneous.shape, bool), unknown, decide)
+        return self._signs(homogeneous, np.ones(homogeneous.shape, bool), None, decide)
 
     @np.errstate(all="ignore")  # an overflow only leaves a sign undecided
     def _signs(
         self,
         points: Float[np.ndarray, "points d+1"],
         live: Bool[np.ndarray, "points d+1"],
-        zero: Bool[np.ndarray, "points neurons"],
+        zero: Bool[np.ndarray, "points neurons"] | None,
         decide: Decide,
     ) -> Int8[np.ndarray, "points neurons"]:
         """A forward pass with a running error bound, which leaves to `decide` what it cannot certify."""
-        signs = np.zeros(zero.shape, np.int8)
+        signs = np.zeros((len(points), self._starts[-1]), np.int8)
         values, errors = points, _UNDERFLOW * live
         for layer, start in zip(self._layers, self._starts, strict=False):
             matrix, columns = np.vstack([layer.kernel, layer.bias]), slice(start, start + layer.neurons)
@@ -123,7 +121,7 @@ class ExactNetwork:
             bound = (errors + roundoff * np.abs(values)) @ np.abs(matrix) * (1 + roundoff) + _UNDERFLOW
             reached = live.astype(np.float32) @ (matrix != 0).astype(np.float32) > 0
 
-            unknown = reached[:, : layer.neurons] & ~zero[:, columns]
+            unknown = reached[:, : layer.neurons] & (zero is None or ~zero[:, columns])
             signs[:, columns] = np.where(unknown, np.where(z[:, : layer.neurons] > 0, 1, -1), 0)
             certain = (np.abs(z) > bound) & np.isfinite(z)
             i, j = np.nonzero(unknown & ~certain[:, : layer.neurons])

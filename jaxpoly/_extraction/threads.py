@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import copy_context
 from itertools import islice
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 from threadpoolctl import ThreadpoolController
@@ -15,6 +15,9 @@ from jaxpoly._caches import remembered
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_lock = Lock()
+_limits: list[Any] = []  # a stack, so the last thread to leave restores what the first one found
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
@@ -42,35 +45,21 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _SerialBlas:
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """Holds NumPy's matrix products to one core each, for as long as any thread asks it.
 
     Their own threads spin while they wait, which takes the cores from ours.
     """
-
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._users = 0
-        self._restore = ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._restore.enter_context(_libraries().limit(limits=1, user_api="blas"))
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._restore.close()
+    with _lock:
+        _limits.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.pop().restore_original_limits()
 
 
 @remembered
 def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-serial_blas = _SerialBlas()

@@ -3,49 +3,42 @@
 An *end* is an edge together with one of its vertices. Ends are numbered as the entries of `cells[1].facets`.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._exact.integers import unit
+from jaxpoly._bits import unpack
+from jaxpoly._exact.integers import as_floats, as_integers, unit
 from jaxpoly._geometry.mesh import SHORTEST, oriented
-from jaxpoly._topology import Cells, Coarsening, node_labels
+from jaxpoly._geometry.surface import Surface, exact_sides
+from jaxpoly._topology import node_labels
 
 
-def edge_directions(
-    edges: Cells,
-    vertices: Float[np.ndarray, "V d"],
-    exact_steps: Callable[[Int[np.ndarray, "n 2"]], Float[np.ndarray, "n d"]],
-) -> Float[np.ndarray, "f_1 d"]:
-    """From each bounded edge's first vertex to its second, of length 1. The other rows are zero.
-
-    Rounding hides the direction of a very short edge, so `exact_steps` is asked about its two vertices.
-    """
-    bounded = np.flatnonzero(np.diff(edges.starts) == 2)
+def curvature_of(
+    surface: Surface, rays: Int[np.ndarray, " rays"], ray_directions: Float[np.ndarray, "rays d"]
+) -> Float[np.ndarray, " V"]:
+    """Takes the unbounded edges and their directions. It is NaN where it is not defined."""
+    edges, vertices = surface.cells[1], surface.vertices
+    bounded = np.flatnonzero(~edges.unbounded)
     pairs = edges.facets[edges.starts[bounded, None] + [0, 1]]
     steps = vertices[pairs[:, 1]] / 2 - vertices[pairs[:, 0]] / 2  # halved, so that it cannot overflow
+    # Rounding hides the direction of a very short edge.
     short = np.abs(steps).max(1) < SHORTEST * np.abs(vertices[pairs]).max((1, 2), initial=1)
-    if short.any():
-        steps[short] = exact_steps(pairs[short])
-    directions = np.zeros((len(edges), vertices.shape[1]))
-    directions[bounded] = unit(steps)
-    return directions
+    steps[short] = as_floats(exact_sides(surface.skeleton, surface.cells.vertex_rows[pairs[short]])[:, 0])
+    directions = np.zeros((len(edges), vertices.shape[1]))  # away from each edge's first vertex
+    directions[bounded], directions[rays] = unit(steps), ray_directions
+
+    allowed = ~unpack(surface.cells[0].zero, surface.skeleton.columns.wall_bits).any(1)
+    if surface.solid is None:
+        allowed &= ~surface.touches_regions()
+    return (_turning_angles if vertices.shape[1] == 2 else _angle_defects)(surface, directions, allowed)
 
 
-def turning_angles(
-    edges: Cells,
-    curve: Int[np.ndarray, " n"],
-    directions: Float[np.ndarray, "f_1 2"],
-    allowed: Bool[np.ndarray, " V"],
-    is_backward: Callable[[Float[np.ndarray, "m 2"], Int[np.ndarray, " m"]], Bool[np.ndarray, " m"]],
+def _turning_angles(
+    surface: Surface, directions: Float[np.ndarray, "f_1 2"], allowed: Bool[np.ndarray, " V"]
 ) -> Float[np.ndarray, " V"]:
-    """Positive to the left, at the `allowed` vertices where just two edges of the `curve` meet.
-
-    `is_backward` says whether each of some vectors points to the wrong side of its edge to be its normal.
-    """
-    count = len(allowed)
-    ends = np.flatnonzero(np.isin(edges.owners, curve))
+    """Positive to the left, at the `allowed` vertices where just two edges of the curve meet."""
+    edges, count = surface.cells[1], len(allowed)
+    ends = np.flatnonzero(np.isin(edges.owners, surface.outer_cells()))
     defined = allowed & (np.bincount(edges.facets[ends], minlength=count) == 2)
     ends = ends[defined[edges.facets[ends]]]
     angles = np.full(count, np.nan)
@@ -58,7 +51,9 @@ def turning_angles(
     segments[segment, ends - edges.starts[edges.owners[ends]]] = edges.facets[ends]
     to_the_right = directions[used, ::-1] * [1, -1]
     no_walls = np.zeros((count + segments.size, 1), np.uint32)
-    wound = oriented(segments, no_walls, lambda some: is_backward(to_the_right[some], used[some]))
+    wound = oriented(
+        segments, no_walls, lambda some: surface.is_backward(as_integers(to_the_right[some]), used[some])
+    )
     tangents = directions[used] @ [1, 1j] * np.where(wound[:, 0] == segments[:, 0], 1, -1)
 
     leaving, arriving = np.ones((2, len(no_walls)), complex)
@@ -68,22 +63,19 @@ def turning_angles(
     return angles
 
 
-def angle_defects(
-    cells: Coarsening,
-    surface: Int[np.ndarray, " n"],
-    directions: Float[np.ndarray, "f_1 3"],
-    allowed: Bool[np.ndarray, " V"],
+def _angle_defects(
+    surface: Surface, directions: Float[np.ndarray, "f_1 3"], allowed: Bool[np.ndarray, " V"]
 ) -> Float[np.ndarray, " V"]:
-    """2π less the polygons' angles, at the `allowed` vertices around which the `surface` is a disc."""
-    edges = cells[1]
+    """2π less the polygons' angles, at the `allowed` vertices around which the surface is a disc."""
+    edges = surface.cells[1]
     count = len(allowed)
     vertex_of_end = edges.facets.astype(np.int64)
     is_first = np.arange(len(vertex_of_end)) == edges.starts[edges.owners]
     outward = directions[edges.owners] * np.where(is_first, 1, -1)[:, None]
 
     # At each of its corners, a polygon has just two ends.
-    polygons = cells[2].boundary_matrix().tocsr()
-    ends, polygon = polygons[:, surface][edges.owners].nonzero()
+    polygons = surface.cells[2].boundary_matrix().tocsr()
+    ends, polygon = polygons[:, surface.outer_cells()][edges.owners].nonzero()
     one, other = ends[np.lexsort((polygon, vertex_of_end[ends]))].reshape(-1, 2).T
     sines = np.linalg.norm(np.cross(outward[one], outward[other]), axis=1)
     angles = np.arctan2(sines, (outward[one] * outward[other]).sum(1))

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, Shaped, UInt32
 
-from jaxpoly._exact.integers import unit
+from jaxpoly._exact.integers import as_floats, unit
+from jaxpoly._geometry.surface import Surface, exact_sides
 from jaxpoly._topology import Coarsening, node_labels
 
 Faces = Int[np.ndarray, "faces d"]
@@ -39,14 +40,22 @@ class Mesh(_Pair):
     cells: Int[np.ndarray, " faces"] | None = None
 
 
-def surface_cells(cells: Coarsening, no_lid: Bool[np.ndarray, " facets"]) -> Int[np.ndarray, " n"]:
-    """The (d - 1)-cells that are not inside the set. Beyond those with `no_lid`, it is taken to go on."""
-    d = cells.fine.dimension
-    covered = np.bincount(cells[d].facets, minlength=len(cells[d - 1])) + no_lid
-    return np.flatnonzero(covered < 2)
+def mesh_of(surface: Surface) -> Mesh:
+    """Leaves out the vertices that a solid hides. Those of lone points and curves stay, with no face."""
+    faces, owners = _simplices(surface.cells, surface.outer_cells())
+    walls = surface.skeleton.columns.wall_words(surface.cells[0].zero)
+    wound = oriented(
+        faces, walls, lambda some: surface.is_backward(_exact_normals(surface, faces[some]), owners[some])
+    )
+    hidden = surface.touches_regions()
+    hidden[wound] = False
+    mesh = Mesh(surface.vertices[~hidden], (np.cumsum(~hidden) - 1)[wound])
+    mesh.normals = _unit_normals(surface, wound, owners)
+    mesh.cells = owners
+    return mesh
 
 
-def simplices(cells: Coarsening, chosen: Int[np.ndarray, " n"]) -> tuple[Faces, Int[np.ndarray, " faces"]]:
+def _simplices(cells: Coarsening, chosen: Int[np.ndarray, " n"]) -> tuple[Faces, Int[np.ndarray, " faces"]]:
     """The chosen edges, or fans over the chosen polygons, and the cell that each face is a part of."""
     ends = cells[1].facets.reshape(-1, 2).astype(np.int64)
     if cells.fine.dimension == 2:
@@ -79,56 +88,30 @@ def oriented(
     return np.where(flipped[:, None], faces[:, ::-1], faces)
 
 
-def face_normals(
-    vertices: Float[np.ndarray, "V d"],
-    faces: Faces,
-    owners: Int[np.ndarray, " faces"],
-    exact_normals: Callable[[Int[np.ndarray, "n d"]], Float[np.ndarray, "n d"]],
+def _unit_normals(
+    surface: Surface, faces: Faces, owners: Int[np.ndarray, " faces"]
 ) -> Float[np.ndarray, "faces d"]:
-    """Each face gets the unit normal of the thickest face in its cell, which `owners` gives.
-
-    If even that is so thin that rounding hides its normal, `exact_normals` is asked about it.
-    """
-    corners = vertices[faces]
+    """Each face gets that of the thickest face in its cell. If rounding hides even that, integers give it."""
+    corners = surface.vertices[faces]
     corners /= np.abs(corners).max((1, 2), initial=1, keepdims=True)
     sides = corners[:, 1:] - corners[:, :1]
-    if faces.shape[1] == 2:
-        normals = sides[:, 0, ::-1] * [1, -1]
-        heights = np.linalg.norm(normals, axis=1)
-    else:
-        normals = np.cross(sides[:, 0], sides[:, 1])
-        heights = np.linalg.norm(normals, axis=1) / np.abs(sides).max((1, 2), initial=SHORTEST)
+    normals = _normals(sides)
+    heights = np.linalg.norm(normals, axis=1)
+    if faces.shape[1] == 3:
+        heights /= np.abs(sides).max((1, 2), initial=SHORTEST)
     order = np.argsort(-heights)
     thickest = order[np.unique(owners[order], return_index=True)[1]]
     thin = thickest[heights[thickest] < SHORTEST]
-    if len(thin):
-        normals[thin] = exact_normals(faces[thin])
+    normals[thin] = as_floats(_exact_normals(surface, faces[thin]))
     return unit(normals[thickest])[np.searchsorted(owners[thickest], owners)]
 
 
-def fills_regions(cells: Coarsening) -> Bool[np.ndarray, " V"]:
-    """Whether each vertex is a corner of a d-cell."""
-    d = cells.fine.dimension
-    reached = np.ones(len(cells[d]), bool)
-    for k in range(d, 0, -1):
-        reached = cells[k].boundary_matrix() @ reached > 0
-    return reached
+def _normals(sides: Shaped[np.ndarray, "faces sides d"]) -> Shaped[np.ndarray, "faces d"]:
+    return sides[:, 0, ::-1] * [1, -1] if sides.shape[2] == 2 else np.cross(sides[:, 0], sides[:, 1])
 
 
-def surface_mesh(
-    cells: Coarsening,
-    vertices: Float[np.ndarray, "V d"],
-    faces: Faces,
-    normals: Float[np.ndarray, "faces d"],
-    owners: Int[np.ndarray, " faces"],
-) -> Mesh:
-    """Leaves out the vertices that a solid hides. Those of lone points and curves stay, with no face."""
-    hidden = fills_regions(cells)
-    hidden[faces] = False
-    mesh = Mesh(vertices[~hidden], (np.cumsum(~hidden) - 1)[faces])
-    mesh.normals = normals
-    mesh.cells = owners
-    return mesh
+def _exact_normals(surface: Surface, faces: Faces) -> Shaped[np.ndarray, "faces d"]:
+    return _normals(exact_sides(surface.skeleton, surface.cells.vertex_rows[faces]))
 
 
 def _hinges(

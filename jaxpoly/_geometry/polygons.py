@@ -1,12 +1,12 @@
 """The vertices of bounded 2-cells in turn. That order comes from the incidence, and reads no coordinate."""
 
-from collections.abc import Callable
-
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxpoly import _memory
 from jaxpoly._blocks import for_blocks
+from jaxpoly._geometry.surface import exact_sides
+from jaxpoly._problem import Skeleton
 from jaxpoly._topology import Cells, Groups, ranges
 
 
@@ -37,20 +37,18 @@ def rims(edges: Cells, polygons: Cells) -> Groups:
 
 @np.errstate(all="ignore")  # an overflow only sends a polygon to exact arithmetic
 def counterclockwise(
-    rims: Groups,
-    points: Float[np.ndarray, "V 2"],
-    errors: Float[np.ndarray, " V"],
-    turns_right: Callable[[Int[np.ndarray, "n 3"]], Bool[np.ndarray, " n"]],
+    rims: Groups, skeleton: Skeleton, rows: Int[np.ndarray, " V"], points: Float[np.ndarray, "V 2"]
 ) -> Groups:
-    """A cell is strictly convex, so its first corner decides. `turns_right` settles what floats cannot."""
+    """A cell is strictly convex, so its first corner decides. The vertices are these rows of the skeleton."""
+    errors = skeleton.vertices.error.take(rows)
     corners = rims.entries.take(rims.starts[:-1] + np.arange(3)[:, None])
     x, y = (coordinate.take(corners[1:]) - coordinate.take(corners[0]) for coordinate in points.T)
     area = x[0] * y[1] - x[1] * y[0]
     error = (errors + 2.0**-50 * (np.abs(points[:, 0]) + np.abs(points[:, 1]))).take(corners).sum(0)
     is_sure = np.abs(area) > 2 * error * ((np.abs(x) + np.abs(y)).sum(0) + error) + 2.0**-1000
     is_backward = area < 0
-    if not is_sure.all():
-        is_backward[~is_sure] = turns_right(corners.T[~is_sure])
+    sides = exact_sides(skeleton, rows[corners.T[~is_sure]])
+    is_backward[~is_sure] = sides[:, 0, 0] * sides[:, 1, 1] < sides[:, 0, 1] * sides[:, 1, 0]
     starts, stops = rims.starts[:-1][is_backward], rims.starts[1:][is_backward]
     places = ranges(starts, stops)
     rims.entries[places] = rims.entries.take(np.repeat(starts + stops - 1, stops - starts) - places)

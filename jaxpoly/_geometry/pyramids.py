@@ -1,6 +1,7 @@
-"""Volumes in floats. A polytope is the union of the pyramids from one vertex over the facets without it.
+"""Volumes. A polytope is the union of the pyramids from one vertex over the facets without it.
 
-All the terms are positive, so no orientation is needed, and nothing cancels.
+All the terms are positive, so no orientation is needed, and nothing cancels. The numbers are floats, or
+Decimals in arrays of objects.
 
 The time goes into fetching scattered rows, so what is fetched together lies together. Once fetched, the
 rows are turned into columns, which keeps NumPy's inner loops long.
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Int, Shaped
 
 from jaxpoly import _memory
 from jaxpoly._blocks import for_blocks
@@ -21,31 +22,33 @@ class _Solids(NamedTuple):
     """What the pyramids of the next dimension need to know of their bases."""
 
     ends: Int[np.ndarray, "cells 2"]  # each cell's first vertex and its last
-    shapes: Float[np.ndarray, "cells columns"]  # its volume, then k orthonormal axes along it
+    shapes: Shaped[np.ndarray, "cells columns"]  # its volume, then k orthonormal axes along it
 
 
 class Measured(NamedTuple):
-    volumes: Float[np.ndarray, " cells"]
-    errors: Float[np.ndarray, " cells"]  # how far the vertices' errors can move each volume, to first order
+    volumes: Shaped[np.ndarray, " cells"]
+    errors: Shaped[np.ndarray, " cells"]  # how far the vertices' errors can move each volume, to first order
 
 
 @np.errstate(all="ignore")  # an overflow leaves an error that is infinite or NaN
 def measure(
-    levels: Sequence[Groups], points: Float[np.ndarray, "V d"], errors: Float[np.ndarray, " V"]
+    levels: Sequence[Groups], points: Shaped[np.ndarray, "V d"], errors: Shaped[np.ndarray, " V"]
 ) -> Measured:
     """Takes the facets of the cells of each dimension from 1 up, and measures the last of them.
 
     What it gives for an unbounded cell means nothing.
     """
     # In order of error, a cell's first vertex is its best, so the apex, and its last is its worst.
-    # Their leading 16 bits are enough for that, and NumPy sorts so few by counting.
-    coarse = (errors.view(np.uint64) + (2**48 - 1) >> 48).astype(np.uint16)
-    errors = (coarse.astype(np.uint64) << 48).view(np.float64)  # rounded up
-    order = np.argsort(coarse, kind="stable")
+    if errors.dtype == object:
+        order = np.argsort(errors)
+    else:  # the leading 16 bits are enough for that, and NumPy sorts so few by counting
+        coarse = (errors.view(np.uint64) + (2**48 - 1) >> 48).astype(np.uint16)
+        errors = (coarse.astype(np.uint64) << 48).view(np.float64)  # rounded up
+        order = np.argsort(coarse, kind="stable")
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     points = points.take(order, 0)
-    solids = _Solids(np.column_stack([ranks, ranks]), np.ones((len(ranks), 1)))
+    solids = _Solids(np.column_stack([ranks, ranks]), np.ones((len(ranks), 1), points.dtype))
     for k, facets in enumerate(levels, 1):
         bases = solids
         solids = _rise(facets, bases, points, axes=k if k < len(levels) else 0)
@@ -53,11 +56,11 @@ def measure(
     return Measured(solids.shapes[:, 0], surfaces * errors.take(order).take(solids.ends[:, 1]))
 
 
-def _rise(facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"], axes: int) -> _Solids:
+def _rise(facets: Groups, bases: _Solids, points: Shaped[np.ndarray, "V d"], axes: int) -> _Solids:
     count = len(facets.starts) - 1
     columns = 1 + axes * points.shape[1]
     _memory.require(8 * count * (columns + 1), f"The volumes of {count:,} cells")
-    solids = _Solids(np.empty((count, 2), np.int32), np.zeros((count, columns)))
+    solids = _Solids(np.empty((count, 2), np.int32), np.zeros((count, columns), points.dtype))
 
     def fill(block: slice) -> None:
         starts = facets.starts[block.start : block.stop + 1]
@@ -68,7 +71,7 @@ def _rise(facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"], axes
     return solids
 
 
-def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Float[np.ndarray, "V d"]) -> None:
+def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Shaped[np.ndarray, "V d"]) -> None:
     """Writes the solids that have these facets."""
     count = len(solids.ends)
     owners = np.repeat(np.arange(count), facets.sizes)
@@ -91,16 +94,16 @@ def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Float[np.ndar
         altitudes -= axis * np.einsum("dn,dn->n", axis, altitudes)
     heights = np.sqrt(np.einsum("dn,dn->n", altitudes, altitudes))
     pyramids = heights * shapes[0] / (len(base_axes) + 1)
-    solids.shapes[:, 0] = np.bincount(owners, pyramids, count)
+    np.add.at(solids.shapes[:, 0], owners, pyramids)
 
     if solids.shapes.shape[1] > 1 and len(pyramids):
         # The largest pyramid gives the axes, whose error then is small wherever the volume is not.
-        largest = np.zeros(count)
+        largest = np.zeros(count, points.dtype)
         np.maximum.at(largest, owners, pyramids)
         winners = np.flatnonzero(pyramids == largest.take(owners))
         best = np.zeros(count, np.intp)
         best[owners.take(winners)] = winners
-        new_axis = altitudes.take(best, 1) / np.where(largest > 0, heights.take(best), np.inf)
+        new_axis = altitudes.take(best, 1) * (largest > 0) / np.where(largest > 0, heights.take(best), 1)
         solids.shapes[:, 1:] = np.concatenate([shapes[1:].take(best, 1), new_axis]).T
 
 

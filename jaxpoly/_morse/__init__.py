@@ -4,4 +4,4 @@ from jaxpoly._morse.barcode import Barcode, CriticalPoints
 from jaxpoly._morse.bars import Choice, Source
 from jaxpoly._morse.diagram import Diagram
 from jaxpoly._morse.persistence import barcodes
-from jaxpoly._morse.values import Order, VertexValues
+from jaxpoly._morse.values import VertexValues

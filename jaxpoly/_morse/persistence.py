@@ -42,7 +42,7 @@ def barcodes(skeleton: Skeleton, superlevel: bool) -> list[Barcode]:
     for index in range(len(skeleton.counts)):
         own_bars = by_member[bar_starts[index] : bar_starts[index + 1]]
         own = slice(row_starts[index], row_starts[index + 1])
-        critical = skeleton.member_at(index, rows[own])
+        critical = skeleton.member(index, rows[own])
         found.append(Barcode(critical, levels[own], bars.dimensions[own_bars], ends[own_bars], superlevel))
     return found
 
@@ -54,9 +54,9 @@ def _bars(skeleton: Skeleton, values: VertexValues, sign: int) -> _Bars:
     lattice = merged.fine
     finite = hidden_rows[lattice.vertex_rows]
     with ThreadPoolExecutor(1) as pool:  # both halves spend their time in NumPy, so two cores can share them
-        ordering = pool.submit(values.order, finite)
+        ordering = pool.submit(values.ranks, finite)
         cells = [lattice[k] for k in range(lattice.dimension + 1)]
-    ranks = ordering.result().ranks
+    ranks = ordering.result()
     rays = hidden_rows[lattice.ray_rows]
     falls = sign * values.slope_signs(rays) < 0
 

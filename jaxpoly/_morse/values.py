@@ -4,31 +4,18 @@ Three tiers decide, each taking what the last left open: floats with an error bo
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int8, Shaped
 
-from jaxpoly._blocks import in_blocks
 from jaxpoly._errors import JaxpolyError
 from jaxpoly._exact import signs_of
-from jaxpoly._morse import small_networks
 from jaxpoly._morse.bottlenecks import bottlenecks
 from jaxpoly._morse.estimates import Estimates, Estimator
 from jaxpoly._network import Layer
 from jaxpoly._problem import ExactSigns, Skeleton
-from jaxpoly._problem.skeleton import take
 from jaxpoly._topology import distinct
-
-_FEW_PRODUCTS = 2**15  # of integers, which take about as long as setting up `ExactSigns` for one network
-
-
-class Order(NamedTuple):
-    """Vertices of equal rank have the very same float, and the floats never fall as the ranks rise."""
-
-    ranks: Int[np.ndarray, " vertices"]  # 0, 1, ... by member, then by true value; equal only for a true tie
-    values: Float[np.ndarray, " vertices"]
-    errors: Float[np.ndarray, " vertices"]
 
 
 class VertexValues:
@@ -50,7 +37,6 @@ class VertexValues:
         stack = [
             layer if problem.batch else Layer(*(a[None] for a in layer)) for layer in problem.true_layers
         ]
-        self._stack = stack
         last = stack[self._depth]
         head = Layer(last.kernel[..., [self._unit]], last.bias[:, [self._unit]], last.slopes[:, :0])
         self._layers = [*stack[: self._depth], head]
@@ -58,28 +44,12 @@ class VertexValues:
 
     def estimates(self, rows: Int[np.ndarray, " n"]) -> Estimates:
         """Floats, each with a bound on its error. At infinity they are slopes."""
-        return self._estimator.estimate(rows, self._member(rows), sharp=True)
+        return self._estimator.estimate(rows, self._skeleton.member_of(rows), sharp=True)
 
     def exact(self, rows: Int[np.ndarray, " n"]) -> Shaped[np.ndarray, " n"]:
         """Fractions. This is about a hundred times slower than `estimates`."""
-        problem = self._skeleton.problem
-        member = self._member(rows)
-        values = np.empty(len(rows), object)
-        cost = small_networks.products_per_vertex(self._stack)
-        is_small = np.bincount(member)[member] * cost <= _FEW_PRODUCTS
-        is_small &= problem.is_finite(self._skeleton.vertices.zero[rows])
-        for part in in_blocks(np.flatnonzero(is_small), cost // 16):
-            values[part] = small_networks.exact_values(
-                self._skeleton, self._stack, rows[part], member[part], self._depth, self._unit
-            )
-
-        for index in np.unique(member[~is_small]).tolist():
-            network = ExactSigns(problem[index] if problem.batch else problem)
-            own = np.flatnonzero((member == index) & ~is_small)
-            for part in in_blocks(own, 2 * max(layer.units for layer in self._layers)):
-                vertices = take(self._skeleton.vertices, rows[part])
-                values[part] = network.values(vertices, self._depth, self._unit)
-        return values
+        work = partial(ExactSigns.values, depth=self._depth, unit=self._unit)
+        return self._skeleton.exactly(rows, work, np.empty(len(rows), object))
 
     def rounded(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
         """The exact values, correctly rounded."""
@@ -90,14 +60,16 @@ class VertexValues:
         slopes, errors = self.estimates(rows)
         signs = np.sign(slopes).astype(np.int8)
         unsure = np.flatnonzero(np.abs(slopes) <= errors)
-        is_flat = bottlenecks(self._skeleton, self._layers, rows[unsure], self._member(rows[unsure])).found
+        is_flat = bottlenecks(
+            self._skeleton, self._layers, rows[unsure], self._skeleton.member_of(rows[unsure])
+        ).found
         signs[unsure[is_flat]] = 0
         signs[unsure[~is_flat]] = signs_of(self.exact(rows[unsure[~is_flat]]))
         return signs
 
-    def order(self, rows: Int[np.ndarray, " n"]) -> Order:
-        """Sorts finite vertices."""
-        member = self._member(rows)
+    def ranks(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        """Of finite vertices: 0, 1, ... by member, and then by true value. Only a true tie shares one."""
+        member = self._skeleton.member_of(rows)
         values, errors = estimates = self._estimator.estimate(rows, member, sharp=False)
         by_value = _sorted(member, values)
         crowded = by_value[_overlapping(member, estimates, by_value)]
@@ -113,16 +85,15 @@ class VertexValues:
 
         leaders = np.flatnonzero(leader == np.arange(len(rows)))
         leaders = leaders[_sorted(member[leaders], values[leaders])]
-        order = self._separate(rows[leaders], values[leaders], errors[leaders])
-        place = np.empty(len(rows), np.int64)
-        place[leaders] = np.arange(len(leaders))
-        return Order(*(part[place[leader]] for part in order))
+        ranks = np.empty(len(rows), np.int64)
+        ranks[leaders] = self._separate(rows[leaders], values[leaders], errors[leaders])
+        return ranks[leader]
 
     def _separate(
         self, rows: Int[np.ndarray, " n"], values: Float[np.ndarray, " n"], errors: Float[np.ndarray, " n"]
-    ) -> Order:
+    ) -> Int[np.ndarray, " n"]:
         """Takes vertices in the order of their estimates, and makes those exact that overlap."""
-        member = self._member(rows)
+        member = self._skeleton.member_of(rows)
         fractions = np.empty(len(rows), object)
         is_exact = np.zeros(len(rows), bool)
 
@@ -147,10 +118,7 @@ class VertexValues:
         rises = np.any([np.diff(key[by_value]) != 0 for key in (finer, values, member)], 0)
         ranks = np.zeros(len(rows), np.int64)
         ranks[by_value[1:]] = np.cumsum(rises)
-        return Order(ranks, values, errors)
-
-    def _member(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
-        return np.searchsorted(np.cumsum(self._skeleton.counts), rows, side="right")
+        return ranks
 
 
 def _sorted(member: Int[np.ndarray, " n"], values: Float[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:

@@ -1,19 +1,19 @@
 """What the kernel found. Every other result is worked out from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly._blocks import for_blocks, in_blocks
-from jaxpoly._kernel import Vertices
+from jaxpoly._kernel import Vertices, hash_terms, vertex_keys
+from jaxpoly._kernel.arrays import by_columns
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
-from jaxpoly._problem.order import canonical_order
 from jaxpoly._problem.problem import Problem
 from jaxpoly._problem.tally import Tally
-from jaxpoly._topology import Coarsening, Lattice, Selector
+from jaxpoly._topology import Coarsening, Lattice, Selector, group
 
 _ACCURACY = 9.9e-10  # of a point: relative, beyond norm 1
 _WORTH_CORES = 2**17  # rows
@@ -54,13 +54,27 @@ class Skeleton:
         """Whose each vertex is."""
         return np.repeat(np.arange(len(self.counts), dtype=np.int32), self.counts)
 
+    def member_of(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        return np.searchsorted(self.counts.cumsum(), rows, side="right")
+
     def counts_among(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " members"]:
-        """How many of these rows, which rise, each member has."""
+        """How many of these rows, which come member by member, each member has."""
         return np.diff(np.searchsorted(rows, self.counts.cumsum()), prepend=0)
 
     def in_order(self) -> "Skeleton":
-        """With each member's rows in an order that does not show how they were found, and each just once."""
-        rows = canonical_order(self.vertices, self.columns.layout, self.members())
+        """With each member's rows just once, sorted by a hash of their signs, however they were found."""
+        positive, _, basis, _, _ = self.vertices
+        terms, member = hash_terms(self.columns.layout, 0), self.members()
+        keys = np.empty(len(member), np.uint64)
+
+        def write(block: slice) -> None:
+            keys[block] = vertex_keys(terms, by_columns(positive[block]), by_columns(basis[block]))
+
+        for_blocks(write, len(keys), 4)
+        equal = group(keys, lambda some: np.c_[positive[some], basis[some], member[some]].astype(np.uint32))
+        rows = equal.entries.take(equal.starts[:-1])
+        if len(self.counts) > 1:
+            rows = rows[np.argsort(member[rows], kind="stable")]
         return replace(self, vertices=take(self.vertices, rows), counts=self.counts_among(rows))
 
     def cells(self, selector: Selector | None = None) -> Coarsening:
@@ -77,7 +91,7 @@ class Skeleton:
         return Lattice(positive, zero, basis, points, member, first_unit, selector, lines)
 
     def points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
-        """The coordinates of these vertices of a single network. One at infinity gives a direction."""
+        """The coordinates of these vertices. One at infinity gives a direction."""
         points = self.vertices.point.take(rows, 0)
         rough = rough_rows(points, self.vertices.error.take(rows))
         points[rough] = self.rounded_points(rows[rough])
@@ -85,20 +99,32 @@ class Skeleton:
 
     def rounded_points(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n d"]:
         """The same, solved again exactly and correctly rounded."""
-        exact = ExactSigns(self.problem)
-        parts = [exact.points(take(self.vertices, some)) for some in in_blocks(rows, 16)]
-        return np.vstack([np.empty((0, self.columns.dimension)), *parts])
+        return self.exactly(rows, ExactSigns.points, np.empty((len(rows), self.columns.dimension)))
+
+    def exactly(
+        self, rows: Int[np.ndarray, " n"], work: Callable[[ExactSigns, Vertices], np.ndarray], out: np.ndarray
+    ) -> np.ndarray:
+        """Fills `out` with what `work` gives for these rows, a network and a block at a time."""
+        member = self.member_of(rows)
+        for index in np.unique(member).tolist():
+            exact = ExactSigns(self.problem[index] if self.problem.batch else self.problem)
+            for some in in_blocks(np.flatnonzero(member == index), max(*self.columns.units, 16)):
+                out[some] = work(exact, take(self.vertices, rows[some]))
+        return out
+
+    def homogeneous(self, rows: Int[np.ndarray, " n"]) -> Shaped[np.ndarray, "n d+1"]:
+        """These vertices in integers, as `ExactSigns` gives them."""
+        out = np.empty((len(rows), self.columns.dimension + 1), object)
+        return self.exactly(rows, ExactSigns.homogeneous, out)
 
     def host_vertices(self) -> int:
         """How many vertices of a single network need the host, for their signs or for their coordinates."""
         return int(self.host_settled[0]) + len(rough_rows(self.vertices.point, self.vertices.error))
 
-    def member(self, index: int) -> "Skeleton":
-        end = self.counts[: index + 1].sum()
-        return self.member_at(index, np.arange(end - self.counts[index], end))
-
-    def member_at(self, index: int, rows: Int[np.ndarray, " n"]) -> "Skeleton":
-        """One network, with only these of its rows."""
+    def member(self, index: int, rows: Int[np.ndarray, " n"] | None = None) -> "Skeleton":
+        """One network, with all of its rows or only these."""
+        if rows is None:
+            rows = self.counts[:index].sum() + np.arange(self.counts[index])
         return Skeleton(
             self.problem[index] if self.problem.batch else self.problem,
             take(self.vertices, rows),

@@ -67,8 +67,7 @@ class Ruler:
         problem = self._skeleton.problem
         columns = problem.columns
         homogeneous = as_integers(np.column_stack([points, np.ones(len(points))]))
-        unknown = np.zeros((len(points), len(columns.bits)), bool)
-        signs = ExactNetwork(problem.true_layers).signs_at(homogeneous, unknown)
+        signs = ExactNetwork(problem.true_layers).signs_at(homogeneous)
         walls = product_signs(Vectors.of(homogeneous), Vectors.of(as_integers(problem.domain.walls)))
         bits = np.concatenate([columns.wall_bits, columns.bits])
         signs = np.hstack([walls, signs])

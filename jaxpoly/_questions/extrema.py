@@ -52,6 +52,6 @@ def ends(
             yield None
             continue
         contenders = rows[side * values + errors >= (side * values - errors).max()]
-        winner = contenders[[np.argmax(side * function.order(contenders).ranks)]]
+        winner = contenders[[np.argmax(side * function.ranks(contenders))]]
         point = skeleton.rounded_points(winner)[0]
         yield End(function.exact(winner)[0], float(function.rounded(winner)[0]), point + 0.0)

@@ -12,10 +12,9 @@ from jaxtyping import Bool, Float, Int, Shaped
 from scipy import sparse
 
 from jaxpoly import _memory
-from jaxpoly._problem import ExactSigns, Skeleton
-from jaxpoly._problem.skeleton import take
+from jaxpoly._problem import Skeleton
 from jaxpoly._questions.norms import lengths
-from jaxpoly._topology import Lattice
+from jaxpoly._topology import Lattice, facet_unions
 
 _BRANCHES = 8
 _MOST_PAIRS = 2**15  # of a point and a box, that are opened at once
@@ -78,8 +77,7 @@ class Hulls:
     def exact(self, members: Int[np.ndarray, "n most"]) -> Generators:
         """These generators in Fractions."""
         wanted, place = np.unique(members, return_inverse=True)
-        vertices = take(self._skeleton.vertices, self._rows[wanted])
-        homogeneous = ExactSigns(self._skeleton.problem).homogeneous(vertices)
+        homogeneous = self._skeleton.homogeneous(self._rows[wanted])
         places = homogeneous[:, :-1] * Fraction(1) / np.maximum(homogeneous[:, -1:], 1)
         return Generators(places, self.generators.is_vertex[wanted], np.zeros(len(wanted))).take(place)
 
@@ -129,9 +127,7 @@ def _members(lattice: Lattice) -> sparse.csr_array:
     chosen = []
     for k in range(d):
         if k:
-            most = np.diff(members.indptr).take(lattice[k].facets).sum(dtype=np.int64)
-            _memory.require(8 * int(most), f"The vertices of {len(lattice[k]):,} cells")
-            members = (lattice[k].boundary_matrix().T.astype(bool) @ members).tocsr()
+            members = facet_unions(lattice[k], members)
         if k == 1:
             ends = np.ones(len(rays), bool), (rays, vertices + np.arange(len(rays)))
             members = members + sparse.csr_array(ends, shape=members.shape)

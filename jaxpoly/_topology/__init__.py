@@ -5,6 +5,6 @@ from jaxpoly._topology.coarsening import Coarsening
 from jaxpoly._topology.forest import node_labels
 from jaxpoly._topology.groups import Groups, odd, ranges, starts_of
 from jaxpoly._topology.homology import betti_numbers, component_labels, components
-from jaxpoly._topology.incidence import cell_vertices, dual_graph
-from jaxpoly._topology.keys import Index, distinct
+from jaxpoly._topology.incidence import dual_graph, facet_unions
+from jaxpoly._topology.keys import Index, distinct, group
 from jaxpoly._topology.lattice import Lattice

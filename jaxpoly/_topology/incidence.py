@@ -1,7 +1,5 @@
 """Which cells touch which, as sparse matrices of 0 and 1."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import sparse
 
@@ -9,16 +7,11 @@ from jaxpoly import _memory
 from jaxpoly._topology.cells import Cells
 
 
-def cell_vertices(levels: Sequence[Cells]) -> sparse.csr_array:
-    """The vertices of each cell of the last level. Takes the cells of every dimension from 0 up."""
-    corners = sparse.eye_array(len(levels[0]), dtype=bool, format="csr")
-    for cells in levels[1:]:
-        # A cell's vertices are those of its facets, so it has no more than they have in all.
-        most = int(np.diff(corners.indptr).take(cells.facets).sum(dtype=np.int64))
-        _memory.require(8 * most, f"The vertices of {len(cells):,} cells")
-        corners = cells.boundary_matrix().T.astype(bool) @ corners
-    corners.sort_indices()
-    return corners.astype(np.int32)
+def facet_unions(cells: Cells, vertices: sparse.csr_array) -> sparse.csr_array:
+    """From a row of vertices for each facet, a row for each cell, with those of all its facets."""
+    most = int(np.diff(vertices.indptr).take(cells.facets).sum(dtype=np.int64))
+    _memory.require(8 * most, f"The vertices of {len(cells):,} cells")
+    return cells.boundary_matrix().T.astype(bool) @ vertices
 
 
 def dual_graph(regions: Cells) -> sparse.csr_array:

@@ -74,7 +74,7 @@ def test_past_its_memory_a_batch_keeps_only_summaries(monkeypatch):
     monkeypatch.setattr(batch_module, "_KEPT_BYTES", -1)
     members = [networks.normal(WIDTHS, seed) for seed in range(5)]
     batch = jaxpoly.complexes_of(members)
-    assert all(chunk.skeleton is None for chunk in batch._chunks)
+    assert not batch._chunks
     assert_equals_alone(batch, members)
 
 

@@ -25,7 +25,7 @@ def exact_rows(monkeypatch):
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("boxed", [False, True], ids=["whole", "box"])
-def test_values_against_the_reference(boxed, kind, monkeypatch):
+def test_values_against_the_reference(boxed, kind):
     seed = list(networks.MAKERS).index(kind)
     layers, box = draw(kind, 2, seed), draw_box(2, seed) if boxed else None
     cx, vertices = complex_of(layers, box), Reference(layers, box).vertices
@@ -34,12 +34,10 @@ def test_values_against_the_reference(boxed, kind, monkeypatch):
     expected = [value_at(exact_layers(layers), vertices[cell])[output] for cell in cells]
 
     values, rows = values_of(cx, output)
-    order = values.order(rows)
-    for few in (2**30, 0):  # by each of the two exact methods
-        monkeypatch.setattr("jaxpoly._morse.values._FEW_PRODUCTS", few)
-        assert list(values.exact(rows)) == expected
-    assert order.ranks.tolist() == [sorted(set(expected)).index(value) for value in expected]
-    for floats, errors in (values.estimates(rows), order[1:]):
+    assert list(values.exact(rows)) == expected
+    assert values.ranks(rows).tolist() == [sorted(set(expected)).index(value) for value in expected]
+    for sharp in (False, True):
+        floats, errors = values._estimator.estimate(rows, 0 * rows, sharp)
         assert (np.abs(floats - np.array(expected, float)) <= errors).all()
 
     rays = cx._cells.fine.ray_rows
@@ -74,7 +72,7 @@ def test_a_flat_region_needs_no_exact_arithmetic(exact_rows, last_weights):
     layers[2][0][:] *= last_weights
     layers[2][1][:] = 100  # so that F = 0 makes no vertices, which tie for another reason
     values, rows = values_of(complex_of(layers, (-2.0, 2.0)))
-    assert np.bincount(values.order(rows).ranks).max() > 10
+    assert np.bincount(values.ranks(rows)).max() > 10
     assert exact_rows == []
 
 
@@ -82,7 +80,7 @@ def test_a_flat_region_needs_no_exact_arithmetic(exact_rows, last_weights):
 def test_the_bound_is_blind_to_the_scale_of_neurons(exact_rows, scale):
     *hidden, (kernel, bias) = networks.rescaled((2, 8, 8, 1))
     values, rows = values_of(complex_of([*hidden, (scale * kernel, scale * (bias + 100))], (-2.0, 2.0)))
-    assert values.order(rows).ranks.max() > 50
+    assert values.ranks(rows).max() > 50
     assert exact_rows == []
 
 
@@ -90,7 +88,7 @@ def test_the_bound_is_blind_to_the_scale_of_neurons(exact_rows, scale):
 def test_thirty_layers_need_little_exact_arithmetic(exact_rows):
     layers = [(k * np.sqrt(2 / len(k)), b / 10) for k, b in networks.normal((2, *[12] * 30, 1))]
     values, rows = values_of(complex_of(layers, (-1.0, 1.0)))
-    ranks = values.order(rows).ranks
+    ranks = values.ranks(rows)
     assert len(exact_rows) < len(rows) / 20
     some = np.argsort(ranks)[::10]
     assert (np.sign(np.diff(values.exact(rows[some]))) == np.sign(np.diff(ranks[some]))).all()
