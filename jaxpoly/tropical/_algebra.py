@@ -15,11 +15,12 @@ from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
 from jaxpoly.tropical import _format
-from jaxpoly.tropical._equivalence import Quotient, Source, decide_without_products
+from jaxpoly.tropical._equivalence import decide_without_products
 from jaxpoly.tropical._hull import Hull
 from jaxpoly.tropical._hypersurface import DualHypersurface, Hypersurface, Subdivision
 from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
 from jaxpoly.tropical._polytope import Polytope
+from jaxpoly.tropical._regions import Regions
 from jaxpoly.tropical._terms import Terms, is_traced, merged, read_terms
 from jaxpoly.tropical._to_network import network_of
 
@@ -149,9 +150,7 @@ class Polynomial(Function):
             return NotImplemented
         rows = pairwise_sums(self._terms.exact, g._terms.exact)
         if len(self) == 1 or len(g) == 1:  # a translation, which keeps terms distinct and essential
-            return polynomial_of(
-                Terms(rows, essential=all(len(h) == 1 or h._terms.essential for h in (self, g)))
-            )
+            return polynomial_of(Terms(rows, essential=self._terms.essential and g._terms.essential))
         return polynomial_of(merged(rows))
 
     __radd__ = __add__
@@ -201,7 +200,7 @@ class Rational(Function):
         InputError: if they are anything else.
     """
 
-    _source: Source | None = None  # the network that it was read from
+    _regions: Regions | None = None  # of the network that it was read from
 
     def __init__(self, numerator: Any, denominator: Any) -> None:
         sizes = [part.dimension for part in (numerator, denominator) if isinstance(part, Polynomial)]
@@ -225,7 +224,7 @@ class Rational(Function):
 
     def essential(self) -> "Rational":
         """The same function, with only the essential terms above and below."""
-        return self if self._source else Rational(self.numerator.essential(), self.denominator.essential())
+        return self if self._regions else Rational(self.numerator.essential(), self.denominator.essential())
 
     def level_hypersurface(self, level: Any = 0.0) -> Hypersurface:
         """T(f ⊕ level ⊙ g), which holds the topological boundary of the set where f ⊘ g equals `level`.
@@ -254,9 +253,9 @@ class Rational(Function):
             raise InputError(
                 f"Expected a Polynomial, a Rational or a number, but got {type(other).__name__}."
             )
-        one = self.essential()
-        two = that.essential()
-        if (decided := decide_without_products(_quotient(one), _quotient(two))) is not None:
+        one, two = self.essential(), that.essential()
+        terms = [f._terms.exact for each in (one, two) for f in (each.numerator, each.denominator)]
+        if (decided := decide_without_products(terms, one._regions, two._regions)) is not None:
             return decided
         ratio = (one / two).essential()
         return ratio.numerator == ratio.denominator
@@ -331,10 +330,6 @@ def polynomial_of(terms: Terms) -> Polynomial:
     return polynomial
 
 
-def _quotient(function: Rational) -> Quotient:
-    return Quotient(function.numerator._terms.exact, function.denominator._terms.exact, function._source)
-
-
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) or getattr(value, "shape", None) == ()
 
@@ -346,7 +341,7 @@ def _is_minus_infinity(value: Any) -> bool:
 def _polynomial(value: Any, dimension: int) -> Polynomial | None:
     if _is_number(value):
         row = np.array([[*[0] * dimension, read_scalar(value, "A constant")]], dtype=object)
-        return polynomial_of(Terms(Points.of(row), essential=True))
+        return polynomial_of(Terms(Points.of(row)))
     if not isinstance(value, Polynomial):
         return None
     if value.dimension != dimension:

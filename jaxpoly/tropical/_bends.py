@@ -5,60 +5,52 @@ are convex, so the jumps point the same way, and the network bends by the differ
 """
 
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float
 from scipy import sparse
 
-from jaxpoly._complex.regions import LinearRegions
+from jaxpoly._complex import LinearRegions
+from jaxpoly._complex.cellular import Cellular
 from jaxpoly._exact.integers import unit
+from jaxpoly._lazy import once
 from jaxpoly._topology import node_labels
 from jaxpoly.tropical._hypersurface import Hypersurface, IndexedCell
 from jaxpoly.tropical._points import Points, directions_of, length_of
+from jaxpoly.tropical._regions import Facets, inner_facets
+
+Weights = Float[np.ndarray, " facets"]
 
 _NONE = np.empty((0, 2))  # no rays, or no lines, in the plane
-
-
-class _Facets(NamedTuple):
-    """The facets of the regions across which the network bends."""
-
-    cells: Int[np.ndarray, " n"]
-    jumps: Shaped[np.ndarray, "n d"]  # of the gradient, up to sign, as numerators
-    weights: Float[np.ndarray, " n"]
 
 
 def bends_of(regions: LinearRegions, gradients: Points) -> Hypersurface:
     """`gradients` has a row for each region: the exponents of f's term there, and then those of g's."""
     on_lattice = gradients.are_integers()
-    facets = _bending_facets(regions, gradients, on_lattice)
-    return (_Curve if regions.complex.dimension == 2 else _Faces)(regions, facets, on_lattice)
-
-
-def _bending_facets(regions: LinearRegions, gradients: Points, on_lattice: bool) -> _Facets:
-    sides = regions.complex.boundary_matrix(regions.complex.dimension).tocsr()
-    inner = np.flatnonzero(np.diff(sides.indptr) == 2)
-    one, other = sides[inner].indices.reshape(-1, 2).T
+    facets, one, other = inner_facets(regions.complex)
     of_f, of_g = np.hsplit(gradients.numerators[one] - gradients.numerators[other], 2)
     excess = np.abs(of_f).sum(axis=1) - np.abs(of_g).sum(axis=1)
     bent = excess != 0
     jumps = of_f[bent] - of_g[bent]
     lengths = np.array([length_of(jump, gradients.denominator, on_lattice) for jump in jumps])
-    return _Facets(inner[bent], jumps, np.where(excess[bent] > 0, lengths, -lengths))
+    weights = np.where(excess[bent] > 0, lengths, -lengths)
+    if regions.complex.dimension != 2:
+        return _Faces(regions, facets[bent], weights)
+    return _Curve(regions.complex, facets[bent], weights, jumps[:, ::-1] * [1, -1], on_lattice)
 
 
 class _Curve(Hypersurface):
     """In the plane. Edges that continue each other are joined, so every vertex is a corner or on a wall."""
 
-    def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
-        cells = regions.complex
-        self._on_lattice = on_lattice
-        ends = cells.boundary_matrix(1)[:, facets.cells].tocsr()
+    def __init__(
+        self, cells: Cellular, facets: Facets, weights: Weights, tangents: np.ndarray, on_lattice: bool
+    ) -> None:
+        ends = cells.boundary_matrix(1)[:, facets].tocsr()
         degrees = np.diff(ends.indptr)
         # The jumps around an inner vertex add up to zero. So if there are only two, they have one line.
         passed = (degrees == 2) & cells.wall_signs(0).all(axis=1)
         corners = np.flatnonzero((degrees > 0) & ~passed)
-        chain = node_labels(len(facets.cells), *ends[passed].indices.reshape(-1, 2).T)
+        chain = node_labels(len(facets), *ends[passed].indices.reshape(-1, 2).T)
         chains = sparse.eye_array(chain.max(initial=-1) + 1, format="csr")[chain]  # which edges make up which
         chain_ends = (ends[corners] @ chains).T.tocsr()
 
@@ -69,22 +61,19 @@ class _Curve(Hypersurface):
         self._corners = len(corners)
         self._chains = []
         for parts, rows in zip(_rows(chains.T.tocsr()), _rows(chain_ends), strict=True):
-            edge = IndexedCell(rows, _NONE, _NONE, (), float(facets.weights[parts[0]]))
+            edge = IndexedCell(rows, _NONE, _NONE, (), float(weights[parts[0]]))
             if len(rows) < 2:
-                last = next(part for part in parts if facets.cells[part] in outward)
-                along = directions_of(facets.jumps[[last], ::-1] * [1, -1], on_lattice)
-                along = np.sign(along @ outward[facets.cells[last]]) * along + 0.0
+                last = next(part for part in parts if facets[part] in outward)
+                along = directions_of(tangents[[last]], on_lattice)
+                along = np.sign(along @ outward[facets[last]]) * along + 0.0
                 if rows:
                     edge = edge._replace(rays=along)
                 else:
                     edge = edge._replace(rows=[len(corners) + len(points) - 1], lines=along)
-                    points.append(cells.interior_points(1)[facets.cells[[last]]])
+                    points.append(cells.interior_points(1)[facets[[last]]])
             self._chains.append(edge)
         self._points = np.concatenate(points)
-        if not self._chains:
-            self._lines = np.eye(2)
-        else:
-            self._lines = _NONE if self._corners else self._chains[0].lines
+        self._lines = _NONE if self._corners else self._chains[0].lines if self._chains else np.eye(2)
 
     def _count(self, k: int) -> int:
         return len(self._chains) if k else self._corners
@@ -96,11 +85,10 @@ class _Curve(Hypersurface):
 class _Faces(Hypersurface):
     """On a line, and in three or more dimensions: the facets that bend, with all their faces."""
 
-    def __init__(self, regions: LinearRegions, facets: _Facets, on_lattice: bool) -> None:
+    def __init__(self, regions: LinearRegions, facets: Facets, weights: Weights) -> None:
         d = regions.complex.dimension
-        self._on_lattice = on_lattice
-        self._weights = facets.weights.tolist()
-        self._faces = regions.complex.subcomplex(facets.cells, d - 1)
+        self._weights = weights.tolist()
+        self._faces = regions.complex.subcomplex(facets, d - 1)
         # The minimal cells are parallel flats. They are points, unless the neurons ignore some direction.
         self._lowest = next((k for k, count in enumerate(self._faces.f_vector) if count), d)
         self._points = self._faces.interior_points(self._lowest)
@@ -123,6 +111,7 @@ class _Faces(Hypersurface):
     def _count(self, k: int) -> int:
         return self._faces.f_vector[k]
 
+    @once
     def _cells(self, k: int) -> list[IndexedCell]:
         if not self._count(k):
             return []

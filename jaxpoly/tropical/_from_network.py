@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, cast
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,22 +12,23 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_count, read_place
+from jaxpoly._bits import pack_in_order
 from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import GivenDomain, part_of, split_pins
 from jaxpoly._errors import InputError
 from jaxpoly._layers.steps import merged
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network, read_layers, traits_of
+from jaxpoly._topology import distinct, node_labels
 from jaxpoly.tropical import _scaling
 from jaxpoly.tropical._algebra import Polynomial, Rational, polynomial_of
 from jaxpoly.tropical._bends import bends_of
-from jaxpoly.tropical._bounds import Bound, most_regions
-from jaxpoly.tropical._equivalence import Source
 from jaxpoly.tropical._hypersurface import Hypersurface
 from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points, read_scalar, union
+from jaxpoly.tropical._polytope import Bound, most_regions
 from jaxpoly.tropical._pullback import read_off_terms
-from jaxpoly.tropical._regions import Regions, Scope, open_components
+from jaxpoly.tropical._regions import Regions, inner_facets
 from jaxpoly.tropical._stages import Stage, Step, as_network, evaluate, read_floats, read_stages
 from jaxpoly.tropical._terms import is_traced
 
@@ -58,27 +60,18 @@ class ComponentBounds(NamedTuple):
 class _OfNetwork:
     """What a function can tell of the network that it came from."""
 
-    _stages: Sequence[Stage]
     _regions: Regions
-    _units: list[int]  # of the last stage
-
-    @property
-    def _parts(self) -> Sequence["NetworkRational"]:
-        return cast(Any, list(self) if isinstance(self, RationalMap) else [self])
-
-    @property
-    def _own_stages(self) -> list[Stage]:
-        return [*self._stages[:-1], self._stages[-1].take(self._units)]
+    _outputs: tuple[Any, ...]  # a NetworkRational for each
 
     @property
     def domain(self) -> GivenDomain:
         """The domain in which the terms were read. Outside it f ⊘ g is not the network."""
-        return self._regions.scope.domain
+        return self._regions.domain
 
     @lazy
     def network(self) -> Network:
-        """Exactly the network that was analysed, with its thresholds moved into biases."""
-        return as_network(self._own_stages)
+        """Exactly the network that was analysed, with each threshold as a shift before and after a ReLU."""
+        return as_network(self._regions.stages)
 
     def neuron(self, layer: int, index: int) -> Neuron:
         """The essential terms of F, G and H for one unit.
@@ -90,38 +83,35 @@ class _OfNetwork:
         Raises:
             InputError: if there is no such unit.
         """
-        depths = [depth for depth, stage in enumerate(self._stages) if not isinstance(stage, Step)]
+        stages = self._regions.stages
+        depths = [depth for depth, stage in enumerate(stages) if not isinstance(stage, Step)]
         place = read_place(layer, len(depths), "The layer")
-        layer = depths[place]
-        *before, stage = self._own_stages[: layer + 1]
-        index = read_place(index, len(stage.bias), f"The index in layer {place}")
-        unit = self._units[index] if layer + 1 == len(self._stages) else index
-        stage = self._stages[layer]
-        unbent = Stage.affine(stage.kernel, stage.bias)
+        index = read_place(index, len(stages[depths[place]].bias), f"The index in layer {place}")
+        (*before, unit), _, _, signs = self._regions.ending_at(depths[place], index)
         return Neuron._make(
-            polynomial_of(read_off_terms([*before, last], self._regions.signs, unit, numerator)[0])
-            for last, numerator in ((stage, True), (stage, False), (unbent, True))
+            polynomial_of(read_off_terms([*before, last], signs, numerator)[0])
+            for last, numerator in ((unit, True), (unit, False), (Stage.affine(unit.kernel, unit.bias), True))
         )
 
     def region_counts(self) -> RegionCounts:
         """The numbers of convex `regions`, maximal affine `pieces` and distinct `maps`, and their `bound`."""
         maps: dict[tuple[int, ...], int] = {}
-        terms = [part._terms_on_regions() for part in self._parts]
+        terms = [part._terms_on_regions() for part in self._outputs]
         rows = np.hstack([f.numerators - g.numerators for f, g in terms]).tolist()
         labels = np.array([maps.setdefault(tuple(row), len(maps)) for row in rows])
-        return RegionCounts(len(labels), self._regions.pieces(labels), len(maps), math.prod(self._factors()))
+        _, one, other = inner_facets(self._regions.linear.complex)
+        joined = labels[one] == labels[other]
+        pieces = int(node_labels(len(labels), one[joined], other[joined]).max()) + 1
+        d, *widths, _ = self._regions.linear.complex.network.widths
+        return RegionCounts(len(labels), pieces, len(maps), math.prod(most_regions(n, d) for n in widths))
 
     def layer_bounds(self) -> list[Bound]:
         """The convex regions after each layer with neurons, beside those before it times Σ_{j≤d} C(n, j)."""
-        counts = [1, *self._regions.after_each_stage()]
-        return [
-            Bound(counts[depth + 1], counts[depth] * factor)
-            for depth, factor in enumerate(self._factors())
-            if self._stages[depth].bent.any()
-        ]
-
-    def _factors(self) -> list[int]:
-        return [most_regions(int(stage.bent.sum()), self._regions.dimension) for stage in self._stages]
+        d, *widths, _ = self._regions.linear.complex.network.widths
+        active = self._regions.linear.signs > 0
+        firsts = (distinct(pack_in_order(active[:, :end])) for end in accumulate(widths))
+        counts = [1, *(len(np.unique(first)) for first in firsts)]
+        return [Bound(counts[i + 1], counts[i] * most_regions(n, d)) for i, n in enumerate(widths)]
 
     def scale_to_integers(self, denominator: int | None = None) -> _scaling.IntegerScaling:
         """Scales layer l's kernel by an s_l that makes it integer, and its biases by s_1⋯s_l.
@@ -140,37 +130,44 @@ class _OfNetwork:
             InputError: unless `denominator` is None or an int >= 1 whose integers float64 can hold.
         """
         denominator = None if denominator is None else read_count(denominator, "denominator", least=1)
-        scaled = _scaling.scale_stages(self._own_stages, denominator)
-        scale = math.prod(stage.scale for stage in scaled)
+        scaled, scales, change = _scaling.scale_stages(self._regions.stages, denominator)
+        scale = math.prod(scales)
+        error = 0.0
         if denominator is None:
-            parts = [part.numerator.dilate(scale) / part.denominator.dilate(scale) for part in self._parts]
-            return _scaling.scaling_of(RationalMap(parts) if len(parts) > 1 else parts[0], scaled, 0.0, 0.0)
-        scope = self._regions.scope
-        rounded = _scaling.as_float_stages(scaled)
-        change = _scaling.largest_change(self._own_stages, scaled)
-        error = _scaling.largest_difference(self._own_stages, rounded, scale, scope) if change else 0.0
-        return _scaling.scaling_of(_function_of(rounded, scope), scaled, error, float(change))
+            parts = [part.numerator.dilate(scale) / part.denominator.dilate(scale) for part in self._outputs]
+            function = RationalMap(parts) if len(parts) > 1 else parts[0]
+        else:
+            rounded = _scaling.as_float_stages(scaled)
+            function = _function_of(rounded, self._regions.keywords)
+            if change:
+                error = _scaling.largest_difference(self._regions, rounded, scale)
+        kernels, biases, *_ = map(list, zip(*scaled, strict=True))
+        thresholds = [np.where(stage.bent, stage.thresholds, -np.inf) for stage in scaled]
+        return _scaling.IntegerScaling(function, scale, scales, kernels, biases, thresholds, error, change)
 
 
 @jax.tree_util.register_static
 class NetworkRational(_OfNetwork, Rational):
     """One output of a network as f ⊘ g, with essential terms only. Made by `rational_of`."""
 
-    def __init__(self, stages: Sequence[Stage], regions: Regions, unit: int) -> None:
-        self._stages = stages
+    _regions: Regions
+
+    def __init__(self, regions: Regions) -> None:
         self._regions = regions
-        self._units = [unit]
-        f, self._term_of_f = read_off_terms(stages, regions.signs, unit, numerator=True)
-        g, self._term_of_g = read_off_terms(stages, regions.signs, unit, numerator=False)
+        f, self._term_of_f = read_off_terms(regions.stages, regions.signs, numerator=True)
+        g, self._term_of_g = read_off_terms(regions.stages, regions.signs, numerator=False)
         Rational.__init__(self, polynomial_of(f), polynomial_of(g))
-        self._source = Source(self._own_stages, regions.scope)
+
+    @property
+    def _outputs(self) -> tuple["NetworkRational"]:  # type: ignore[override]
+        return (self,)
 
     def __call__(self, points: ArrayLike) -> Float[Any, "*points"]:
         """The values, of shape (...), at points of shape (..., d).
 
         They are computed through the layers, since f and g are huge beside their difference.
         """
-        return evaluate(self._own_stages, points)[..., 0][()]
+        return evaluate(self._regions.stages, points)[..., 0][()]
 
     def hypersurface(self) -> Hypersurface:
         """Where the network bends: T(f) - T(g), without the facets whose weights cancel exactly.
@@ -189,7 +186,7 @@ class NetworkRational(_OfNetwork, Rational):
         Raises:
             InputError: unless `level` is one finite number that float64 holds exactly.
         """
-        return complex_at(self, level).decision_boundary()
+        return self._regions.complex_at(read_level(level)).decision_boundary()
 
     def component_bounds(self, level: float = 0.0) -> ComponentBounds:
         """How many components the open sets above and below the level have, beside lin(f) and lin(g).
@@ -197,9 +194,8 @@ class NetworkRational(_OfNetwork, Rational):
         Raises:
             InputError: unless `level` is one finite number that float64 holds exactly.
         """
-        cx = complex_at(self, level)
-        above = open_components(cx, 1)
-        below = open_components(cx, -1)
+        cx = self._regions.complex_at(read_level(level))
+        above, below = _open_components(cx, 1), _open_components(cx, -1)
         return ComponentBounds(Bound(above, len(self.numerator)), Bound(below, len(self.denominator)))
 
     def _terms_on_regions(self) -> tuple[Points, Points]:
@@ -212,11 +208,10 @@ class NetworkRational(_OfNetwork, Rational):
 class NetworkMap(_OfNetwork, RationalMap):
     """A network with several outputs, each a `NetworkRational`. Made by `rational_of`."""
 
-    def __init__(self, stages: Sequence[Stage], regions: Regions) -> None:
-        self._stages = stages
+    def __init__(self, regions: Regions) -> None:
         self._regions = regions
-        self._units = list(range(len(stages[-1].bias)))
-        RationalMap.__init__(self, [NetworkRational(stages, regions, unit) for unit in self._units])
+        units = range(len(regions.stages[-1].bias))
+        RationalMap.__init__(self, [NetworkRational(regions.ending_at(-1, unit)) for unit in units])
 
 
 def rational_of(
@@ -255,17 +250,20 @@ def rational_of(
     pins, domain = split_pins(part_of(traits_of(params).domain, domain, inputs), inputs)
     if pins is not None:
         layers = merged([pins.step, *layers])
-    return _function_of(read_stages(layers, thresholds, output), Scope(domain, max_vertices, progress))
+    keywords = {"domain": domain, "max_vertices": max_vertices, "progress": progress}
+    return _function_of(read_stages(layers, thresholds, output), keywords)
 
 
-def _function_of(stages: Sequence[Stage], scope: Scope) -> NetworkRational | NetworkMap:
-    regions = Regions(stages, scope)
-    return NetworkRational(stages, regions, 0) if len(stages[-1].bias) == 1 else NetworkMap(stages, regions)
+def _function_of(stages: Sequence[Stage], keywords: dict[str, Any]) -> NetworkRational | NetworkMap:
+    return (NetworkRational if len(stages[-1].bias) == 1 else NetworkMap)(Regions.of(stages, keywords))
 
 
-def complex_at(nu: NetworkRational, level: float) -> Complex:
-    """That of ν - level."""
-    return nu._regions.scope.complex_of(as_network(nu._own_stages, read_level(level)))
+def _open_components(cx: Complex, sign: int) -> int:
+    """Of the open set where the output has this sign."""
+    facets, one, other = inner_facets(cx)
+    joined = cx.cells(cx.dimension - 1)[facets, -1] == sign
+    is_inside = cx.cells(cx.dimension)[:, -1] == sign
+    return len(np.unique(node_labels(len(is_inside), one[joined], other[joined])[is_inside]))
 
 
 def read_level(level: float | Fraction) -> float:

@@ -124,12 +124,6 @@ class Hull:
         return sides
 
 
-def is_quick_to_hull(count: int, dimension: int) -> bool:
-    """Whether so many points have few facets however they lie, by the upper bound theorem."""
-    half = dimension // 2
-    return count <= 1000 and math.comb(max(count - half, 0), half) <= 5000
-
-
 def _border_of(points: Shaped[np.ndarray, "n axes"]) -> Border:
     """The forms w with w @ (1, x) >= 0 at every point make a cone, whose extreme rays are the facets.
 

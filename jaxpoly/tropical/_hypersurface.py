@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from jaxpoly._arguments import read_dimension
 from jaxpoly._domain.cone import Vectors, product_signs
-from jaxpoly._lazy import lazy
+from jaxpoly._lazy import once
 from jaxpoly.tropical._hull import Hull
 from jaxpoly.tropical._points import directions_of, length_of, quotient
 from jaxpoly.tropical._polytope import renumber
@@ -21,6 +21,7 @@ class Subdivision:
         self._lifted = lifted
         self._exponents = self._lifted.points.take(np.s_[self._lifted.upper_vertices, :-1])
         self._dimension = self._lifted.axes - 1
+        self._on_lattice = self._exponents.are_integers()
 
     @property
     def vertices(self) -> Float[np.ndarray, "V d"]:
@@ -80,7 +81,6 @@ class Hypersurface(ABC):
     dual: Subdivision | None = None
     _points: Float[np.ndarray, "n d"]  # the vertices, then a point on each minimal cell that is no vertex
     _lines: Float[np.ndarray, "lines d"]  # along which every cell runs
-    _on_lattice: bool  # whether all the exponents are integers
 
     @property
     def vertices(self) -> Float[np.ndarray, "V d"]:
@@ -111,7 +111,7 @@ class Hypersurface(ABC):
     @property
     def weights(self) -> Float[np.ndarray, " facets"]:
         """The weight of each of `cells(d - 1)`."""
-        return np.array([facet.weight for facet in self._facets], dtype=float)
+        return np.array([facet.weight for facet in self._cells(self._dimension - 1)], dtype=float)
 
     @property
     def f_vector(self) -> tuple[int, ...]:
@@ -142,11 +142,7 @@ class Hypersurface(ABC):
     def _dimension(self) -> int:
         return self._points.shape[1]
 
-    @lazy
-    def _facets(self) -> list[IndexedCell]:
-        return self._cells(self._dimension - 1)
-
-    @lazy
+    @property
     def _edges(self) -> list[IndexedCell]:
         return self._cells(1) if self._dimension > 1 and self._count(0) else []
 
@@ -161,15 +157,14 @@ class DualHypersurface(Hypersurface):
 
     def __init__(self, dual: Subdivision) -> None:
         self.dual = dual
-        self._on_lattice = dual._exponents.are_integers()
         exponents = dual._exponents.numerators
         facets, constants = Hull(dual._exponents).border  # of the Newton polytope
-        self._lines = directions_of(constants, self._on_lattice)
+        self._lines = directions_of(constants, dual._on_lattice)
         outward = np.array([*facets.values()], dtype=object).reshape(-1, exponents.shape[1])
         planes = np.column_stack([outward, (outward * exponents[[facet[0] for facet in facets]]).sum(1)])
         points = np.insert(exponents, exponents.shape[1], -1, 1)
         self._is_on = product_signs(Vectors.of(points), Vectors.of(planes)) == 0  # each term, on each facet
-        self._outward = directions_of(outward, self._on_lattice)
+        self._outward = directions_of(outward, dual._on_lattice)
 
         lifted = dual._lifted
         roof = sorted(zip(renumber(lifted.roof, lifted.upper_vertices), lifted.roof.values(), strict=True))
@@ -184,6 +179,7 @@ class DualHypersurface(Hypersurface):
     def _count(self, k: int) -> int:
         return len(self.dual._lifted.upper_faces(self._dimension - k))
 
+    @once
     def _cells(self, k: int) -> list[IndexedCell]:
         return [self._cell(terms, k) for terms in self.dual.cells(self._dimension - k)]
 
@@ -195,5 +191,5 @@ class DualHypersurface(Hypersurface):
         weight = None
         if k == self._dimension - 1:
             first, second = exponents.numerators[list(terms)]
-            weight = length_of(first - second, exponents.denominator, self._on_lattice)
+            weight = length_of(first - second, exponents.denominator, self.dual._on_lattice)
         return IndexedCell(rows, rays, self._lines, terms, weight)

@@ -1,9 +1,10 @@
-"""Convex polytopes with exact faces, their Minkowski sums, and zonotopes."""
+"""Convex polytopes with exact faces, their Minkowski sums, zonotopes, and bounds on their vertices."""
 
 import operator
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any
+from math import comb
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -11,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_dimension
 from jaxpoly._errors import InputError
-from jaxpoly.tropical._hull import Face, Hull, is_quick_to_hull
-from jaxpoly.tropical._points import Points, pairwise_sums, read_points, read_scalar, union
+from jaxpoly.tropical._hull import Face, Hull
+from jaxpoly.tropical._points import Points, line_of, pairwise_sums, read_points, read_scalar, union
 from jaxpoly.tropical._zonotope import sum_of_segments
 
 
@@ -78,13 +79,13 @@ class Polytope:
     def __add__(self, other: "Polytope") -> "Polytope":
         if not isinstance(other, Polytope):
             return NotImplemented
-        _require_same_space([self, other])
+        _read_polytopes([self, other])
         return Polytope(pairwise_sums(self._hull.corners, other._hull.corners))
 
     def __or__(self, other: "Polytope") -> "Polytope":
         if not isinstance(other, Polytope):
             return NotImplemented
-        _require_same_space([self, other])
+        _read_polytopes([self, other])
         return Polytope(union([self._hull.points, other._hull.points]))
 
     def __mul__(self, factor: Any) -> "Polytope":
@@ -105,7 +106,8 @@ class Polytope:
 
     def __repr__(self) -> str:
         hull = self._hull
-        if hull.given_border is None and not is_quick_to_hull(len(hull.whole), hull.axes):
+        # Printing must not start a long search for facets.
+        if hull.given_border is None and len(hull.whole) > (1000 if hull.axes <= 3 else 20):
             return f"Polytope(hull of {len(hull.whole):,} points in R^{hull.axes})"
         return f"Polytope(dimension {hull.dimension} in R^{hull.axes}, {len(hull.vertices)} vertices)"
 
@@ -120,8 +122,7 @@ def minkowski_sum(polytopes: Iterable[Polytope | ArrayLike]) -> Polytope:
         InputError: if there is none, or they differ in d.
         TooLargeError: if a partial sum takes more than 2,000,000 pairs of vertices or 200,000 facets.
     """
-    summands = read_polytopes(polytopes)
-    _require_same_space(summands)
+    summands = _read_polytopes(polytopes)
     points = [summand._hull.points for summand in summands]
     if any(len(each.numerators) > 2 for each in points):
         return reduce(operator.add, summands)
@@ -144,22 +145,51 @@ def zonotope(generators: ArrayLike) -> Polytope:
     return Polytope(sum_of_segments(Points(0 * ends.numerators, ends.denominator), ends))
 
 
-def _require_same_space(polytopes: list[Polytope]) -> None:
-    first, *others = (polytope._hull.axes for polytope in polytopes)
-    for other in others:
-        if other != first:
-            raise InputError(
-                f"Polytopes in R^{first} and R^{other} cannot be combined. "
-                "Give both the same number of coordinates."
-            )
+class Bound(NamedTuple):
+    """A true count, and what a theorem says that it cannot exceed."""
+
+    actual: int
+    bound: int
 
 
-def read_polytopes(polytopes: Iterable[Polytope | ArrayLike]) -> list[Polytope]:
+def minkowski_bound(polytopes: Iterable[Polytope | ArrayLike]) -> Bound:
+    """The vertices of a Minkowski sum in R^d with m edge directions: at most 2 Σ_{j<d} C(m - 1, j).
+
+    The bound is Gritzmann and Sturmfels'. The argument and the errors are those of `minkowski_sum`.
+    """
+    summands = _read_polytopes(polytopes)
+    total = minkowski_sum(summands)._hull
+    directions = set()
+    for summand in summands:
+        corners = summand._hull.corners.numerators
+        for first, second in summand.faces(1):
+            directions.add(line_of(corners[first] - corners[second]))
+    bound = 2 * most_regions(len(directions) - 1, total.axes - 1) if directions else 1
+    return Bound(len(total.vertices), bound)
+
+
+def zonotope_bound(generators: ArrayLike) -> Bound:
+    """The upper vertices of the zonotope of n generators in R^(d+1): at most Σ_{j≤d} C(n, j).
+
+    The argument and the errors are those of `zonotope`.
+    """
+    count, axes = read_points(generators, "generators").numerators.shape
+    return Bound(len(zonotope(generators)._hull.upper_vertices), most_regions(count, axes - 1))
+
+
+def most_regions(hyperplanes: int, dimension: int) -> int:
+    """How many regions an arrangement in general position has."""
+    return sum(comb(hyperplanes, j) for j in range(dimension + 1))
+
+
+def _read_polytopes(polytopes: Iterable[Polytope | ArrayLike]) -> list[Polytope]:
     if not isinstance(polytopes, Iterable):
         raise InputError(f"Expected a list of polytopes, but got a {type(polytopes).__name__}.")
     summands = [each if isinstance(each, Polytope) else Polytope(each) for each in polytopes]
     if not summands:
         raise InputError("Expected at least one polytope, but got none.")
+    if len(spaces := sorted({summand._hull.axes for summand in summands})) > 1:
+        raise InputError(f"Polytopes with {spaces} coordinates cannot be combined. Give all the same number.")
     return summands
 
 

@@ -17,35 +17,23 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Shaped, UInt32
+from jaxtyping import Int, Shaped
 
 from jaxpoly._bits import pack_in_order, unpack_in_order
+from jaxpoly._blocks import blocks
 from jaxpoly._exact.digits import integer_matmul
 from jaxpoly._topology import distinct
 from jaxpoly.tropical._points import Points
+from jaxpoly.tropical._regions import Signs
 from jaxpoly.tropical._stages import Stage
 from jaxpoly.tropical._terms import Terms
 
-Signs = Sequence[UInt32[np.ndarray, "regions _"]]  # for each stage, a bit for each unit with z > t
-
-_TILE = 512
+TermOfRegion = Int[np.ndarray, " regions"]
 
 
-def refine(
-    groups: Int[np.ndarray, " regions"], words: UInt32[np.ndarray, "regions words"]
-) -> tuple[Int[np.ndarray, " regions"], Int[np.ndarray, " finer"]]:
-    """Number the distinct pairs of a group and a row of words, and name a region that has each."""
-    first = distinct(words, groups)
-    is_first = first == np.arange(len(first))
-    return (np.cumsum(is_first) - 1).take(first), np.flatnonzero(is_first)
-
-
-def read_off_terms(
-    stages: Sequence[Stage], signs: Signs, unit: int, numerator: bool
-) -> tuple[Terms, Int[np.ndarray, " regions"]]:
-    """F or G of one unit of the last stage, and the term that is the maximum on each region."""
-    start = np.zeros((1, 2 * len(stages[-1].bias) + 1), dtype=int)
-    start[0, unit if numerator else len(stages[-1].bias) + unit] = 1
+def read_off_terms(stages: Sequence[Stage], signs: Signs, numerator: bool) -> tuple[Terms, TermOfRegion]:
+    """F or G of a network with one output, and the term that is the maximum on each region."""
+    start = np.array([[1, 0, 0] if numerator else [0, 1, 0]])  # weights on F, G and 1
     with np.errstate(all="ignore"):
         steps = [_step(stage, first=depth == 0) for depth, stage in enumerate(stages)]
         rounded, groups = _pull_back(steps, signs, start.astype(np.float64))
@@ -55,16 +43,23 @@ def read_off_terms(
     return Terms(points, essential=True), groups
 
 
-def _exact_terms(stages: Sequence[Stage], signs: Signs, start: Int[np.ndarray, "1 columns"]) -> Points:
+def _exact_terms(stages: Sequence[Stage], signs: Signs, start: Int[np.ndarray, "1 3"]) -> Points:
     return _pull_back_exactly(stages, signs, start)[0]
 
 
 def _pull_back_exactly(
-    stages: Sequence[Stage], signs: Signs, start: Int[np.ndarray, "1 columns"]
-) -> tuple[Points, Int[np.ndarray, " regions"]]:
-    steps, denominator = _exact_steps(stages)
+    stages: Sequence[Stage], signs: Signs, start: Int[np.ndarray, "1 3"]
+) -> tuple[Points, TermOfRegion]:
+    """Each step is multiplied by an integer that clears its denominators."""
+    steps = []
+    scale = 1
+    for depth, stage in enumerate(stages):
+        rows, below = Points.of(np.vstack([stage.kernel, stage.bias, stage.thresholds]))
+        slopes, one = Points.of(stage.slopes)
+        steps.append(_step(Stage(rows[:-2], rows[-2], slopes, rows[-1], stage.bent), depth == 0, below, one))
+        scale *= below * one
     rows, groups = _pull_back(steps, signs, start.astype(object))
-    return Points(rows, denominator), groups
+    return Points(rows, scale), groups
 
 
 class _Step(NamedTuple):
@@ -90,18 +85,6 @@ def _step(stage: Stage, first: bool, below: int = 1, one: int = 1) -> _Step:
     return _Step(bend, straight, h, np.column_stack([g[:, :-1], stage.thresholds]))
 
 
-def _exact_steps(stages: Sequence[Stage]) -> tuple[list[_Step], int]:
-    """Each step times an integer that makes it integer, and the product of those integers."""
-    steps = []
-    scale = 1
-    for depth, stage in enumerate(stages):
-        rows, below = Points.of(np.vstack([stage.kernel, stage.bias, stage.thresholds]))
-        slopes, one = Points.of(stage.slopes)
-        steps.append(_step(Stage(rows[:-2], rows[-2], slopes, rows[-1], stage.bent), depth == 0, below, one))
-        scale *= below * one
-    return steps, scale
-
-
 def _may_underflow(stages: Sequence[Stage]) -> bool:
     """Whether the product along some path could be too small to be seen as positive in float64."""
     factors = (
@@ -111,31 +94,31 @@ def _may_underflow(stages: Sequence[Stage]) -> bool:
 
 
 def _pull_back(
-    steps: Sequence[_Step], signs: Signs, weights: Shaped[np.ndarray, "1 outputs"]
-) -> tuple[Shaped[np.ndarray, "terms columns"], Int[np.ndarray, " regions"]]:
+    steps: Sequence[_Step], signs: Signs, weights: Shaped[np.ndarray, "1 3"]
+) -> tuple[Shaped[np.ndarray, "terms columns"], TermOfRegion]:
     """Regions share a row of weights for as long as their live neurons have agreed."""
     product = integer_matmul if weights.dtype == object else np.matmul
     # A slice starts with a wide linear step. Multiplying it out spares each region a row of that width.
     while len(steps) > 1 and not steps[0].bend.any():
         bend, *maps = steps[1]
-        steps, signs = (
-            [_Step(bend, *(product(own, steps[0].straight) for own in maps)), *steps[2:]],
-            signs[1:],
-        )
+        steps = [_Step(bend, *(product(own, steps[0].straight) for own in maps)), *steps[2:]]
+        signs = signs[1:]
     groups = np.zeros(len(signs[0]), dtype=np.int64)
     for depth, step in reversed(list(enumerate(steps))):
         units = len(step.on)
         bends = weights[:, :units] * step.bend[0]
         if step.bend[1].any():
             bends += weights[:, units:-1] * step.bend[1]
-        finer, member = refine(groups, signs[depth] & pack_in_order(bends > 0).take(groups, 0))
+        # Each group splits by the signs of its live neurons. A new group is known by its first region.
+        first = distinct(signs[depth] & pack_in_order(bends > 0).take(groups, 0), groups)
+        is_first = first == np.arange(len(first))
+        member = np.flatnonzero(is_first)
         parents = groups[member]
         active = unpack_in_order(signs[depth].take(member, 0), units)
         weights = product(weights, step.straight).take(parents, 0)
-        for start in range(0, len(member), _TILE):
-            tile = slice(start, start + _TILE)
+        for tile in blocks(len(member), 2 * units):
             bend = bends.take(parents[tile], 0)
             on = bend * active[tile]
             weights[tile] += product(on, step.on) + product(bend - on, step.off)
-        groups = finer
+        groups = (np.cumsum(is_first) - 1).take(first)
     return weights, groups

@@ -1,68 +1,57 @@
-"""What the complex says about a network: its regions, and how they join into pieces and components."""
+"""A network together with its linear regions, from which all of its tropical form is read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, UInt32
 
-from jaxpoly._bits import pack, words_for
-from jaxpoly._complex import Complex, complex_of
+from jaxpoly._bits import pack, pack_in_order, unpack, words_for
+from jaxpoly._complex import Complex, LinearRegions, complex_of
+from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import GivenDomain
-from jaxpoly._network import Layer, Network
-from jaxpoly._topology import node_labels
-from jaxpoly.tropical._pullback import refine
 from jaxpoly.tropical._stages import Stage, as_network
 
-
-class Scope(NamedTuple):
-    """The keywords of `complex_of` that hold for every complex of one network."""
-
-    domain: GivenDomain
-    max_vertices: int | None
-    progress: bool | None
-
-    def complex_of(self, network: Network) -> Complex:
-        return complex_of(network, **self._asdict())
+Facets = Int[np.ndarray, " facets"]
+Signs = Sequence[UInt32[np.ndarray, "regions _"]]  # for each stage, a bit for each unit with z > t
 
 
-class Regions:
-    """The full-dimensional cells that the bent units cut out."""
+class Regions(NamedTuple):
+    stages: Sequence[Stage]
+    keywords: dict[str, Any]  # of `complex_of`, for every complex of this network
+    linear: LinearRegions
+    signs: Signs
 
-    def __init__(self, stages: Sequence[Stage], scope: Scope) -> None:
-        self.scope = scope
-        self.dimension = len(stages[0].kernel)
-        bents = [stage.bent for stage in stages]
-        *hidden, last = as_network(stages).layers
-        # A constant output cuts nothing.
-        constant = Layer(np.zeros((len(last.kernel), 1)), np.ones(1), np.zeros(0))
-        self.linear = scope.complex_of(Network([*hidden, constant])).linear_regions()
-        by_stage = np.split(self.linear.signs > 0, np.cumsum([bent.sum() for bent in bents]), axis=1)
-        # A bit for each unit.
-        self.signs = [
-            pack(active, np.flatnonzero(bent), words_for(len(bent)))
-            for active, bent in zip(by_stage, bents, strict=False)
+    @classmethod
+    def of(cls, stages: Sequence[Stage], keywords: dict[str, Any]) -> "Regions":
+        # The outputs' zeros are not wanted, so the complex is given a constant output, which cuts nothing.
+        constant = Stage.affine(np.zeros((len(stages[-1].bias), 1)), np.ones(1))
+        linear = complex_of(as_network([*stages, constant]), **keywords).linear_regions()
+        by_stage = np.split(linear.signs > 0, np.cumsum([stage.bent.sum() for stage in stages]), axis=1)
+        signs = [
+            pack(active, np.flatnonzero(stage.bent), words_for(len(stage.bent)))
+            for active, stage in zip(by_stage, stages, strict=False)
         ]
+        return cls(stages, keywords, linear, signs)
 
-    def after_each_stage(self) -> list[int]:
-        """How many regions the stages so far cut out."""
-        groups = np.zeros(len(self.linear), dtype=np.int64)
-        counts = []
-        for words in self.signs:
-            groups, members = refine(groups, words)
-            counts.append(len(members))
-        return counts
+    @property
+    def domain(self) -> GivenDomain:
+        return self.keywords["domain"]
 
-    def pieces(self, labels: Int[np.ndarray, " regions"]) -> int:
-        """How many sets are left when regions with the same label join across their shared facets."""
-        first, second = self.linear.complex.dual_graph().nonzero()
-        joined = labels[first] == labels[second]
-        return int(node_labels(len(labels), first[joined], second[joined]).max()) + 1
+    def ending_at(self, depth: int, unit: int) -> "Regions":
+        """The same regions, with the network whose one output is this unit of this stage."""
+        stages = [*self.stages[:depth], self.stages[depth].take([unit])]
+        signs = [*self.signs[:depth], pack_in_order(unpack(self.signs[depth], np.array([unit])))]
+        return self._replace(stages=stages, signs=signs)
+
+    def complex_at(self, level: float) -> Complex:
+        """That of the output less `level`."""
+        return complex_of(as_network(self.stages), level=level, **self.keywords)
 
 
-def open_components(cx: Complex, side: int) -> int:
-    """Of the open set where the output has this sign."""
-    d = cx.dimension
-    facets, regions = (np.flatnonzero(cx.cells(k)[:, -1] == side) for k in (d - 1, d))
-    incidence = cx.boundary_matrix(d).tocsr()[facets][:, regions].astype(bool)
-    return int(node_labels(len(regions), *(incidence.T @ incidence).nonzero()).max(initial=-1)) + 1
+def inner_facets(cells: Cellular) -> tuple[Facets, Facets, Facets]:
+    """The (d - 1)-cells that are off the walls, and the d-cell on each side of them."""
+    sides = cells.boundary_matrix(cells.dimension).tocsr()
+    inner = np.flatnonzero(np.diff(sides.indptr) == 2)
+    one, other = sides[inner].indices.reshape(-1, 2).T
+    return inner, one, other

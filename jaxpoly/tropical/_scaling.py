@@ -13,10 +13,11 @@ from jaxpoly._errors import InputError
 from jaxpoly.tropical._algebra import Rational
 from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points
-from jaxpoly.tropical._regions import Regions, Scope
-from jaxpoly.tropical._stages import Stage, difference_of, evaluate, to_fractions
+from jaxpoly.tropical._regions import Regions
+from jaxpoly.tropical._stages import Stage, difference_of, evaluate
 
-_nearest_integers = np.frompyfunc(round, 1, 1)
+_to_fractions = np.frompyfunc(Fraction, 1, 1)
+_to_integers = np.frompyfunc(round, 1, 1)
 
 
 class IntegerScaling(NamedTuple):
@@ -34,52 +35,32 @@ class IntegerScaling(NamedTuple):
     weight_error: float  # the largest change that rounding made to a weight, a bias, a threshold or a slope
 
 
-class ScaledStage(NamedTuple):
-    """A stage in exact numbers. Its values are the original's times the product of the scales so far."""
+def scale_stages(stages: Sequence[Stage], denominator: int | None) -> tuple[list[Stage], list[int], float]:
+    """The stages in exact numbers, the factor of each kernel, and the largest change that rounding made.
 
-    scale: int
-    kernel: Shaped[np.ndarray, "inputs units"]
-    bias: Shaped[np.ndarray, " units"]
-    slopes: Shaped[np.ndarray, " units"]
-    thresholds: Shaped[np.ndarray, " units"]  # -inf where a unit is not bent
-
-
-def scale_stages(stages: Sequence[Stage], denominator: int | None) -> list[ScaledStage]:
-    """With no denominator, each kernel gets the least factor that makes it integer, and nothing rounds."""
-    scaled = []
-    total = 1
-    owed = 1
+    A stage's values are the original's times the product of the factors so far.
+    """
+    scaled: list[Stage] = []
+    scales = []
+    change = Fraction(0)
     for stage in stages:
-        slopes = to_fractions(stage.slopes)
-        if denominator is None:
-            kernel, factor = Points.of(stage.kernel)
-        else:
-            kernel = _nearest_integers(to_fractions(stage.kernel) * denominator)
-            factor = denominator
-            slopes = to_fractions(_nearest_integers(slopes * denominator)) / denominator
-        total *= factor * owed
-        bias = to_fractions(stage.bias) * total
-        thresholds = to_fractions(stage.thresholds) * total
-        if denominator is not None:
-            bias = to_fractions(_as_floats(_nearest_integers(bias), exactly=False))
-            thresholds = to_fractions(_as_floats(_nearest_integers(thresholds), exactly=False))
-        thresholds = np.where(stage.bent, thresholds, -np.inf)
-        scaled.append(ScaledStage(factor * owed, kernel * owed, bias, slopes, thresholds))
-        # A leaky slope is a factor of the exponents too, and the next kernel must clear its denominator.
-        owed = Points.of(slopes).denominator
-    return scaled
+        # A leaky slope is a factor of the exponents too, so the next kernel must clear its denominator.
+        owed = Points.of(scaled[-1].slopes).denominator if scaled else 1
+        scales.append(owed * (denominator or Points.of(stage.kernel).denominator))
+        total = math.prod(scales)
+        arrays = [_to_fractions(array) for array in stage[:4]]
+        if denominator:
+            for i, grid in enumerate([denominator, total, denominator, total]):
+                rounded = _to_fractions(_as_floats(_to_integers(arrays[i] * grid), limit=2**1000)) / grid
+                change = max(change, np.abs(rounded - arrays[i]).max())
+                arrays[i] = rounded
+        kernel, bias, slopes, limits = arrays
+        kernel = _to_integers(kernel * scales[-1])
+        scaled.append(Stage(kernel, bias * total, slopes, limits * total, stage.bent))
+    return scaled, scales, float(change)
 
 
-def scaling_of(
-    function: Rational | RationalMap, scaled: Sequence[ScaledStage], error: float, weight_error: float
-) -> IntegerScaling:
-    scales, kernels, biases, _, thresholds = map(list, zip(*scaled, strict=True))
-    return IntegerScaling(
-        function, math.prod(scales), scales, kernels, biases, thresholds, error, weight_error
-    )
-
-
-def as_float_stages(scaled: Sequence[ScaledStage]) -> list[Stage]:
+def as_float_stages(scaled: Sequence[Stage]) -> list[Stage]:
     """Exactly the same function, for stages that were rounded.
 
     A slope a such as 1/10 is no float. Such a unit becomes a ReLU and an affine copy, to which the next
@@ -93,46 +74,20 @@ def as_float_stages(scaled: Sequence[ScaledStage]) -> list[Stage]:
         split = np.array([float(slope) != slope for slope in stage.slopes])
         rows = np.concatenate([np.arange(len(split)), np.flatnonzero(split)])
         shares = np.concatenate([np.where(split, 1 - stage.slopes, 1), stage.slopes[split]])
-        bent = np.concatenate([stage.thresholds != -np.inf, np.zeros(split.sum(), dtype=bool)])
-        stages.append(
-            Stage(
-                kernel=_as_floats(kernel[:, rows], exactly=True),
-                bias=stage.bias[rows].astype(float),
-                slopes=np.where(bent, np.where(split, 0, stage.slopes)[rows], 1).astype(float),
-                thresholds=np.where(bent, stage.thresholds[rows], 0).astype(float),
-                bent=bent,
-            )
-        )
+        floats = Stage.affine(_as_floats(kernel[:, rows], limit=2**53), stage.bias[rows].astype(float))
+        stages.append(floats.bending(stage.bent, np.where(split, 0, stage.slopes), stage.thresholds))
     return stages
 
 
-def largest_change(stages: Sequence[Stage], scaled: Sequence[ScaledStage]) -> Fraction:
-    """Of any parameter, in the units of the original."""
-    changes = []
-    total = 1
-    for stage, rounded in zip(stages, scaled, strict=True):
-        total *= rounded.scale
-        for before, after, factor in (
-            (stage.kernel, rounded.kernel, rounded.scale),
-            (stage.bias, rounded.bias, total),
-            (stage.thresholds[stage.bent], rounded.thresholds[stage.bent], total),
-            (stage.slopes, rounded.slopes, 1),
-        ):
-            changes.append(np.abs(after * Fraction(1, factor) - to_fractions(before)).max(initial=0))
-    return max(changes)
-
-
-def largest_difference(stages: Sequence[Stage], rounded: Sequence[Stage], scale: int, scope: Scope) -> float:
+def largest_difference(regions: Regions, rounded: Sequence[Stage], scale: int) -> float:
     """The difference is affine where both networks are, so it is largest at a vertex of their overlay."""
-    if not read_domain(scope.domain, len(stages[0].kernel)).is_bounded:
+    if not read_domain(regions.domain, len(rounded[0].kernel)).is_bounded:
         return math.inf
-    overlay = Regions(difference_of(stages, rounded), scope).linear.complex
-    values = evaluate(rounded, overlay.vertices) / float(scale)
-    return float(np.abs(values - evaluate(stages, overlay.vertices)).max())
+    points = Regions.of(difference_of(regions.stages, rounded), regions.keywords).linear.complex.vertices
+    return float(np.abs(evaluate(rounded, points) / float(scale) - evaluate(regions.stages, points)).max())
 
 
-def _as_floats(integers: Shaped[np.ndarray, "*shape"], exactly: bool) -> Shaped[np.ndarray, "*shape"]:
-    limit = 2**53 if exactly else 2**1000
+def _as_floats(integers: Shaped[np.ndarray, "*shape"], limit: int) -> Shaped[np.ndarray, "*shape"]:
     if (largest := int(np.abs(integers).max(initial=0))) > limit:
         raise InputError(
             f"This denominator makes integers of {largest.bit_length()} bits, which float64 cannot hold. "

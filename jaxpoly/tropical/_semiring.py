@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from jaxpoly._arguments import read_count
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
+from jaxpoly.tropical._terms import Array
 
-Array = jax.Array | np.ndarray
 Axis = int | tuple[int, ...] | None
 
 

@@ -1,9 +1,7 @@
 """A network as the paper has it, with a threshold on every neuron."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
-from fractions import Fraction
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,13 +10,11 @@ from jaxtyping import Bool, Float, Shaped
 from scipy.linalg import block_diag
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.steps import groups
+from jaxpoly._layers.steps import groups, merged
 from jaxpoly._network import Layer, Network
 from jaxpoly._problem.problem import read_output
 from jaxpoly.tropical._points import read_numbers
 from jaxpoly.tropical._terms import Array, is_traced, read_inputs
-
-to_fractions = np.frompyfunc(Fraction, 1, 1)
 
 
 class Stage(NamedTuple):
@@ -27,7 +23,7 @@ class Stage(NamedTuple):
     A unit that is not bent has slope 1 and threshold 0.
     """
 
-    kernel: Shaped[np.ndarray, "inputs units"]  # floats, like the next three, or their numerators
+    kernel: Shaped[np.ndarray, "inputs units"]  # floats or exact numbers, like the next three
     bias: Shaped[np.ndarray, " units"]
     slopes: Shaped[np.ndarray, " units"]
     thresholds: Shaped[np.ndarray, " units"]
@@ -37,6 +33,12 @@ class Stage(NamedTuple):
     def affine(cls, kernel: np.ndarray, bias: np.ndarray) -> "Stage":
         units = len(bias)
         return cls(kernel, bias, np.ones(units), np.zeros(units), np.zeros(units, dtype=bool))
+
+    def bending(self, chosen: Bool[np.ndarray, " n"], slopes: np.ndarray, thresholds: np.ndarray) -> "Stage":
+        """Gives the chosen ones among its first n units these activations, in place."""
+        units = np.flatnonzero(chosen)
+        self.slopes[units], self.thresholds[units], self.bent[units] = slopes[units], thresholds[units], True
+        return self
 
     def take(self, units: Any) -> "Stage":
         return Stage(*(array[..., units] for array in self))
@@ -49,18 +51,12 @@ class Step(Stage):
 def read_stages(layers: Sequence[Layer], thresholds: Any, output: Any) -> list[Stage]:
     stages: list[Stage] = []
     counted = list(groups(layers))
-    for depth, ((*steps, layer), given) in enumerate(
-        zip(counted, _per_layer(thresholds, len(counted)), strict=True)
-    ):
+    per_layer = _per_layer(thresholds, len(counted))
+    for depth, (*steps, layer) in enumerate(counted):
         stages += [Step.affine(step.kernel, step.bias) for step in steps]
         slopes = layer.slopes if depth + 1 < len(counted) else np.zeros(layer.units)
-        limits = _read_thresholds(given, len(slopes), depth)
-        stage = Stage.affine(layer.kernel, layer.bias)
-        neurons = np.flatnonzero(limits > -np.inf)
-        stage.slopes[neurons] = slopes[neurons]
-        stage.thresholds[neurons] = limits[neurons]
-        stage.bent[neurons] = True
-        stages.append(stage)
+        limits = _read_thresholds(per_layer[depth], len(slopes), depth)
+        stages.append(Stage.affine(layer.kernel, layer.bias).bending(limits > -np.inf, slopes, limits))
     if output is None:
         return stages
     logits = read_output(output, len(stages[-1].bias))
@@ -98,41 +94,15 @@ def read_floats(values: Any, name: str) -> Float[np.ndarray, "*shape"]:
 
 
 def difference_of(one: Sequence[Stage], other: Sequence[Stage]) -> list[Stage]:
-    """The network that runs both side by side, and subtracts. Units that they have in common are shared."""
-    outputs = np.eye(len(one[-1].bias))
-    identity = Stage.affine(outputs, np.zeros(len(outputs)))
-    depth = max(len(one), len(other))
-    padded = [[*stages, *[identity] * (depth - len(stages))] for stages in (one, other)]
-    # The unit of the last joint stage that each input of `left`, and then each input of `right`, reads.
-    reads = np.tile(np.arange(len(one[0].kernel)), 2)
-    joint = []
-    for left, right in zip(*padded, strict=True):
-        kernel = _rewired(block_diag(left.kernel, right.kernel), reads)
-        stage = Stage(kernel, *map(np.concatenate, zip(left[1:], right[1:], strict=True)))
-        reads = _twins(stage, len(left.bias))
-        kept, reads = np.unique(reads, return_inverse=True)
-        joint.append(stage.take(kept))
-    return [*joint, Stage.affine(_rewired(np.vstack([outputs, -outputs]), reads), identity.bias)]
-
-
-def _rewired(kernel: np.ndarray, reads: np.ndarray) -> np.ndarray:
-    """Moves row i to row `reads[i]`. Rows that meet are from different networks, so no sum rounds."""
-    moved = np.zeros((reads.max() + 1, kernel.shape[1]))
-    np.add.at(moved, reads, kernel)
-    return moved
-
-
-def _twins(stage: Stage, left_units: int) -> np.ndarray:
-    """Each unit's own index, except that one on the right takes that of a free, equal unit on the left."""
-    units = list(map(tuple, np.vstack(stage).T.tolist()))
-    free = defaultdict(list)
-    for index in range(left_units):
-        free[units[index]].append(index)
-    twins = np.arange(len(units))
-    for index in range(left_units, len(units)):
-        if free[units[index]]:
-            twins[index] = free[units[index]].pop(0)
-    return twins
+    """The network that runs both side by side, and subtracts."""
+    if min(len(one), len(other)) > 1 and all(map(np.array_equal, one[0], other[0])):
+        return [one[0], *difference_of(one[1:], other[1:])]  # twin neurons would only make ties to settle
+    identity = _identity_after(one[-1])
+    joint: list[Stage] = []
+    for left, right in zip_longest(one, other, fillvalue=identity):
+        kernel = block_diag(left.kernel, right.kernel) if joint else np.hstack([left.kernel, right.kernel])
+        joint.append(Stage(kernel, *map(np.concatenate, zip(left[1:], right[1:], strict=True))))
+    return [*joint, Stage.affine(np.vstack([identity.kernel, -identity.kernel]), identity.bias)]
 
 
 def evaluate(stages: Sequence[Stage], points: Any) -> Float[Array, "*points outputs"]:
@@ -147,43 +117,22 @@ def evaluate(stages: Sequence[Stage], points: Any) -> Float[Array, "*points outp
     return x
 
 
-def as_network(stages: Sequence[Stage], level: float = 0.0) -> Network:
-    """Exactly the same function, less `level`. Its neurons are the bent units, in order.
-
-    Since max(z, t) = r(z - t) + t, thresholds move into biases. A bias that is then no float is split into a
-    sum of floats, of which all except the first are weights on carried units of constant value 1.
-    """
-    if stages[-1].bent.any():
-        stages = [*stages, Stage.affine(np.eye(len(stages[-1].bias)), np.zeros(len(stages[-1].bias)))]
-    stages = [*stages[:-1], stages[-1]._replace(thresholds=np.full(len(stages[-1].bias), level))]
-    dimension = len(stages[0].kernel)
+def as_network(stages: Sequence[Stage]) -> Network:
+    """Exactly the same function. Its neurons are the bent units, in order."""
     layers: list[Layer] = []
-    order = np.arange(dimension)  # of the last stage's units in its layer: the bent ones come first
-    raised = np.zeros(dimension)  # what the last layer's values lack, which is their thresholds
-    for stage in stages:
+    order = np.arange(len(stages[0].kernel))  # of the last stage's units in its layer: bent ones come first
+    for stage in [*stages, _identity_after(stages[-1])] if stages[-1].bent.any() else stages:
         stage = stage._replace(kernel=stage.kernel[order])
         order = np.argsort(~stage.bent, kind="stable")
-        stage = stage.take(order)
-        bias, *rest = _shifted_bias(stage.kernel, stage.bias, raised, stage.thresholds)
-        if rest:
-            before = layers.pop() if layers else Layer(np.eye(dimension), np.zeros(dimension), np.zeros(0))
-            wider = np.pad(before.kernel, ((0, 0), (0, len(rest))))
-            layers.append(Layer(wider, np.append(before.bias, np.ones(len(rest))), before.slopes))
-        layers.append(Layer(np.vstack([stage.kernel, *rest]), bias, stage.slopes[stage.bent]))
-        raised = stage.thresholds
-    return Network(layers)
+        kernel, bias, slopes, t, bent = stage.take(order)
+        if t.any():
+            # max(z, t) = relu(z - t) + t. Each shift is a layer of its own, so that no sum rounds.
+            eye, linear = np.eye(len(t)), np.zeros(0)
+            layers += [Layer(kernel, bias, linear), Layer(eye, -t, slopes[bent]), Layer(eye, t, linear)]
+        else:
+            layers.append(Layer(kernel, bias, slopes[bent]))
+    return Network(merged(layers))
 
 
-def _shifted_bias(
-    kernel: np.ndarray, bias: np.ndarray, raised: np.ndarray, limits: np.ndarray
-) -> list[Float[np.ndarray, " units"]]:
-    """Floats that add up to exactly `bias + raised @ kernel - limits`."""
-    if not raised.any() and not limits.any():
-        return [bias]
-    rest = to_fractions(bias) + to_fractions(raised) @ to_fractions(kernel) - to_fractions(limits)
-    if any(abs(value) >= 2**1023 or math.log2(value.denominator) > 1074 for value in rest):
-        raise InputError("The thresholds times the weights leave the range of float64. Rescale the network.")
-    parts = [rest.astype(np.float64)]
-    while (rest := rest - to_fractions(parts[-1])).any():
-        parts.append(rest.astype(np.float64))
-    return parts
+def _identity_after(stage: Stage) -> Stage:
+    return Stage.affine(np.eye(len(stage.bias)), np.zeros(len(stage.bias)))

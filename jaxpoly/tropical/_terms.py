@@ -32,10 +32,10 @@ class Terms:
         self._exact = exact
         self._rounded = rounded
         self.is_traced = is_traced(rounded)
-        self.essential = essential  # True if every term is known to be
         shape: tuple[int, ...] = self.exact.numerators.shape if rounded is None else rounded.shape
         self.count = shape[0]
         self.dimension = shape[1] - 1
+        self.essential = essential or self.count == 1  # whether every term is known to be
 
     @lazy
     def exact(self) -> Points:
