@@ -1,24 +1,19 @@
 """A sequence of complexes as a film, in which a place and a colour keep their meaning."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import Box, read_domain
 from jaxpoly._errors import InputError
-from jaxpoly.plot import _colours, _numbers, _style, _view
+from jaxpoly.plot import _colours, _legend, _numbers, _style, _view
 from jaxpoly.plot._boundary import boundary, read_boundary
 from jaxpoly.plot._regions import label_classes, regions
-
-if TYPE_CHECKING:
-    from matplotlib.animation import FuncAnimation
-    from matplotlib.axes import Axes
+from jaxpoly.plot._style import Axes, FuncAnimation
 
 Frames = list[Any]  # all complexes, or all decision boundaries
 
@@ -65,17 +60,17 @@ def animate(
         raise InputError(f"interval must be a positive number of milliseconds, but got {interval!r}.")
     d = frames[0].dimension
     has_regions = isinstance(frames[0], Complex) and d < 3
-    view = Box(*_shared_view(frames, ax, view))
+    is_bounded = all(read_domain(cx.domain, d).is_bounded for cx in frames)
+    views = np.array([_view.choose(cx, ax, view) for cx in (frames if is_bounded else frames[-1:])])
+    view = Box(views[:, 0].min(0), views[:, 1].max(0))
     color = "signs" if color is None and has_regions else color
     colourings = [color(cx) if callable(color) else color for cx in frames]
     numbers = [_numbers_of(cx, each, view, has_regions) for cx, each in zip(frames, colourings, strict=True)]
     options = {"cmap": cmap, "norm": norm, "view": view, "legend": False}
     scale = None
     if found := [each for each in numbers if each is not None]:
-        pooled = found[0]._replace(
-            values=np.concatenate([each.values.ravel() for each in found]),
-            centred=any(each.centred for each in found),
-        )
+        values = np.concatenate([each.values.ravel() for each in found])
+        pooled = found[0]._replace(values=values, centred=any(each.centred for each in found))
         scale = pooled.scale(cmap, copy.deepcopy(norm))
         options |= {"cmap": scale.cmap, "norm": scale.norm}
 
@@ -88,6 +83,7 @@ def animate(
     elif legend and has_regions and color == "class":
         outputs = frames[0].network.widths[-1]
         label_classes(ax, range(max(outputs, 2)), outputs, cmap)
+        _legend.show(ax)
     drawn: list[Any] = []
 
     def draw(index: int) -> None:
@@ -108,9 +104,8 @@ def animate(
         for _ in range(3):
             ax.figure.get_layout_engine().execute(ax.figure)  # type: ignore[union-attr]
         ax.figure.set_layout_engine("none")  # type: ignore[union-attr]
-    return _style.library("matplotlib.animation").FuncAnimation(
-        ax.figure, draw, len(frames), interval=interval
-    )
+    animation = _style.library("matplotlib.animation")
+    return animation.FuncAnimation(ax.figure, draw, len(frames), interval=interval)
 
 
 def _read_frames(complexes: Any) -> Frames:
@@ -123,8 +118,7 @@ def _read_frames(complexes: Any) -> Frames:
     if len(kinds) > 1:
         found = "; ".join(f"{kind}, {d} inputs, {outputs} outputs" for kind, d, outputs in sorted(kinds))
         raise InputError(f"The frames must agree in kind, inputs and outputs, but there are: {found}.")
-    for cx in frames:
-        read_boundary(cx, (1, 2, 3))
+    read_boundary(frames[0], (1, 2, 3))
     return frames
 
 
@@ -137,12 +131,6 @@ def _read_titles(titles: Any, count: int) -> list[str]:
             f"titles must be a list with one entry for each of {count} frames, but got {titles!r}."
         )
     return texts
-
-
-def _shared_view(frames: Frames, ax: Any, view: Box | None) -> _view.Corners:
-    is_bounded = all(read_domain(cx.domain, cx.dimension).is_bounded for cx in frames)
-    views = np.array([_view.choose(cx, ax, view) for cx in (frames if is_bounded else frames[-1:])])
-    return np.array([views[:, 0].min(0), views[:, 1].max(0)])
 
 
 def _numbers_of(cx: Any, color: Any, view: Box, has_regions: bool) -> _numbers.Numbers | None:

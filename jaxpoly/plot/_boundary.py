@@ -1,8 +1,6 @@
 """The decision boundary, contours and other subcomplexes, on a line, in the plane and in space."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -14,13 +12,9 @@ from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
 from jaxpoly.plot import _colours, _legend, _numbers, _shapes, _style, _view
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from plotly.graph_objects import Figure
+from jaxpoly.plot._style import Axes, PlotlyFigure
 
 _SURFACE = _style.STRONG[4]
-_ART_3D = "mpl_toolkits.mplot3d.art3d"
 _LIGHT = np.array([-4, -4, 7]) / 9
 _MOST_DOTS = 100  # past this, dots at the vertices would hide a curve
 _MOST_TICKS = 12  # levels that are each named on the colour bar
@@ -65,14 +59,15 @@ def boundary(
         corners = _view.choose(cx, ax, view)
         contours = _contours(cx, levels, corners)
         values = np.array([*contours])
-        scale = _numbers.Numbers(values, "cell", "").scale(cmap, norm)
+        heights = _numbers.Numbers(values, "cell", label or "$F$")
+        scale = heights.scale(cmap, norm)
         ax = _view.axes_showing(corners, ax)
-        colours = map(tuple, _colours.paint(scale, values)) if color is None else [color] * len(values)
+        colours = map(tuple, heights.colours(scale)) if color is None else [color] * len(values)
         name = None if color is None else label
         for contour, colour in zip(contours.values(), colours, strict=True):
             boundary(contour, ax, view=Box(*corners), color=colour, label=name, legend=legend)
         if legend and color is None:
-            _colours.colour_bar(ax, scale, label or "$F$", values if len(values) <= _MOST_TICKS else None)
+            _colours.colour_bar(ax, scale, heights.label, values if len(values) <= _MOST_TICKS else None)
         return ax
     numbers = _numbers.read_boundary_numbers(whole, color, per)
     if numbers is None and (cmap is not None or norm is not None):
@@ -81,20 +76,19 @@ def boundary(
     shown = _part_in_view(cx, whole, corners)
     scale = None if numbers is None else numbers.scale(cmap, norm)
     ax = _view.axes_showing(corners, ax)
-    colour = _default_colour(whole) if color is None else color
-    if numbers is not None:
-        _draw_numbers(ax, shown, _numbers.carry(numbers, whole, shown), scale)
+    if numbers is None:
+        _draw(ax, shown, _default_colour(whole) if color is None else color, label)
+        if legend and label is not None:
+            _legend.show(ax)
+    else:
+        numbers = _numbers.carry(numbers, whole, shown)
+        _paint(ax, shown, numbers.colours(scale), numbers.per)
         if legend:
             _colours.colour_bar(ax, scale, numbers.label if label is None else label)
-        return ax
-    (_draw_surface if shown.dimension == 3 else _draw_curve)(ax, shown, colour, label)
-    _draw_lone_points(ax, shown, colour)
-    if label is not None and legend:
-        _legend.show(ax)
     return ax
 
 
-def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -> Figure:
+def interactive_boundary(cx: Complex | Subcomplex, *, view: Box | None = None) -> PlotlyFigure:
     """The decision boundary of a network with three inputs, as a Plotly figure to turn and zoom.
 
     Args:
@@ -153,10 +147,6 @@ def _contours(cx: Complex | Subcomplex, levels: Any, corners: _view.Corners) -> 
     return {level: boundary_of(cx.network, domain=seen, level=level) for level in values.tolist()}
 
 
-def _is_solid(cells: Subcomplex) -> bool:
-    return measured_dimension(cells) == cells.dimension
-
-
 def _default_colour(cells: Subcomplex) -> Any:
     """A side of the boundary has the colour of its class."""
     classes = [subsets.class_name(c) for c in range(cells.network.widths[-1])]
@@ -178,22 +168,61 @@ def _part_in_view(cx: Complex | Subcomplex, whole: Subcomplex, corners: _view.Co
     return _view.clip(whole, corners)
 
 
-def _draw_curve(ax: Axes, cells: Subcomplex, colour: Any, label: str | None) -> None:
-    style = {"linewidths": 2.0} if cells.dimension == 2 else {"linestyles": "dashed"}
-    if _is_solid(cells):
-        _shapes.fill(
-            ax,
-            cells,
-            facecolors=[colour],
-            linewidths=0,
-            alpha=0.4,
-            antialiased=False,
-            label=label,
-            zorder=0.7,
-        )
+def _draw(ax: Axes, cells: Subcomplex, colour: Any, label: str | None) -> None:
+    """In one colour."""
+    is_solid = measured_dimension(cells) == cells.dimension
+    if cells.dimension == 3:
+        surface = cells.subcomplex(_outer(cells), 2) if is_solid else cells
+        shades = _lit(_style.rgb(colour), _shapes.normals(surface), shadow=0.6)
+        style = {"edgecolors": 0.55 * shades, "linewidths": _style.line_width(len(shades), 0.5)}
+        _add_surface(ax, _shapes.polygons(surface), facecolors=shades, label=label, **style)
+    elif is_solid:
+        style = {"linewidths": 0, "alpha": 0.4, "antialiased": False, "zorder": 0.7}
+        _shapes.fill(ax, cells, facecolors=[colour], label=label, **style)
         _shapes.stroke(ax, cells, _outer(cells), colors=[colour], linewidths=1.2, zorder=1.9)
     else:
-        _shapes.stroke(ax, cells, _hatch(ax, cells, colour), colors=[colour], label=label, zorder=2, **style)
+        _hatch(ax, cells, colour)
+        style = {"linewidths": 2.0} if cells.dimension == 2 else {"linestyles": "dashed"}
+        _shapes.stroke(ax, cells, _outer(cells), colors=[colour], label=label, **style)
+    _draw_lone_cells(ax, cells, colour, colour)
+
+
+def _paint(ax: Axes, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
+    """With a colour for each vertex, cell or mesh face."""
+    (_paint_surface if cells.dimension == 3 else _paint_curve)(ax, cells, colours, per)
+    _draw_lone_cells(ax, cells, colours[_shapes.lone(cells, 0)] if per == "vertex" else _style.GREY)
+
+
+def _paint_curve(ax: Any, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
+    _hatch(ax, cells, _style.GREY)
+    outer = _outer(cells)
+    if per != "vertex" or cells.dimension == 1:
+        _shapes.stroke(ax, cells, outer, colors=colours[outer], linewidths=3.0)
+        return
+    # Each half of an edge takes the colour of its own vertex.
+    ends = cells.boundary_matrix(1).indices.reshape(-1, 2)[outer]
+    middles = np.repeat(cells.vertices[ends].mean(1), 2, 0)
+    halves = np.stack([cells.vertices[ends.ravel()], middles], 1)
+    _shapes.add(ax, "LineCollection", halves, colors=colours[ends.ravel()], linewidths=3.0)
+    dots = np.unique(ends)
+    size = 36 if len(dots) <= _MOST_DOTS else 9  # small ones only round off the joints
+    ax.scatter(*cells.vertices[dots].T, s=size, color=colours[dots], linewidths=0, zorder=2.1)
+
+
+def _paint_surface(ax: Axes, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
+    shapes: Any
+    owners: Any  # the 2-cell that each shape is a part of
+    if per == "vertex":
+        shapes, vertices, owners = _shapes.corner_patches(cells)
+        colours = colours[vertices]
+    elif per == "face":
+        mesh = cells.mesh()
+        shapes, owners = mesh.vertices[mesh.faces], mesh.cells
+    else:
+        shapes, owners = _shapes.polygons(cells), slice(None)
+    # Light shadows show the form, and still let the colours be read. Edges close the seams.
+    shades = _lit(colours[:, :3], _shapes.normals(cells)[owners], shadow=0.25)
+    _add_surface(ax, shapes, facecolors=shades, edgecolors=shades, linewidths=0.3)
 
 
 def _outer(cells: Subcomplex) -> np.ndarray:
@@ -201,83 +230,27 @@ def _outer(cells: Subcomplex) -> np.ndarray:
     return cells.boundary_matrix(cells.dimension).sum(1) < 2
 
 
-def _hatch(ax: Axes, cells: Subcomplex, colour: Any) -> np.ndarray:
-    """Draws the regions that the boundary fills, and says which (d - 1)-cells are not inside them."""
+def _hatch(ax: Axes, cells: Subcomplex, colour: Any) -> None:
+    """The regions that a boundary fills."""
     if cells.f_vector[-1]:
         _shapes.fill(ax, cells, facecolors="none", edgecolors=[colour], hatch="///", linewidths=0, zorder=2)
-    return _outer(cells)
-
-
-def _draw_surface(ax: Any, cells: Subcomplex, colour: Any, label: str | None) -> None:
-    polygons, normals = _shapes.polygons(cells.subcomplex(_outer(cells), 2) if _is_solid(cells) else cells)
-    shades = _lit(_style.rgb(colour), normals, shadow=0.6)
-    width = _style.line_width(len(polygons), 0.5)
-    _add_polygons(ax, polygons, facecolors=shades, edgecolors=0.55 * shades, linewidths=width, label=label)
-    _draw_lone_curves(ax, cells, colour)
-
-
-def _draw_numbers(ax: Any, cells: Subcomplex, numbers: _numbers.Numbers, scale: Any) -> None:
-    colours = _colours.paint(scale, numbers.values)
-    if cells.dimension == 3:
-        _paint_surface(ax, cells, colours, numbers.per)
-    else:
-        _paint_curve(ax, cells, colours, numbers.per)
-    _draw_lone_points(ax, cells, colours[_shapes.lone(cells, 0)] if numbers.per == "vertex" else _style.GREY)
-
-
-def _paint_curve(ax: Any, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
-    border = _hatch(ax, cells, _style.GREY)
-    style = {"linewidths": 3.0, "zorder": 2}
-    if per != "vertex" or cells.dimension == 1:
-        _shapes.stroke(ax, cells, border, colors=colours[border], **style)
-        return
-    # Each half of an edge takes the colour of its own vertex.
-    ends = cells.boundary_matrix(1).indices.reshape(-1, 2)[border]
-    middles = np.repeat(cells.vertices[ends].mean(1), 2, 0)
-    halves = np.stack([cells.vertices[ends.ravel()], middles], 1)
-    lines = _style.library("matplotlib.collections").LineCollection
-    _shapes.add(ax, lines(halves, colors=colours[ends.ravel()], **style), 2)
-    dots = np.unique(ends)
-    size = 36 if len(dots) <= _MOST_DOTS else 9  # small ones only round off the joints
-    ax.scatter(*cells.vertices[dots].T, s=size, color=colours[dots], linewidths=0, zorder=2.1)
-
-
-def _paint_surface(ax: Any, cells: Subcomplex, colours: Float[np.ndarray, "n 4"], per: str) -> None:
-    shapes: Any
-    shapes, normals = _shapes.polygons(cells)
-    if per == "vertex":
-        shapes, vertices, owners = _shapes.corner_patches(cells)
-        colours = colours[vertices]
-        normals = normals[owners]
-    elif per == "face":
-        mesh = cells.mesh()
-        shapes = mesh.vertices[mesh.faces]
-        normals = normals[mesh.cells]
-    # Light shadows show the form, and still let the colours be read. Edges close the seams.
-    shades = _lit(colours[:, :3], normals, shadow=0.25)
-    _add_polygons(ax, shapes, facecolors=shades, edgecolors=shades, linewidths=0.3)
-    _draw_lone_curves(ax, cells, _style.GREY)
 
 
 def _lit(colours: np.ndarray, normals: Float[np.ndarray, "n 3"], shadow: float) -> Float[np.ndarray, "n 3"]:
     return colours * (1 - shadow + shadow * np.abs(normals @ _LIGHT))[:, None]
 
 
-def _add_polygons(ax: Any, polygons: Any, **style: Any) -> None:
+def _add_surface(ax: Axes, polygons: Any, **style: Any) -> None:
     if len(polygons):
-        ax.add_collection(_style.library(_ART_3D).Poly3DCollection(polygons, **style), False)
+        _shapes.add(ax, "Poly3DCollection", polygons, **style)
 
 
-def _draw_lone_curves(ax: Any, cells: Subcomplex, colour: Any) -> None:
-    if len(curves := _shapes.segments(cells)[_shapes.lone(cells, 1)]):
-        ax.add_collection(
-            _style.library(_ART_3D).Line3DCollection(curves, colors=[colour], linewidths=2.0), False
-        )
-
-
-def _draw_lone_points(ax: Any, cells: Subcomplex, colour: Any) -> None:
+def _draw_lone_cells(ax: Any, cells: Subcomplex, of_points: Any, of_curves: Any = _style.GREY) -> None:
+    """Those below dimension d - 1 that bound no other, in these colours."""
+    if cells.dimension == 3 and len(curves := _shapes.segments(cells)[_shapes.lone(cells, 1)]):
+        _shapes.add(ax, "Line3DCollection", curves, colors=[of_curves], linewidths=2.0)
     if cells.dimension > 1 and len(dots := cells.vertices[_shapes.lone(cells, 0)]):
-        ax.scatter(*dots.T, s=30, color=colour, zorder=2)
+        ax.scatter(*dots.T, s=30, color=of_points, zorder=2)
 
 
 def _xyz(points: np.ndarray) -> dict[str, Any]:

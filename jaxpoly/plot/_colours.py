@@ -18,34 +18,6 @@ _STRENGTHS = np.array([0.65, 0.6, 0.8, 0.75, 0.55, 0.9, 0.95, 0.75, 0.75, 0.65])
 _MOST_LISTED = 32  # colours of a colour map that is a palette, and not a ramp
 
 
-def scale_of(numbers: Float[np.ndarray, "*shape"], cmap: Any, norm: Any) -> Any:
-    """A matplotlib `ScalarMappable`. Limits that `norm` leaves open are set from the finite numbers."""
-    cmap = read_cmap(cmap)
-    if cmap.get_bad()[3] == 0:  # or cells without a number would be missing from the picture
-        cmap = cmap.with_extremes(bad=NO_NUMBER)
-    try:
-        scale = _style.library("matplotlib.cm").ScalarMappable(norm, cmap)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"norm must be a matplotlib Normalize, or the name of a scale such as 'log', but got {norm!r}."
-        ) from error
-    finite = numbers[np.isfinite(numbers)]
-    scale.norm.autoscale_None(finite if len(finite) else np.ones(1))
-    low = scale.norm.vmin
-    high = scale.norm.vmax
-    is_logarithmic = isinstance(scale.norm, _style.library("matplotlib.colors").LogNorm)
-    if not scale.norm.scaled() or low > high or (is_logarithmic and low <= 0):
-        raise InputError(
-            f"norm cannot scale these numbers: its limits are {low} and {high}. "
-            "They must be in order, and positive for a logarithmic scale."
-        )
-    return scale
-
-
-def paint(scale: Any, numbers: Float[np.ndarray, " n"]) -> Float[np.ndarray, "n 4"]:
-    return scale.to_rgba(np.ma.masked_invalid(numbers)) if len(numbers) else np.empty((0, 4))
-
-
 def read_cmap(cmap: Any) -> Any:
     try:
         return _style.library("matplotlib").colormaps.get_cmap(cmap)

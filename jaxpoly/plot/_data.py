@@ -1,8 +1,6 @@
 """Data points, and charts of Betti numbers."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +8,7 @@ from numpy.typing import ArrayLike
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
 from jaxpoly.plot import _legend, _style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from jaxpoly.plot._style import Axes
 
 _MOST_CLASSES = 100
 _MOST_MARKERS = 25
@@ -46,22 +42,19 @@ def points(
     numbered = names.dtype.kind in "biuf" and ((names >= 0) & (names % 1 == 0)).all()
     classes = names.astype(int) if numbered else np.arange(len(names))
     ax = _style.axes_or_new(ax, d)
-    size = 28 * float(np.clip(10 / np.sqrt(count + 1), 0.1, 1))
+    places = np.pad(x, ((0, 0), (0, int(d == 1))))  # on a line, they lie at height 0
     for i, (name, c, colour) in enumerate(zip(names, classes, _style.class_colours(classes), strict=True)):
-        own = x[members == i].T
-        style: dict[str, Any] = {"marker": _style.MARKERS[c % len(_style.MARKERS)], "s": size, "zorder": 3}
+        style: dict[str, Any] = {"s": _style.marker_area(count, 28)}
         if labels is not None:
             style["label"] = f"{name:g}" if names.dtype.kind in "iuf" else str(name).replace("$", r"\$")
             style["gid"] = f"{_style.CLASS}{c}-points"
-        own = np.vstack([own, np.zeros_like(own)]) if d == 1 else own
         # Among many classes, a region's fill is nearly as dark as its points, so these get a light rim.
-        is_dark = classes.max() > 1 and colour.mean() < _DARK
-        style["edgecolors"] = "white" if is_dark else _style.INK
-        style["linewidths"] = 0.5 if is_dark else 0.3
-        ax.scatter(*own, color=colour, **style)
+        if classes.max() > 1 and colour.mean() < _DARK:
+            style["edgecolors"] = "white"
+        _style.mark(ax, places[members == i], int(c), **style)
     _style.label_inputs(ax, d)
     if legend:
-        _legend.show(ax, columns=5)
+        _legend.show(ax)
     return ax
 
 

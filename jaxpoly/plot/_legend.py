@@ -12,7 +12,7 @@ _GAP = 0.1  # inches beyond a legend or a colour bar
 _LABELS = 0.4, 0.75  # inches for the title of the axes below, and for the labels of those to the right
 
 
-def show(ax: Any, columns: int = 4) -> None:
+def show(ax: Any, columns: int = 5) -> None:
     """Under the axes, where it hides nothing, with all that has been labelled so far."""
     entries = _entries(ax)
     if not entries:
@@ -24,17 +24,14 @@ def show(ax: Any, columns: int = 4) -> None:
     for most in range(columns, 0, -1):  # until it keeps clear of the legends beside it
         rows = -(-len(entries) // most)
         legend = ax.legend(handles, [name for _, name in entries], ncols=-(-len(entries) // rows), **style)
-        # In a crowded plot, lines and dots are too fine to show their colour. Their samples are not.
-        for (artists, _), sample in zip(entries, legend.legend_handles, strict=False):
-            if (
-                isinstance(sample, library("matplotlib.lines").Line2D)
-                and artists[0].get_gid() != TRUE_TO_SIZE
-            ):
-                sample.set_linewidth(max(sample.get_linewidth(), _SAMPLE_WIDTH))
-        for sample in legend.findobj(library("matplotlib.collections").PathCollection):
-            sample.set_sizes(np.maximum(sample.get_sizes(), _SAMPLE_AREA))
         if legend.get_window_extent().width <= room:
             break
+    # In a crowded plot, lines and dots are too fine to show their colour. Their samples are not.
+    for (artists, _), sample in zip(entries, legend.legend_handles, strict=False):
+        if sample in legend.get_lines() and artists[0].get_gid() != TRUE_TO_SIZE:
+            sample.set_linewidth(max(sample.get_linewidth(), _SAMPLE_WIDTH))
+    for sample in legend.findobj(library("matplotlib.collections").PathCollection):
+        sample.set_sizes(np.maximum(sample.get_sizes(), _SAMPLE_AREA))
     make_room(ax, legend)
 
 

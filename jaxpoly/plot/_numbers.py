@@ -3,20 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from jaxpoly._bits import pack_signs
 from jaxpoly._complex import Complex, Subcomplex, subsets
+from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
-from jaxpoly._topology import Index
-from jaxpoly.plot import _colours, _style
+from jaxpoly.plot import _colours, _style, _view
 
 COLOURINGS = ("signs", "gradient", "value", "class")
 _PLACES = ("vertex", "cell", "face")
 _PIXELS = 320  # along each axis, of the picture of the network's value
-_SAME_POINT = 1e-8  # relative to the coordinates, each of which is good to 1e-9
 
 
 class Numbers(NamedTuple):
@@ -26,16 +24,31 @@ class Numbers(NamedTuple):
     centred: bool = False  # whether their sign matters
 
     def scale(self, cmap: Any, norm: Any) -> Any:
-        """Numbers whose sign matters get a diverging scale around zero, unless the user chose otherwise."""
+        """A matplotlib `ScalarMappable`. Limits that `norm` leaves open are set from the finite numbers."""
         colors = _style.library("matplotlib.colors")
         if cmap is None and self.per not in _PLACES:
             cmap = _style.DIVERGING if self.centred else _style.RAMP
         elif cmap is None:  # a thin line needs colours that are never near white
             diverging = colors.LinearSegmentedColormap.from_list("signed", _style.LINE_DIVERGING)
             cmap = diverging if self.centred else _style.LINE_RAMP
+        if (cmap := _colours.read_cmap(cmap)).get_bad()[3] == 0:  # or cells without a number would not show
+            cmap = cmap.with_extremes(bad=_colours.NO_NUMBER)
         if norm is None:
             norm = colors.CenteredNorm() if self.centred else colors.Normalize()
-        return _colours.scale_of(self.values, cmap, norm)
+        try:
+            scale = _style.library("matplotlib.cm").ScalarMappable(norm, cmap)
+            finite = self.values[np.isfinite(self.values)]
+            scale.norm.autoscale_None(finite if len(finite) else np.ones(1))
+            scale.norm.inverse(scale.norm(1.0))  # bad limits would otherwise fail only when drawn
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                "norm must be a matplotlib Normalize or the name of a scale, with its limits in order. "
+                f"For 'log' they and some numbers must be positive. Got {norm!r}: {error}"
+            ) from error
+        return scale
+
+    def colours(self, scale: Any) -> Float[np.ndarray, "n 4"]:
+        return scale.to_rgba(np.ma.masked_invalid(self.values)) if len(self.values) else np.empty((0, 4))
 
 
 def read_colouring(cx: Complex, color: Any, layers: int | None = None) -> str | Float[np.ndarray, " R"]:
@@ -56,7 +69,7 @@ def on_regions(
     """Those that colour `shown`, the part of `cx` in a view. None if the colouring needs no numbers."""
     linear = shown.linear_regions(layers)
     if not isinstance(colouring, str):
-        rows = slice(None) if shown is cx else _same_signs(cx.linear_regions(layers).signs, linear.signs)
+        rows = _view.rows_in(cx.linear_regions(layers).complex, linear.complex, cx.dimension)
         return Numbers(colouring[rows], "region", "")
     if colouring == "gradient":
         label = r"$\|\nabla F\|$" if layers is None else f"norm of layer {layers}'s Jacobian"
@@ -74,7 +87,7 @@ def on_regions(
     return Numbers(values, "pixel", "$F$" if is_single else "lead of the top logit", centred=is_single)
 
 
-def pixel_edges(shown: Complex) -> list[Float[np.ndarray, " pixels"]]:
+def pixel_edges(shown: Cellular) -> list[Float[np.ndarray, " pixels"]]:
     bounds = read_domain(shown.domain, shown.dimension).bounds
     return [np.linspace(low, high, _PIXELS + 1) for low, high in bounds.T]
 
@@ -83,28 +96,27 @@ def read_boundary_numbers(boundary: Subcomplex, color: Any, per: str | None) -> 
     """None if `color` is one colour."""
     if per is not None and per not in _PLACES:
         raise InputError(f"per must be one of {_PLACES}, or None, but got {per!r}.")
-    is_colour = color is None or _style.library("matplotlib.colors").is_color_like(color)
-    expected = "color must be one matplotlib colour, or a number for each vertex, cell or mesh face"
-    if is_colour and per is None and not isinstance(color, np.ndarray):
+    # Three or four numbers may be a colour's components, but an array that fits the boundary is not.
+    is_colour = per is None and (color is None or _style.library("matplotlib.colors").is_color_like(color))
+    is_surface = subsets.is_surface(boundary.name)
+    if is_colour and not (isinstance(color, np.ndarray) and is_surface):
         return None
+    expected = "color must be one matplotlib colour, or a number for each vertex, cell or mesh face"
     if color is None or isinstance(color, str):
         raise InputError(f"{expected}, but got {color!r}" + (f" with per={per!r}." if per else "."))
-    values = as_numpy(color, "color").astype(float)
-    if not subsets.is_surface(boundary.name):
-        if is_colour and per is None:
-            return None
+    if not is_surface:
         raise InputError(
             f"The set '{boundary.name}' takes one matplotlib colour. Numbers colour a decision boundary or a "
             "zero set, and the linear regions in plot.regions."
         )
+    values = as_numpy(color, "color").astype(float)
     counts = {}
     for place in _PLACES if per is None else (per,):
         counts[place] = _count(boundary, place)
         if values.shape == (counts[place],):
             finite = values[np.isfinite(values)]
-            centred = bool((finite < 0).any() and (finite > 0).any())
-            return Numbers(values, place, f"at each {place}", centred)
-    if is_colour and per is None:  # three or four numbers that are a colour's components
+            return Numbers(values, place, f"at each {place}", bool((finite < 0).any() and (finite > 0).any()))
+    if is_colour:
         return None
     sizes = ", ".join(f"{count} per {place}" for place, count in counts.items() if count is not None)
     raise InputError(f"{expected} ({sizes or 'it has no mesh'}), but got the shape {values.shape}.")
@@ -122,10 +134,7 @@ def carry(numbers: Numbers, whole: Subcomplex, shown: Subcomplex) -> Numbers:
         numbers = numbers._replace(values=means, per="cell")
     if shown is whole:
         return numbers
-    if numbers.per == "vertex":
-        rows = _same_vertices(whole, shown)
-    else:
-        rows = _same_signs(whole.cells(k), shown.cells(k))
+    rows = _view.rows_in(whole, shown, 0 if numbers.per == "vertex" else k)
     return numbers._replace(values=np.append(numbers.values, np.nan)[rows])
 
 
@@ -134,25 +143,3 @@ def _count(boundary: Subcomplex, place: str) -> int | None:
         return len(boundary.cells(0 if place == "vertex" else boundary.dimension - 1))
     has_mesh = boundary.dimension > 1 and not boundary.components().unbounded
     return len(boundary.mesh().faces) if has_mesh else None
-
-
-def _same_signs(known: np.ndarray, wanted: np.ndarray) -> Int[np.ndarray, " wanted"]:
-    """The row of `known` that equals each row of `wanted`, or -1."""
-    if not len(known) or not len(wanted) or not known.shape[1]:
-        return np.full(len(wanted), len(known) - 1)
-    return Index(pack_signs(known)).find(pack_signs(wanted))
-
-
-def _same_vertices(whole: Subcomplex, shown: Subcomplex) -> Int[np.ndarray, " shown"]:
-    """Vertices on walls can share their signs, so a vertex is known by its signs and its place."""
-    from scipy.spatial import KDTree
-
-    if not len(whole.vertices) or not len(shown.vertices):
-        return np.full(len(shown.vertices), -1)
-    size = np.abs(shown.vertices).max(initial=1)
-    known, wanted = (
-        np.column_stack([part.vertices / size, _same_signs(whole.signs, part.signs)])
-        for part in (whole, shown)
-    )
-    distances, rows = KDTree(known).query(wanted, distance_upper_bound=_SAME_POINT)
-    return np.where(np.isfinite(distances), rows, -1)

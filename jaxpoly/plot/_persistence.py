@@ -1,8 +1,6 @@
 """Persistence diagrams, and critical points."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -10,9 +8,7 @@ from jaxtyping import Float
 from jaxpoly._errors import InputError
 from jaxpoly._morse import CriticalPoints, Diagram
 from jaxpoly.plot import _legend, _style, _view
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from jaxpoly.plot._style import Axes
 
 _MARGIN = 0.18  # around the finite values, as a share of their range
 _INSET = 0.04  # of the lines that stand for infinity, as a share of the axes
@@ -36,7 +32,6 @@ def persistence(diagram: Diagram, ax: Axes | None = None, *, legend: bool = True
         raise InputError(
             f"This plot takes the result of cx.persistence(), but got a {type(diagram).__name__}."
         )
-    _style.check_axes(ax, 2)
     bars = np.concatenate(list(diagram))
     limits = _view.fixed_limits(ax, 2)
     limits = _limits_around(bars[np.isfinite(bars)]) if limits is None else limits
@@ -49,21 +44,15 @@ def persistence(diagram: Diagram, ax: Axes | None = None, *, legend: bool = True
     for axis, line in enumerate((ax.axvline, ax.axhline)):
         for end, place, name in ((-np.inf, low[axis], "−∞"), (np.inf, high[axis], "+∞")):
             if (bars[:, axis] == end).any():
-                line(place, linestyle="dashed", **guide)
-                _name_line(ax, axis, place, name)
+                # Its name stands at its far end, outside the frame and across from the ticks.
+                drawn = line(place, linestyle="dashed", **guide)
+                align = {"ha": "left", "va": "center"} if axis else {"ha": "center", "va": "bottom"}
+                ax.text(*np.roll([place, 1.01], axis), name, align, transform=drawn.get_transform())
 
-    size = 45 * float(np.clip(8 / np.sqrt(len(bars)), 0.2, 1))
-    colours = _style.class_colours(np.arange(len(diagram)))
     for k, own in enumerate(diagram):
         if len(own):
             places = np.select([own == -np.inf, own == np.inf], [low, high], own)
-            style: dict[str, Any] = {
-                "marker": _style.MARKERS[k % len(_style.MARKERS)],
-                "s": size,
-                "zorder": 3,
-            }
-            style |= {"edgecolors": _style.INK, "linewidths": 0.4, "label": f"$H_{{{k}}}$"}
-            ax.scatter(*places.T, color=colours[k], **style)
+            _style.mark(ax, places, k, s=_style.marker_area(len(bars), 45), label=f"$H_{{{k}}}$")
             _count_repeats(ax, places)
     ax.set(xlim=limits[:, 0], ylim=limits[:, 1], xlabel="birth", ylabel="death", aspect="equal")
     if legend:
@@ -71,7 +60,7 @@ def persistence(diagram: Diagram, ax: Axes | None = None, *, legend: bool = True
     return ax
 
 
-def mark_critical(ax: Axes, critical: CriticalPoints, corners: _view.Corners, legend: bool) -> None:
+def mark_critical(ax: Axes, critical: CriticalPoints, corners: _view.Corners) -> None:
     """Those in the view, with a marker for each index. On a line they lie on the network's graph."""
     d = corners.shape[1]
     is_shown = ((corners[0] <= critical.points) & (critical.points <= corners[1])).all(1)
@@ -83,19 +72,10 @@ def mark_critical(ax: Axes, critical: CriticalPoints, corners: _view.Corners, le
         d: ("maximum", "^", _style.STRONG[5]),  # on a line, this takes the place of the saddle
         -1: ("multiple", "D", _style.STRONG[6]),
     }
-    size = 70 * float(np.clip(7 / np.sqrt(is_shown.sum() + 1), 0.2, 1))
+    style = {"s": _style.marker_area(int(is_shown.sum()), 70), "zorder": 4, "clip_on": False}
     for index, (name, marker, colour) in kinds.items():
         if len(own := places[is_shown & (indices == index)]):
-            style: dict[str, Any] = {
-                "marker": marker,
-                "s": size,
-                "linewidths": 0.8,
-                "zorder": 4,
-                "clip_on": False,
-            }
-            ax.scatter(*own.T, color=colour, edgecolors=_style.INK, label=name, **style)
-    if legend:
-        _legend.show(ax)
+            _style.mark(ax, own, index, color=colour, marker=marker, label=name, **style)
 
 
 def _limits_around(values: Float[np.ndarray, " n"]) -> _view.Corners:
@@ -104,14 +84,6 @@ def _limits_around(values: Float[np.ndarray, " n"]) -> _view.Corners:
     if margin <= 1e-13 * abs(low):  # one value, as far as the ticks can tell
         margin = max(abs(low) / 2, 1.0)
     return np.repeat([[low - margin], [high + margin]], 2, 1)
-
-
-def _name_line(ax: Axes, axis: int, place: float, name: str) -> None:
-    """Outside the frame, across from the ticks."""
-    if axis == 0:
-        ax.text(place, 1.01, name, transform=ax.get_xaxis_transform(), ha="center", va="bottom")
-    else:
-        ax.text(1.01, place, name, transform=ax.get_yaxis_transform(), ha="left", va="center")
 
 
 def _count_repeats(ax: Axes, places: Float[np.ndarray, "n 2"]) -> None:

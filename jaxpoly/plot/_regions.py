@@ -1,9 +1,7 @@
 """The cells of a network with one or two inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -19,9 +17,9 @@ from jaxpoly._topology import node_labels
 from jaxpoly.plot import _colours, _legend, _numbers, _shapes, _style, _view
 from jaxpoly.plot._boundary import boundary
 from jaxpoly.plot._persistence import mark_critical
+from jaxpoly.plot._style import Axes
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+Style = dict[str, Any]
 
 _EDGE = (0.1, 0.1, 0.1, 0.55)
 _NUMBERED = 0.004  # the least share of the view that a further patch of a class needs, to get its number
@@ -77,21 +75,22 @@ def regions(
     if cx.dimension == 1:
         style["alpha"] = 0.5  # so that the graph stands out
     if numbers is not None:
-        artist = _fill_numbers(ax, shown, linear.complex, numbers, scale, style)
+        artist = _fill_numbers(ax, linear.complex, numbers, scale, style)
         if legend:
             _colours.colour_bar(ax, artist, numbers.label)
     elif colouring == "signs":
         _shapes.fill(ax, linear.complex, facecolors=_colours.sign_colours(linear.signs, cmap), **style)
     else:
-        _fill_classes(
-            ax, shown, cmap, legend, style | {"edgecolors": [(*_EDGE[:3], 0.3)] if layers is None else "face"}
-        )
+        edges = [(*_EDGE[:3], 0.3)] if layers is None else "face"
+        _fill_classes(ax, shown, cmap, legend, style | {"edgecolors": edges})
         if layers is not None:
             _shapes.fill(ax, linear.complex, facecolors="none", **style)
     if cx.dimension == 1:
-        _graph(ax, shown, legend)
+        _graph(ax, shown)
     if critical is not None:
-        mark_critical(ax, critical, corners, legend)
+        mark_critical(ax, critical, corners)
+    if legend and (cx.dimension == 1 or critical_points or (numbers is None and colouring == "class")):
+        _legend.show(ax)
     return ax
 
 
@@ -118,14 +117,18 @@ def hyperplanes(
     _view.require(cx, Complex, (1, 2))
     ends = np.cumsum([0, *cx.network.widths[1:-1]])
     d = cx.dimension
-    chosen = _read_layers(layers, len(ends) - 1)
-    ax, shown = _view.prepare(cx, ax, view)
-    cells = shown.linear_regions().complex
+    count = len(ends) - 1
+    chosen: Any = list(range(1, count + 1) if layers is None else layers if np.iterable(layers) else [layers])
+    if not all(is_index(layer, count + 1) and layer > 0 for layer in chosen):
+        raise InputError(f"layers must be hidden layers, from 1 to {count}, but got {layers!r}.")
+    corners = _view.choose(cx, ax, view)
+    cells = _view.clip(cx, corners).linear_regions().complex
+    ax = _view.axes_showing(corners, ax)
     facets, sides = cells.boundary_matrix(d).tocoo().coords
     colours = _style.rgb(_style.LAYERS)
-    if len(ends) - 1 > len(colours):
-        colours = _style.library("matplotlib").colormaps["magma"](np.linspace(0.15, 0.65, len(ends) - 1))
-    for layer in chosen:
+    if count > len(colours):
+        colours = _style.library("matplotlib").colormaps["magma"](np.linspace(0.15, 0.65, count))
+    for layer in sorted(set(map(int, chosen))):
         # A neuron that vanishes on both sides of a facet cuts nothing there.
         zeros = [(cells.cells(k)[:, ends[layer - 1] : ends[layer]] == 0).sum(1) for k in (d - 1, d)]
         cut = np.unique(facets[zeros[0][facets] > zeros[1][sides]])
@@ -154,7 +157,8 @@ def dual(cx: Complex, ax: Axes | None = None, *, view: Box | None = None) -> Axe
     _view.require(cx, Complex, (2,))
     if ax is None:
         ax = boundary(cx, regions(cx, view=view))
-    ax, shown = _view.prepare(cx, ax, view)
+    shown = _view.clip(cx, limits := _view.choose(cx, ax, view))
+    ax = _view.axes_showing(limits, ax)
     centres = shown.interior_points(2)
     middles = shown.interior_points(1)
     edges, vertices = (np.flatnonzero(shown.wall_signs(k).all(1)) for k in (1, 0))
@@ -168,11 +172,10 @@ def dual(cx: Complex, ax: Axes | None = None, *, view: Box | None = None) -> Axe
     offsets = corners - np.repeat(shown.vertices[vertices], np.diff(stars.indptr), 0)
     patches = _shapes.around(corners, offsets, stars.indptr)
 
-    collections = _style.library("matplotlib.collections")
     width = _style.line_width(len(centres), 1.4)
     colour = _style.STRONG[7]
-    _shapes.add(ax, collections.PolyCollection(patches, facecolors=[(1, 1, 1, 0.55)], zorder=0.8), 2)
-    _shapes.add(ax, collections.LineCollection(links, colors=colour, linewidths=width, zorder=2.5), 2)
+    _shapes.add(ax, "PolyCollection", patches, facecolors=[(1, 1, 1, 0.55)], zorder=0.8)
+    _shapes.add(ax, "LineCollection", links, colors=colour, linewidths=width, zorder=2.5)
     ax.scatter(*centres.T, s=(4 * width) ** 2, color=colour, linewidths=0, zorder=2.6)
     return ax
 
@@ -182,37 +185,25 @@ def label_classes(ax: Axes, classes: Iterable[int], outputs: int, cmap: Any) -> 
     names, colours = _colours.class_key(outputs, cmap)
     for c in classes:
         ax.fill([], [], color=colours[c], label=names[c], gid=f"{_style.CLASS}{c}")
-    _legend.show(ax, columns=5)
 
 
-def _read_layers(layers: Any, count: int) -> list[int]:
-    if layers is None:
-        return list(range(1, count + 1))
-    chosen = list(layers) if np.iterable(layers) else [layers]
-    if not all(is_index(layer, count + 1) and layer > 0 for layer in chosen):
-        raise InputError(f"layers must be hidden layers, from 1 to {count}, but got {layers!r}.")
-    return sorted(set(map(int, chosen)))
-
-
-def _fill_numbers(
-    ax: Axes, cx: Complex, cells: Cellular, numbers: _numbers.Numbers, scale: Any, style: dict[str, Any]
-) -> Any:
+def _fill_numbers(ax: Axes, cells: Cellular, numbers: _numbers.Numbers, scale: Any, style: Style) -> Any:
     """Returns the artist that has the colours."""
     colouring = {"cmap": scale.cmap, "norm": scale.norm}
     if numbers.per == "region":
         return _shapes.fill(ax, cells, array=numbers.values, **colouring, **style)
-    edges = _numbers.pixel_edges(cx)
-    if cx.dimension == 1:
+    edges = _numbers.pixel_edges(cells)
+    if cells.dimension == 1:
         edges.append(np.array([0.0, 1.0]))
         colouring |= {"transform": ax.get_xaxis_transform(), "alpha": 0.5}
     image = ax.pcolormesh(*edges, numbers.values, rasterized=True, zorder=0.5, **colouring)
-    if cx.dimension == 2:
-        _shapes.confine(ax, image, cx)
+    if cells.dimension == 2:
+        _shapes.confine(ax, image, cells)
     _shapes.fill(ax, cells, facecolors="none", **style)
     return image
 
 
-def _fill_classes(ax: Axes, cx: Complex, cmap: Any, legend: bool, style: dict[str, Any]) -> None:
+def _fill_classes(ax: Axes, cx: Complex, cmap: Any, legend: bool, style: Style) -> None:
     outputs = cx.network.widths[-1]
     signs = cx.cells(cx.dimension)[:, -outputs:]
     if outputs == 1:
@@ -244,16 +235,14 @@ def _number_classes(ax: Axes, cx: Complex, classes: Int[np.ndarray, " cells"]) -
     deepest_first = np.argsort(-depths)
     places = points[deepest_first[np.unique(patch_of_cell[deepest_first], return_index=True)[1]]]
 
-    circle = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "edgecolor": _style.INK}
-    numbered = set()
-    for patch in np.argsort(-areas):
-        c = class_of_patch[patch]
-        if c >= 0 and (c not in numbered or areas[patch] >= _NUMBERED * areas.sum()):
-            ax.annotate(str(c), places[patch], ha="center", va="center", bbox=circle, zorder=5)
-            numbered.add(c)
+    order = np.argsort(-areas)
+    numbered = areas >= _NUMBERED * areas.sum()
+    numbered[order[np.unique(class_of_patch[order], return_index=True)[1]]] = True
+    numbered &= class_of_patch >= 0  # a tie has no number
+    _style.write(ax, zip(class_of_patch[numbered], places[numbered], strict=True), bbox=_style.CIRCLE)
 
 
-def _graph(ax: Axes, cx: Complex, legend: bool) -> None:
+def _graph(ax: Axes, cx: Complex) -> None:
     kinks = np.sort(cx.linear_regions().complex.vertices, 0)
     outputs = cx.network(kinks).T
     if len(outputs) == 1:
@@ -263,5 +252,3 @@ def _graph(ax: Axes, cx: Complex, legend: bool) -> None:
         for c, colour in enumerate(_style.class_colours(np.arange(len(outputs)))):
             ax.plot(kinks, outputs[c], color=colour, linestyle=_style.DASHES[c % 4], label=f"logit {c}")
     ax.set_ylabel(ax.get_ylabel() or ("$F(x)$" if len(outputs) == 1 else "logits"))
-    if legend:
-        _legend.show(ax)

@@ -1,13 +1,11 @@
 """Bounded cells as matplotlib's polygons and segments. On a line, they span the height of the axes."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._complex.cellular import Cellular, rims_of
-from jaxpoly._topology import Groups
 from jaxpoly.plot._style import library
 
 Polygons = list[Float[np.ndarray, "corners d"]]
@@ -17,11 +15,10 @@ def segments(cells: Cellular) -> Float[np.ndarray, "f_1 2 d"]:
     return cells.vertices[cells.boundary_matrix(1).indices.reshape(-1, 2)]
 
 
-def polygons(cells: Cellular) -> tuple[Polygons, Float[np.ndarray, "f_2 d"]]:
-    """The corners of each 2-cell in cyclic order, and in space its unit normal."""
+def polygons(cells: Cellular) -> Polygons:
+    """The corners of each 2-cell in cyclic order."""
     rims = rims_of(cells)
-    corners = cells.vertices[rims.entries]
-    return [corners[first:last] for first, last in pairwise(rims.starts.tolist())], _normals(cells, rims)
+    return np.split(cells.vertices[rims.entries], rims.starts[1:])[:-1]
 
 
 def corner_patches(
@@ -40,14 +37,13 @@ def corner_patches(
     return np.stack([corners, after, cells.interior_points(2)[owners], before], 1), rims.entries, owners
 
 
-def _normals(cells: Cellular, rims: Groups) -> Float[np.ndarray, "f_2 d"]:
-    """In space, from the triangles of a fan. A polygon that is too thin for floats gets zeros."""
-    if cells.dimension < 3:
-        return np.zeros((len(rims.sizes), cells.dimension))
-    corners = cells.vertices[rims.entries] / np.abs(cells.vertices).max(initial=1e-300)
-    spokes = corners - np.repeat(corners[rims.starts[:-1]], rims.sizes, 0)
-    normals = np.add.reduceat(np.cross(spokes, np.roll(spokes, -1, 0)), rims.starts[:-1])
-    return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-300)
+def normals(cells: Cellular) -> Float[np.ndarray, "f_2 3"]:
+    """Of each 2-cell in space, from three of its corners. One that is too thin for floats gets zeros."""
+    rims = rims_of(cells)
+    spread = rims.entries[rims.starts[:-1] + np.arange(3)[:, None] * rims.sizes // 3]
+    a, b, c = cells.vertices[spread] / np.abs(cells.vertices).max(initial=1e-300)
+    across = np.cross(b - a, c - a)
+    return across / np.maximum(np.linalg.norm(across, axis=1, keepdims=True), 1e-300)
 
 
 def around(
@@ -55,8 +51,7 @@ def around(
 ) -> Polygons:
     """Each group of corners, sorted by the angle of their offsets from a point inside."""
     groups = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    ordered = corners[np.lexsort((np.arctan2(*offsets.T), groups))]
-    return [ordered[first:last] for first, last in pairwise(starts.tolist())]
+    return np.split(corners[np.lexsort((np.arctan2(*offsets.T), groups))], starts[1:])[:-1]
 
 
 def lone(cells: Cellular, k: int) -> Int[np.ndarray, " n"]:
@@ -66,29 +61,25 @@ def lone(cells: Cellular, k: int) -> Int[np.ndarray, " n"]:
 
 def fill(ax: Any, cells: Cellular, **style: Any) -> Any:
     """Draws the d-cells, for d = 1 or 2."""
-    if cells.dimension == 1:
-        ends = segments(cells)[:, [0, 1, 1, 0]]
-        shapes: Any = np.concatenate([ends, np.broadcast_to([[0], [0], [1], [1]], ends.shape)], 2)
-    else:
-        shapes = polygons(cells)[0]
-    collection = library("matplotlib.collections").PolyCollection(shapes, **style)
-    return add(ax, collection, cells.dimension)
+    if cells.dimension == 2:
+        return add(ax, "PolyCollection", polygons(cells), **style)
+    ends = segments(cells)[:, [0, 1, 1, 0]]
+    bands = np.concatenate([ends, np.broadcast_to([[0], [0], [1], [1]], ends.shape)], 2)
+    return add(ax, "PolyCollection", bands, transform=ax.get_xaxis_transform(), **style)
 
 
 def stroke(ax: Any, cells: Cellular, chosen: Any, **style: Any) -> Any:
     """Draws the chosen (d - 1)-cells, for d = 1 or 2."""
-    if cells.dimension == 1:
-        ends = cells.vertices[chosen][:, None, [0, 0]] * [1, 0] + [[0, 0], [0, 1]]
-    else:
-        ends = segments(cells)[chosen]
-    collection = library("matplotlib.collections").LineCollection(ends, capstyle="round", **style)
-    return add(ax, collection, cells.dimension)
+    if cells.dimension == 2:
+        return add(ax, "LineCollection", segments(cells)[chosen], capstyle="round", **style)
+    ends = cells.vertices[chosen][:, None, [0, 0]] * [1, 0] + [[0, 0], [0, 1]]
+    return add(ax, "LineCollection", ends, transform=ax.get_xaxis_transform(), **style)
 
 
-def add(ax: Any, collection: Any, dimension: int) -> Any:
-    if dimension == 1:
-        collection.set_transform(ax.get_xaxis_transform())
-    return ax.add_collection(collection, autolim=False)
+def add(ax: Any, kind: str, shapes: Any, **style: Any) -> Any:
+    """Draws a matplotlib collection of this kind, and leaves the axes' limits alone."""
+    module = library("mpl_toolkits.mplot3d.art3d" if "3D" in kind else "matplotlib.collections")
+    return ax.add_collection(getattr(module, kind)(shapes, **style), autolim=False)
 
 
 def confine(ax: Any, artist: Any, shown: Cellular) -> None:

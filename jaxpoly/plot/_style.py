@@ -1,12 +1,20 @@
 """Axes, and colours that colour-blind readers can tell apart."""
 
+from collections.abc import Iterable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._errors import InputError, JaxpolyError
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.axes import Axes
+    from plotly.graph_objects import Figure as PlotlyFigure
+else:  # the libraries are optional, and slow to import
+    Axes = FuncAnimation = PlotlyFigure = Any
 
 # Okabe and Ito's seven colours, then three of Paul Tol's.
 STRONG = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]
@@ -24,6 +32,7 @@ MARKERS = "o^sDvP*X<>"
 DASHES = ("solid", "dashed", "dashdot", "dotted")
 INK = "#1A1A1A"
 GREY = "#999999"
+CIRCLE = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "edgecolor": INK}  # around a number
 TRUE_TO_SIZE = "true-to-size"  # the id of a line whose width is what its legend explains
 CLASS = "class-"  # starts the id of what stands for a class, whose number follows
 
@@ -73,6 +82,22 @@ def rgb(colours: Any) -> Float[np.ndarray, "n 3"]:
 
 def class_colours(classes: Int[np.ndarray, " n"]) -> Float[np.ndarray, "n 3"]:
     return rgb(STRONG)[classes % len(STRONG)]
+
+
+def mark(ax: Any, points: Float[np.ndarray, "n d"], c: int, **style: Any) -> None:
+    """With the colour and the marker of class c, unless the style has others."""
+    usual = {"color": STRONG[c % len(STRONG)], "marker": MARKERS[c % len(MARKERS)], "edgecolors": INK}
+    ax.scatter(*points.T, **usual | {"linewidths": 0.4, "zorder": 3} | style)
+
+
+def write(ax: Any, labels: Iterable[tuple[Any, Any]], **style: Any) -> None:
+    """Each text, centred on its place."""
+    for text, place in labels:
+        ax.annotate(str(text), place, ha="center", va="center", zorder=5, **style)
+
+
+def marker_area(count: int, largest: float) -> float:
+    return largest * float(np.clip(9 / np.sqrt(count + 1), 0.1, 1))
 
 
 def line_width(count: int, widest: float) -> float:

@@ -6,17 +6,17 @@ Clipping is left to the kernel: a view is a box, and the complex in a box has on
 from typing import Any, TypeVar
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxpoly import _caches
 from jaxpoly._bits import pack_signs
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
-from jaxpoly._complex.cellular import column_widths
+from jaxpoly._complex.cellular import Cellular, column_widths
 from jaxpoly._complex.subcomplex import measured_dimension, part_of
 from jaxpoly._complex.subsets import BOUNDARY
-from jaxpoly._domain import Box, Polyhedron, read_domain
+from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._errors import InputError
-from jaxpoly._topology import Index
+from jaxpoly._topology import distinct
 from jaxpoly.plot._style import axes_or_new, check_axes, label_inputs
 
 Corners = Float[np.ndarray, "2 d"]
@@ -38,13 +38,6 @@ def require(cx: Any, kind: type, dimensions: tuple[int, ...]) -> None:
         )
 
 
-def prepare(cx: Drawn, ax: Any, view: Box | None) -> tuple[Any, Drawn]:
-    """Axes with their limits set, and the part of the complex that they show."""
-    corners = choose(cx, ax, view)
-    shown = clip(cx, corners)
-    return axes_showing(corners, ax), shown
-
-
 def axes_showing(corners: Corners, ax: Any) -> Any:
     d = corners.shape[1]
     ax = axes_or_new(ax, d)
@@ -53,10 +46,6 @@ def axes_showing(corners: Corners, ax: Any) -> Any:
         ax.set(**{f"{name}lim": (high, low) if inverted else (low, high)})
     label_inputs(ax, d)
     return ax
-
-
-def choose(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
-    return drawable(_wanted(cx, ax, view))
 
 
 def drawable(corners: Corners) -> Corners:
@@ -72,27 +61,29 @@ def drawable(corners: Corners) -> Corners:
     raise InputError(f"Cannot draw the box from {lower} to {upper}, which {problem}, or rescale the inputs.")
 
 
-def read_view(view: Box, d: int) -> Corners:
-    if not isinstance(view, Box):
-        raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
-    return view.bounds(d)
+def choose(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
+    d = cx.dimension
+    if (corners := decided(cx.domain, d, ax, view)) is None:
+        bounds = read_domain(cx.domain, d).bounds
+        square = square_around(np.vstack([_landmarks(cx), _data_corners(ax, d)]).clip(*bounds))
+        corners = np.where(np.isfinite(bounds).all(0), bounds, square.clip(*bounds))
+    return drawable(corners)
 
 
-def _wanted(cx: Complex | Subcomplex, ax: Any, view: Box | None) -> Corners:
-    check_axes(ax, d := cx.dimension)
+def decided(given: GivenDomain, d: int, ax: Any, view: Box | None) -> Corners | None:
+    """The view that the user, the axes or a bounded domain has settled, in that order."""
+    shown = fixed_limits(ax, d)
+    if isinstance(view, Box):
+        return view.bounds(d)
     if view is not None:
-        return read_view(view, d)
-    if (shown := fixed_limits(ax, d)) is not None:
-        return shown
-    domain = read_domain(cx.domain, d)
-    if domain.is_bounded:
-        return domain.bounds
-    square = square_around(np.vstack([_landmarks(cx), _data_corners(ax, d)]).clip(*domain.bounds))
-    return np.where(np.isfinite(domain.bounds).all(0), domain.bounds, square.clip(*domain.bounds))
+        raise InputError(f"view must be a jaxpoly.Box, such as Box(-1, 1), but got {view!r}.")
+    domain = read_domain(given, d)
+    return domain.bounds if shown is None and domain.is_bounded else shown
 
 
 def fixed_limits(ax: Any, d: int) -> Corners | None:
     """What the axes show, if an earlier plot or the user has set all their limits."""
+    check_axes(ax, d)
     if ax is None or any(getattr(ax, f"get_autoscale{name}_on")() for name in "xyz"[:d]):
         return None
     return np.sort([getattr(ax, f"get_{name}lim")() for name in "xyz"[:d]]).T
@@ -121,20 +112,25 @@ def domain_in(cx: Complex | Subcomplex, corners: Corners) -> Box | Polyhedron:
     return seen
 
 
+def rows_in(whole: Cellular, part: Cellular, k: int) -> Int[np.ndarray, " f_k"]:
+    """For each k-cell of a view, the k-cell of `whole` that it lies in, or -1.
+
+    The two have the same signs, and lie on the same walls among those of the whole domain.
+    """
+    old, new = (read_domain(cells.domain, whole.dimension).walls for cells in (whole, part))
+    off_walls = ~((part.wall_signs(k) == 0) @ (new[:, None] == old).all(2))
+    names = np.block([[whole.cells(k), whole.wall_signs(k)], [part.cells(k), off_walls]])
+    known = len(whole.cells(k))
+    rows = distinct(pack_signs(names))[known:]
+    return np.where(rows < known, rows, -1)
+
+
 def _cells_in(cells: Subcomplex, seen: Box | Polyhedron) -> Subcomplex:
-    """A cell of the view lies in the cell with its signs, and with those of its walls that the domain has."""
     cx = complex_of(cells.network, domain=seen)
     layers = len(column_widths(cells)) - 1
-    whole = cx if layers == len(cx.network.widths) - 1 else cx.linear_regions(layers or None).complex
-    old, new = (read_domain(domain, cx.dimension).walls for domain in (cells.domain, seen))
-    is_same_wall = (new[:, None] == old).all(2)
-    dimensions = range(cx.dimension + 1)
-    known = Index(pack_signs(np.block([[cells.cells(k), cells.wall_signs(k)] for k in dimensions])))
-    masks = {}
-    for k in dimensions:
-        off_walls = ~((whole.wall_signs(k) == 0) @ is_same_wall)
-        masks[k] = known.find(pack_signs(np.hstack([whole.cells(k), off_walls]))) >= 0
-    return part_of(whole, masks, measured_dimension(cells), cells.name)
+    part = cx if layers == len(cx.network.widths) - 1 else cx.linear_regions(layers or None).complex
+    masks = {k: rows_in(cells, part, k) >= 0 for k in range(cx.dimension + 1)}
+    return part_of(part, masks, measured_dimension(cells), cells.name)
 
 
 def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:

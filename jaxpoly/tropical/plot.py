@@ -1,23 +1,22 @@
 """Pictures of tropical curves. Each function takes matplotlib axes, or makes them, and returns them."""
 
 from collections.abc import Sequence
-from itertools import compress
-from typing import TYPE_CHECKING, Any
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoly import plot
 from jaxpoly._domain import Box, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly.plot import _legend, _shapes, _style, _view
+from jaxpoly.plot._style import Axes
 from jaxpoly.plot._view import Corners
 from jaxpoly.tropical import _format
 from jaxpoly.tropical._algebra import Polynomial
-from jaxpoly.tropical._from_network import NetworkRational, complex_at, read_level
+from jaxpoly.tropical._from_network import NetworkRational, read_level
 from jaxpoly.tropical._hypersurface import Cell, Hypersurface
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 __all__ = ["boundary", "curve", "curve_and_subdivision", "subdivision"]
 
@@ -30,11 +29,15 @@ _MOST_LABELS = 16
 _LEGIBLE = 0.9  # the least width of a sample line in a legend, in points
 _MOST_WEIGHTS = 24  # that are written on a network's curve
 _WEIGHT_SIZE = (0.14, 0.05)  # about the width and the height of a written weight, as shares of the view
+_NUMBER = {"fontsize": 8, "bbox": _style.CIRCLE}
+_WEIGHT = {"fontsize": 9, "color": _GREY, "bbox": {"boxstyle": "square,pad=0.1", "color": "white"}}
+
+Segments = Float[np.ndarray, "cells 2 2"]
 
 
 def curve(
-    f: Polynomial | NetworkRational | Hypersurface, ax: "Axes | None" = None, *, view: Box | None = None
-) -> "Axes":
+    f: Polynomial | NetworkRational | Hypersurface, ax: Axes | None = None, *, view: Box | None = None
+) -> Axes:
     """A tropical curve in the plane.
 
     A polynomial's T(f) has blue bounded edges and orange rays. If it is small, it shows its vertices'
@@ -49,31 +52,29 @@ def curve(
     Raises:
         InputError: if `f` is anything else, or has another number of variables.
     """
-    if not isinstance(f, Hypersurface):
-        _require_plane(f, (Polynomial, NetworkRational))
+    _require_plane(f, Polynomial | NetworkRational | Hypersurface)
     surface = f if isinstance(f, Hypersurface) else f.hypersurface()
-    _require_two_variables(surface.lines.shape[1])
-    corners = _default_view(f, surface, ax) if view is None else _view.read_view(view, 2)
-    if surface.dual is None:
-        ax = _axes(ax, corners, "Where the network bends", "$x$", "$y$")
-        _draw_bends(ax, surface.cells(1), corners)
-        return ax
-
-    ax = _axes(ax, corners, "Tropical curve", "$x$", "$y$")
     cells = surface.cells(1)
-    segments = [_segment(cell, corners) for cell in cells]
+    # A network's curve may be drawn over its regions, and it ends at its domain's walls.
+    corners = _view.decided(getattr(f, "domain", None), 2, ax if surface.dual is None else None, view)
+    corners = _default_view(surface, cells) if corners is None else corners
+    segments = _segments(cells, corners)
+    ax = _axes(ax, corners, "Tropical curve" if surface.dual else "Where the network bends")
+    if surface.dual is None:
+        _draw_bends(ax, segments, surface.weights, corners)
+        return ax
     _lines(ax, segments, colors=_colours(cells), linewidths=_width(len(cells)))
     if len(surface.dual.vertices) <= _MOST_LABELS:
-        _number(ax, surface.vertices)
+        _style.write(ax, enumerate(surface.vertices), **_NUMBER)
         if isinstance(f, Polynomial):
             _label_regions(ax, f.essential(), corners)
-        for cell, segment in zip(cells, segments, strict=True):
-            if cell.weight != 1 and surface._on_lattice:
-                _label_segment(ax, f"×{cell.weight:g}", segment, corners)
+        if surface.dual._on_lattice:
+            shown = _weights_in_view(segments, surface.weights, corners)
+            _style.write(ax, [(f"×{weight:g}", at) for weight, at in shown if weight != 1], **_WEIGHT)
     return ax
 
 
-def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
+def subdivision(f: Polynomial, ax: Axes | None = None) -> Axes:
     """The dual subdivision, numbered and coloured as `curve` is. Hollow dots are inessential terms.
 
     Args:
@@ -88,25 +89,23 @@ def subdivision(f: Polynomial, ax: "Axes | None" = None) -> "Axes":
     dual = f.dual_subdivision()
     points = dual.vertices
     cells = surface.cells(1)
-    ax = _axes(ax, _view.square_around(points), "Dual subdivision", "exponent of $x$", "exponent of $y$")
+    ax = _axes(ax, _view.square_around(points), "Dual subdivision", "exponent of ")
     edges = [points[list(cell.dual)] for cell in cells]
     _lines(ax, edges, colors=_colours(cells), linewidths=_width(len(cells)))
     size = (3 * _width(len(cells))) ** 2
     if len(f) > len(points):
-        ax.scatter(
-            f.exponents[:, 0], f.exponents[:, 1], s=size, facecolors="white", edgecolors=_GREY, zorder=3
-        )
+        ax.scatter(f.exponents[:, 0], f.exponents[:, 1], size, "white", edgecolors=_GREY, zorder=3)
     ax.scatter(points[:, 0], points[:, 1], s=size, color="black", linewidths=0.5, zorder=4)
     if len(points) <= _MOST_LABELS:
-        _number(ax, [points[list(cell)].mean(axis=0) for cell in dual.cells(2)])
-    if surface._on_lattice:
+        _style.write(ax, enumerate(points[list(cell)].mean(axis=0) for cell in dual.cells(2)), **_NUMBER)
+    if dual._on_lattice:
         ax.locator_params(integer=True)
     return ax
 
 
 def curve_and_subdivision(
-    f: Polynomial, axes: "Sequence[Axes] | None" = None, *, view: Box | None = None
-) -> "tuple[Axes, Axes]":
+    f: Polynomial, axes: Sequence[Axes] | None = None, *, view: Box | None = None
+) -> tuple[Axes, Axes]:
     """T(f) beside its dual subdivision. Blue edges are bounded, or dual to bounded ones.
 
     `axes` is a pair of matplotlib axes. The other arguments and the errors are those of `subdivision` and
@@ -121,8 +120,8 @@ def curve_and_subdivision(
 
 
 def boundary(
-    nu: NetworkRational, ax: "Axes | None" = None, *, level: float = 0.0, view: Box | None = None
-) -> "Axes":
+    nu: NetworkRational, ax: Axes | None = None, *, level: float = 0.0, view: Box | None = None
+) -> Axes:
     """A network's decision boundary, from its complex, over T(f ⊕ level ⊙ g), from its terms.
 
     Args:
@@ -136,7 +135,7 @@ def boundary(
     """
     _require_plane(nu, NetworkRational)
     level = read_level(level)
-    cx = complex_at(nu, level)
+    cx = nu._regions.complex_at(level)
     corners = _view.choose(cx, ax, view)
     if (corners.clip(*read_domain(nu.domain, 2).bounds) != corners).any():
         raise InputError(
@@ -144,56 +143,35 @@ def boundary(
         )
     shown = _view.clip(cx, corners)
     cells = nu.level_hypersurface(level).cells(1)
-    ax = _axes(ax, corners, "Decision boundary in its hypersurface", "$x$", "$y$")
-
-    regions = _shapes.polygons(shown)[0]
-    sides = shown.cells(2)[:, -1]
-    for side, relation, colour in ((1, ">", _SKY), (0, "=", _VERMILLION)):
-        if chosen := list(compress(regions, sides == side)):
-            label = rf"$\nu {relation} {level:g}$"
-            tint = 0.75 + 0.25 * _style.rgb(colour)  # opaque, or the seams between regions would show
-            style = {"facecolors": tint, "linewidths": 0, "antialiaseds": False, "zorder": 0}
-            _shapes.add(ax, _collections().PolyCollection(chosen, label=label, **style), 2)
-    level_set = shown.decision_boundary()
-    vertices, edges = level_set.mesh()
-    width = max(_style.line_width(4 * len(edges), 4.0), 1.5)
-    _lines(ax, vertices[edges], colors=_VERMILLION, linewidths=width, label=rf"$\nu = {level:g}$")
-    dots = level_set.vertices[_shapes.lone(level_set, 0)]
-    ax.scatter(dots[:, 0], dots[:, 1], s=50, color=_VERMILLION)
+    ax = _axes(ax, corners, "Decision boundary in its hypersurface")
+    plot.boundary(shown.superlevel_set(), ax, color=_SKY, label=rf"$\nu \geq {level:g}$", legend=False)
+    plot.boundary(shown, ax, color=_VERMILLION, label=(level_set := rf"$\nu = {level:g}$"), legend=False)
+    for drawn in ax.findobj(lambda artist: artist.get_label() == level_set):
+        drawn.set(linewidth=max(2 * _width(len(cells)), 1.5))  # so that it shows under the hypersurface
     name = rf"$T(f \oplus {level:g} \odot g)$" if level else r"$T(f \oplus g)$"
-    segments = [_segment(cell, corners) for cell in cells]
-    lines = _lines(ax, segments, colors=_style.INK, linewidths=max(_width(len(cells)) / 2.5, 0.3), label=name)
+    width = max(_width(len(cells)) / 3, 0.3)
+    lines = _lines(ax, _segments(cells, corners), colors=_style.INK, linewidths=width, label=name)
     _shapes.confine(ax, lines, shown)  # the terms hold only in the domain
     _legend.show(ax)
     return ax
 
 
-def _default_view(f: Any, surface: Hypersurface, ax: "Axes | None") -> Corners:
+def _default_view(surface: Hypersurface, cells: list[Cell]) -> Corners:
     points = surface._points
-    if surface.dual is None:
-        # A network's curve may be drawn over its regions, and it ends at its domain's walls.
-        _style.check_axes(ax, 2)
-        if (shown := _view.fixed_limits(ax, 2)) is not None:
-            return shown
-        if (domain := read_domain(getattr(f, "domain", None), 2)).is_bounded:
-            return domain.bounds
-        if len(points) and not any(len(cell.rays) + len(cell.lines) for cell in surface.cells(1)):
-            return _view.square_around(points)
-    if len(points) > 2 * _MOST_LABELS:  # a few of a large curve's vertices are always far away
+    # A few of a large curve's vertices are always far away, unless walls cut it off.
+    if len(points) > 2 * _MOST_LABELS and any(len(cell.points) < 2 for cell in cells):
         points = np.quantile(points, [0.1, 0.9], axis=0)
     return _view.square_around(points if len(points) else np.zeros((1, 2)))
 
 
-def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
-    if not cells:
+def _draw_bends(ax: Axes, segments: Segments, weights: Float[np.ndarray, " cells"], corners: Corners) -> None:
+    if not len(weights):
         ax.annotate("no bends", (0.5, 0.5), xycoords="axes fraction", ha="center", color=_GREY)
         return
-    weights = np.array([cell.weight for cell in cells])
-    segments = np.array([_segment(cell, corners) for cell in cells])
     largest = np.abs(weights).max()
 
     def width(weight: Any) -> Any:
-        return 1.6 * _width(len(cells) // 4) * np.sqrt(np.abs(weight) / largest).clip(0.15, 1)
+        return 1.6 * _width(len(weights) // 4) * np.sqrt(np.abs(weight) / largest).clip(0.15, 1)
 
     for chosen, colour, label in (
         (weights > 0, _VERMILLION, "convex: weight > 0"),
@@ -201,9 +179,8 @@ def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
     ):
         if chosen.any():
             _lines(ax, segments[chosen], colors=colour, linewidths=width(weights[chosen]), label=label)
-    if len(cells) <= _MOST_WEIGHTS and _weights_fit(segments, corners):
-        for weight, segment in zip(weights, segments, strict=True):
-            _label_segment(ax, f"{weight:+.3g}".replace("-", "−"), segment, corners)
+    if len(weights) <= _MOST_WEIGHTS and _fit(shown := _weights_in_view(segments, weights, corners), corners):
+        _style.write(ax, [(f"{weight:+.3g}".replace("-", "−"), at) for weight, at in shown], **_WEIGHT)
     elif width(largest / 10) < _LEGIBLE:
         ax.plot([], [], linestyle="none", label=f"widest: |weight| = {largest:.3g}")
     else:
@@ -213,46 +190,44 @@ def _draw_bends(ax: "Axes", cells: list[Cell], corners: Corners) -> None:
     _legend.show(ax, columns=2)
 
 
-def _weights_fit(segments: Float[np.ndarray, "cells 2 2"], corners: Corners) -> bool:
-    """Whether each segment's weight can be written without covering another."""
-    middles = np.concatenate([_middle(segment, corners) for segment in segments])
-    gaps = np.abs(middles[:, None] - middles) / (corners[1] - corners[0])
-    overlaps = (gaps < _WEIGHT_SIZE).all(axis=-1)
-    return not np.triu(overlaps, 1).any()
+def _weights_in_view(segments: Segments, weights: np.ndarray, corners: Corners) -> list[tuple[Any, Any]]:
+    """For each segment that shows, its weight and the middle of the part that does."""
+    samples = np.linspace(segments[:, 0], segments[:, 1], 400, axis=1)
+    parts = (points[(points.clip(*corners) == points).all(axis=1)] for points in samples)
+    return [(weight, part.mean(axis=0)) for weight, part in zip(weights, parts, strict=True) if len(part)]
 
 
-def _require_plane(function: Any, kind: type | tuple[type, ...]) -> None:
-    if not isinstance(function, kind):
+def _fit(labels: list[tuple[Any, Any]], corners: Corners) -> bool:
+    """Whether each weight can be written in its place without covering another."""
+    pairs = combinations((at / (corners[1] - corners[0]) for _, at in labels), 2)
+    return not any((np.abs(one - other) < _WEIGHT_SIZE).all() for one, other in pairs)
+
+
+def _require_plane(f: Any, kind: Any) -> None:
+    if not isinstance(f, kind):
         raise InputError(
-            f"This plot cannot draw a {type(function).__name__}. subdivision takes a Polynomial such as "
+            f"This plot cannot draw a {type(f).__name__}. subdivision takes a Polynomial such as "
             "nu.numerator, boundary takes one output of rational_of, and curve takes either."
         )
-    _require_two_variables(function.dimension)  # type: ignore[attr-defined]
+    if (d := f._dimension if isinstance(f, Hypersurface) else f.dimension) != 2:
+        raise InputError(f"This plot needs a function of 2 variables, but got one of {d}.")
 
 
-def _require_two_variables(dimension: int) -> None:
-    if dimension != 2:
-        raise InputError(f"This plot needs a function of 2 variables, but got one of {dimension}.")
-
-
-def _collections() -> Any:
-    return _style.library("matplotlib.collections")
-
-
-def _axes(ax: "Axes | None", corners: Corners, title: str, x: str, y: str) -> "Axes":
-    _view.drawable(corners)
-    ax = _style.axes_or_new(ax, 2)
-    ax.set(xlim=corners[:, 0], ylim=corners[:, 1], aspect="equal", title=title, xlabel=x, ylabel=y)
+def _axes(ax: Axes | None, corners: Corners, title: str, quantity: str = "") -> Axes:
+    ax = _view.axes_showing(_view.drawable(corners), ax)
+    ax.set(title=title, xlabel=f"{quantity}$x$", ylabel=f"{quantity}$y$")
     return ax
 
 
-def _segment(cell: Cell, corners: Corners) -> Float[np.ndarray, "2 2"]:
-    """A cell of a curve, cut off beyond the view."""
-    if len(cell.points) == 2:
-        return cell.points
-    direction = np.concatenate([cell.rays, cell.lines])[0]
-    step = direction / np.abs(direction).max() * 2 * np.abs(corners - cell.points).max()
-    return cell.points + np.array([[-len(cell.lines)], [1]]) * step
+def _segments(cells: list[Cell], corners: Corners) -> Segments:
+    """The cells of a curve, with rays and lines cut off beyond the view."""
+    segments = np.empty((len(cells), 2, 2))
+    for segment, cell in zip(segments, cells, strict=True):
+        segment[:] = cell.points
+        for direction in (*cell.rays, *cell.lines):
+            step = direction / np.abs(direction).max() * 2 * np.abs(corners - cell.points).max()
+            segment += np.array([[-len(cell.lines)], [1]]) * step
+    return segments
 
 
 def _colours(cells: list[Cell]) -> list[str]:
@@ -263,33 +238,13 @@ def _width(count: int) -> float:
     return max(_style.line_width(5 * count, 2.2), 0.5)
 
 
-def _lines(ax: "Axes", segments: Any, **style: Any) -> Any:
-    return _shapes.add(ax, _collections().LineCollection(segments, capstyle="round", **style), 2)
+def _lines(ax: Axes, segments: Any, **style: Any) -> Any:
+    return _shapes.add(ax, "LineCollection", segments, capstyle="round", **style)
 
 
-def _number(ax: "Axes", points: Any) -> None:
-    circle = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "edgecolor": _GREY}
-    for index, point in enumerate(points):
-        ax.annotate(str(index), point, ha="center", va="center", fontsize=8, bbox=circle, zorder=5)
-
-
-def _label_regions(ax: "Axes", f: Polynomial, corners: Corners) -> None:
+def _label_regions(ax: Axes, f: Polynomial, corners: Corners) -> None:
     points = np.stack(np.meshgrid(*np.linspace(corners[0], corners[1], 120).T), axis=-1).reshape(-1, 2)
     winner = (points @ f.exponents.T + f.coefficients).argmax(axis=1)
     for index, term in enumerate(f._terms.rows_to_print(len(f))):
         if (winner == index).mean() > 0.01:  # there is room for a label
-            text = f"${_format.monomial(term, latex=True)}$"
-            ax.annotate(text, points[winner == index].mean(axis=0), ha="center", va="center")
-
-
-def _label_segment(ax: "Axes", text: str, segment: Float[np.ndarray, "2 2"], corners: Corners) -> None:
-    patch = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0}
-    for middle in _middle(segment, corners):
-        ax.annotate(text, middle, ha="center", va="center", color=_GREY, fontsize=9, bbox=patch)
-
-
-def _middle(segment: Float[np.ndarray, "2 2"], corners: Corners) -> Float[np.ndarray, "_ 2"]:
-    """The middle of the part that is in view, as one row. There is no row if no part is."""
-    points = np.linspace(segment[0], segment[1], 400)
-    shown = points[(np.clip(points, *corners) == points).all(axis=1)]
-    return shown.mean(axis=0, keepdims=True) if len(shown) else shown
+            _style.write(ax, [(f"${_format.monomial(term, latex=True)}$", points[winner == index].mean(0))])

@@ -64,22 +64,21 @@ def test_a_decision_boundary_in_its_hypersurface():
     ax = pyplot.subplots()[1]
     assert plot.boundary(rational_of(DIAMOND), ax, level=0.5, view=Box(-2, 2)) is ax
     ax.figure.canvas.draw()
-    above, edges, points, surface = ax.collections
+    above, _, edges, surface = ax.collections
     assert_allclose([np.abs(path.vertices).sum(axis=1).max() for path in above.get_paths()], [0.5] * 4)
     assert_allclose(np.abs(edges.get_segments()).sum(axis=-1), np.full((4, 2), 0.5))
-    assert (len(points.get_offsets()), len(surface.get_segments()), ax.get_xlim()) == (0, 8, (-2, 2))
+    assert (len(surface.get_segments()), ax.get_xlim()) == (8, (-2, 2))
 
 
-def test_a_plateau_is_shaded_and_only_its_edge_is_drawn():
+def test_a_plateau_is_hatched_and_outlined():
     ramp = [(np.array([[1.0], [0]]), np.zeros(1)), (np.ones((1, 1)), np.zeros(1))]
-    above, plateau, edges, _, _ = plot.boundary(rational_of(ramp, domain=Box(-1, 1))).collections
-    for shading, span in ((above, [0, 1]), (plateau, [-1, 0])):
-        assert_allclose(shading.get_paths()[0].get_extents().intervalx, span, atol=1e-9)
-    assert_allclose(np.abs(edges.get_segments()), [[[0, 1], [0, 1]]], atol=1e-9)
+    _, _, plateau, edges, _ = plot.boundary(rational_of(ramp, domain=Box(-1, 1))).collections
+    assert plateau.get_hatch() and len(edges.get_segments()) == 4
+    assert_allclose(plateau.get_paths()[0].get_extents().intervalx, [-1, 0], atol=1e-9)
 
 
 def test_a_boundary_that_is_one_point():
-    _, points, _ = plot.boundary(rational_of(DIAMOND), level=1).collections
+    *_, points, _ = plot.boundary(rational_of(DIAMOND), level=1).collections
     assert_allclose(points.get_offsets().data, [[0, 0]], atol=1e-9)
 
 
