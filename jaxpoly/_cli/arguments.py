@@ -54,7 +54,7 @@ def _analyze_flags(parser: argparse.ArgumentParser) -> None:
     about = "keep to A . x <= B; give it once for each half-space of a polyhedron"
     add("--halfspace", metavar="A... B", type=_halfspace, action="append", help=about)
     add("--output", metavar="I [J]", type=_output, help="logit I, or logit I minus logit J (a classifier)")
-    add("--level", metavar="C", type=float, help="the boundary is where the output equals C (0)")
+    add("--level", metavar="C", type=float, default=0.0, help="the boundary is where the output equals C (0)")
     add("--max-vertices", metavar="N", type=_natural, help="stop if the complex has more vertices")
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print one JSON object")
@@ -70,28 +70,28 @@ def _with_numbers_attached(argv: Sequence[str]) -> list[str]:
     """`--box -1e3 1e3` as `--box=-1e3,1e3`. argparse takes -1e3 for a flag, and MODEL for one more bound."""
     words: list[str] = []
     for word in argv:
-        if words and words[-1].partition("=")[0] in _NUMERIC_FLAGS and _is_numbers(word):
+        if words and words[-1].partition("=")[0] in _NUMERIC_FLAGS and _numbers(word):
             words[-1] += ("," if "=" in words[-1] else "=") + word
         else:
             words.append(word)
     return words
 
 
-def _fields(text: str) -> list[str]:
-    return text.replace(",", " ").split()
-
-
-def _is_numbers(text: str) -> bool:
+def _numbers(text: str) -> list[float]:
+    """Separated by commas or spaces. There are none if the text holds anything else."""
     try:
-        return bool([float(part) for part in _fields(text)])
+        return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
-        return False
+        return []
+
+
+def _expect(holds: object, what: str, text: str) -> None:
+    if not holds:
+        raise argparse.ArgumentTypeError(f"expected {what}, but got '{text}'")
 
 
 def _box(text: str) -> Box:
-    if not _is_numbers(text) or len(_fields(text)) % 2:
-        raise argparse.ArgumentTypeError(f"expected LOW HIGH, once or for each axis, but got '{text}'")
-    bounds = [float(part) for part in _fields(text)]
+    _expect((bounds := _numbers(text)) and len(bounds) % 2 == 0, "LOW HIGH, once or for each axis", text)
     try:
         return Box(*bounds) if len(bounds) == 2 else Box(bounds[::2], bounds[1::2])
     except InputError as error:
@@ -99,36 +99,31 @@ def _box(text: str) -> Box:
 
 
 def _halfspace(text: str) -> list[float]:
-    if not _is_numbers(text) or len(_fields(text)) < 2:
-        raise argparse.ArgumentTypeError(
-            f"expected a number for each input, then the bound, but got '{text}'"
-        )
-    return [float(part) for part in _fields(text)]
+    _expect(len(row := _numbers(text)) > 1, "a number for each input, then the bound", text)
+    return row
 
 
 def _output(text: str) -> int | tuple[int, ...]:
-    logits = tuple(map(_natural, _fields(text)))
-    if len(logits) not in (1, 2):
-        raise argparse.ArgumentTypeError(f"expected one logit or two, but got '{text}'")
+    _expect(len(logits := _naturals(text)) in (1, 2), "one logit or two", text)
     return logits[0] if len(logits) == 1 else logits
 
 
 def _shape(text: str) -> tuple[int, ...]:
-    sizes = tuple(map(_natural, _fields(text.strip("()[]"))))
-    if not sizes or 0 in sizes:
-        raise argparse.ArgumentTypeError(f"expected sizes such as 1,28,28, but got '{text}'")
+    _expect((sizes := _naturals(text.strip("()[]"))) and all(sizes), "sizes such as 1,28,28", text)
     return sizes
 
 
+def _naturals(text: str) -> tuple[int, ...]:
+    return tuple(map(_natural, text.replace(",", " ").split()))
+
+
 def _natural(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, but got '{text}'")
+    _expect(text.isdecimal(), "a whole number, 0 or more", text)
     return int(text)
 
 
 def _path(text: str) -> Path:
-    if not text:
-        raise argparse.ArgumentTypeError("expected a path, but got an empty string")
+    _expect(text, "a path that is not empty", text)
     return Path(os.path.expanduser(text))  # A shell leaves the ~ of --save=~/file as it is.
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import isclose
-from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,12 +21,6 @@ _BOX = Box(-known.HALF_WIDTH, known.HALF_WIDTH)
 _IN_NUMPY = "in NumPy"
 _SIZE = 256
 _COMPARED = 16  # members of the timed batch
-
-Result = TypeVar("Result")
-
-
-class _Disagreement(JaxpolyError):
-    pass
 
 
 def check() -> None:
@@ -63,7 +56,7 @@ def _agreeing(call: Callable[[], Iterator[tuple[Case, Answer]]], tolerance: floa
     results = list(call())
     for (name, _, expected), found in results:
         if found[:2] != expected[:2] or not isclose(found.reach, expected.reach, rel_tol=tolerance):
-            raise _Disagreement(f"'{name}' gave {found}, and not {expected}.")
+            raise JaxpolyError(f"'{name}' gave {found}, and not {expected}.")
     return f"{len(results)} known answers agree"
 
 
@@ -103,7 +96,7 @@ def _traced() -> Iterator[tuple[Case, Answer]]:
         if status == Status.OK:
             yield case, _answer(*parts)
         elif not (case.name == "near misses" and status == Status.UNCERTAIN):  # those need the host
-            raise _Disagreement(f"'{case.name}' was flagged. {status}")
+            raise JaxpolyError(f"'{case.name}' was flagged. {status}")
 
 
 def _vertex_rate() -> str:
@@ -116,7 +109,7 @@ def _vertex_rate() -> str:
         _ = cx.vertices, cx.signs
         return cx
 
-    seconds, cx = _warm(find)
+    cx, seconds = _warm(find)
     _check_euler(np.array([cx.f_vector]))
     count = len(cx.vertices)
     return f"{count / seconds:,.0f}   ({report.dashed(widths)}, with {count:,} vertices)"
@@ -131,7 +124,7 @@ def _network_rate() -> str:
         batch = complexes_of(stack, domain=_BOX, progress=False)
         return batch, batch.boundary_betti()
 
-    seconds, (batch, betti) = _warm(find)
+    (batch, betti), seconds = _warm(find)
     f_vectors = batch.f_vectors
     _check_euler(f_vectors)
     for member in range(0, count, count // _COMPARED):
@@ -139,20 +132,15 @@ def _network_rate() -> str:
         with choice.forcing(NUMPY):
             alone = _answer_of(complex_of(layers, domain=_BOX, progress=False))
         if _answer(f_vectors[member], betti[member], 0)[:2] != alone[:2]:
-            raise _Disagreement(f"Network {member} of the batch differs from the same network alone.")
+            raise JaxpolyError(f"Network {member} of the batch differs from the same network alone.")
     return f"{count / seconds:,.0f}   ({count:,} of {report.dashed(widths)}, through to Betti numbers)"
 
 
-def _warm(work: Callable[[], Result]) -> tuple[float, Result]:
-    """The seconds of the quickest of three runs, of which the first compiles."""
-    seconds = []
-    for _ in range(3):
-        start = perf_counter()
-        result = work()
-        seconds.append(perf_counter() - start)
-    return min(seconds), result
+def _warm(work: Callable[[], report.Result]) -> tuple[report.Result, float]:
+    """The quickest of three runs, of which the first compiles."""
+    return min((report.timed(work) for _ in range(3)), key=lambda run: run[1])
 
 
 def _check_euler(f_vectors: np.ndarray) -> None:
     if (f_vectors[:, ::2].sum(1) - f_vectors[:, 1::2].sum(1) != 1).any():
-        raise _Disagreement("The cells do not have a box's Euler characteristic, which is 1.")
+        raise JaxpolyError("The cells do not have a box's Euler characteristic, which is 1.")

@@ -1,9 +1,5 @@
 """`jaxpoly demo`: train a torus classifier, and find the topology of its decision boundary."""
 
-from collections.abc import Callable
-from time import perf_counter
-from typing import Any
-
 import jax
 
 from jaxpoly._cli import report, training
@@ -12,13 +8,13 @@ from jaxpoly._complex import complex_of
 
 def demo(seed: int) -> None:
     report.note("Training a Flax network to separate a torus from its core circle ...")
-    (variables, accuracy), to_train = _timed(training.train, seed)
+    (variables, accuracy), to_train = report.timed(lambda: training.train(seed))
     report.note("Finding its complex ...")
-    cx, to_find = _timed(complex_of, variables)
-    summary, to_summarise = _timed(report.summarise, cx)
+    cx, to_find = report.timed(lambda: complex_of(variables))
+    summary, to_summarise = report.timed(lambda: report.topology(cx))
     table = {"widths": report.dashed(training.WIDTHS), "test accuracy": f"{accuracy:.1%}"}
-    table |= report.rows(summary)
-    table["Betti numbers"] += "   a torus has (1, 2, 1, 0)"
+    table |= summary.rows
+    table["Betti numbers"] = f"{summary.json['betti']}   a torus has (1, 2, 1, 0)"
     table |= {
         "device": jax.devices()[0].device_kind,
         "time to train": f"{to_train:.2f} s",
@@ -26,8 +22,3 @@ def demo(seed: int) -> None:
         "time for topology": f"{to_summarise:.3f} s",
     }
     report.show(table)
-
-
-def _timed(function: Callable[[Any], Any], argument: Any) -> tuple[Any, float]:
-    start = perf_counter()
-    return function(argument), perf_counter() - start

@@ -1,93 +1,106 @@
-"""What the commands print about a complex."""
+"""What the commands print. Each section of a report is made both for `--json` and as rows of a table."""
 
 import sys
-from typing import Any
+from argparse import Namespace
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from jaxpoly._complex import Complex
 from jaxpoly._questions import Extrema
+from jaxpoly._readers.files import SavedModel
+
+Result = TypeVar("Result")
 
 _BARS_SHOWN = 4
 
 
-def summarise(cx: Complex) -> dict[str, Any]:
-    """The cell counts and the boundary's topology, in the types of JSON."""
+class Section(NamedTuple):
+    json: dict[str, Any]
+    rows: dict[str, Any]
+
+
+def model(saved: SavedModel, widths: tuple[int, ...], options: Namespace) -> Section:
+    slopes = np.unique(np.concatenate([layer.slopes for layer in saved.layers])).tolist()
+    origin = " (read from the file)"
+    if not saved.records_activations:
+        slopes = [options.negative_slope or 0.0]
+        origin = " (assumed: a file does not record it)" if options.negative_slope is None else ""
+    slope = None if len(slopes) > 1 else float(sum(slopes))
+    kind = "mixed slopes" if slope is None else f"negative slope {slope:g}" if slope else "ReLU"
+    kind = kind if slopes else "none"
+    return Section(
+        {"model": str(saved.source), "widths": widths, "negative_slope": slope},
+        {"model": saved.source, "widths": dashed(widths), "activation": kind + origin},
+    )
+
+
+def question(widths: tuple[int, ...], options: Namespace) -> Section:
+    """Which boundary is analysed, and where."""
+    logits = [] if options.output is None else np.ravel(options.output)
+    function = " - ".join(f"logit {j}" for j in logits) or ("output" if widths[-1] == 1 else None)
+    json = {"output": options.output, "level": options.level, "box": None}
+    parts = []
+    if options.box is not None:
+        bounds = options.box.bounds(widths[0])
+        json["box"] = _listed(bounds)
+        parts.append(" x ".join(_interval(*side) for side in bounds.T))
+    if options.halfspace is not None:
+        json["halfspaces"] = _listed(options.halfspace)
+        parts.append(f"{len(options.halfspace)} half-space{'s' * (len(options.halfspace) > 1)}")
+    boundary = f"{function} = {options.level:g}" if function else "where the top logits tie"
+    return Section(json, {"boundary": boundary, "domain": " and ".join(parts) or f"all of R^{widths[0]}"})
+
+
+def topology(cx: Complex) -> Section:
+    """The counts of cells, and the topology of the decision boundary."""
     boundary = cx.decision_boundary()
-    return {
-        "f_vector": _integers(cx.f_vector),
+    components = boundary.components()
+    json = {
+        "f_vector": cx.f_vector,
         "generic": bool(cx.is_generic),
-        "boundary_f_vector": _integers(boundary.f_vector),
-        "betti": _integers(boundary.betti()),
-        "betti_compactified": _integers(boundary.betti(compactified=True)),
-        "components": dict(zip(("bounded", "unbounded"), _integers(boundary.components()), strict=True)),
+        "boundary_f_vector": boundary.f_vector,
+        "betti": boundary.betti(),
+        "betti_compactified": boundary.betti(compactified=True),
+        "components": components._asdict(),
     }
+    names = "f-vector", "generic", "boundary f-vector", "Betti numbers", "compactified", "components"
+    rows = dict(zip(names, json.values(), strict=True))
+    rows["generic"] = "yes" if cx.is_generic else "no"
+    rows["components"] = "{} bounded, {} unbounded".format(*components)
+    return Section(json, rows)
 
 
-def summarise_counts(f_vector: tuple[int, ...], num_regions: int) -> dict[str, Any]:
-    return {"f_vector": list(f_vector), "num_regions": num_regions}
+def counts(f_vector: tuple[int, ...], regions: int) -> Section:
+    rows = {"f-vector": f_vector, "linear regions": regions}
+    return Section({"f_vector": f_vector, "num_regions": regions}, rows)
 
 
-def summarise_extrema(found: Extrema) -> dict[str, Any]:
-    """An infinite one is None, like its point."""
-    ends = {name: np.asarray(part).tolist() for name, part in found._asdict().items()}
-    return {"extrema": {name: None if end in (-np.inf, np.inf) else end for name, end in ends.items()}}
-
-
-def extrema_rows(summary: dict[str, Any]) -> dict[str, str]:
-    ends = summary.get("extrema")
-    return {
-        name: f"{ends[name]!r} at {tuple(ends[point])}" if ends[point] else infinity
+def extrema(found: Extrema) -> Section:
+    json: Any = {name: None if part is None else _listed(part) for name, part in found._asdict().items()}
+    rows = {
+        name: infinity if json[name] is None else f"{json[name]!r} at {tuple(json[point])}"
         for name, point, infinity in (("minimum", "argmin", "-inf"), ("maximum", "argmax", "inf"))
-        if ends
     }
+    return Section({"extrema": json}, rows)
 
 
-def rows(summary: dict[str, Any]) -> dict[str, str]:
-    if "f_vector" not in summary:
-        return {}
-    if "num_regions" in summary:
-        return {"f-vector": str(tuple(summary["f_vector"])), "linear regions": str(summary["num_regions"])}
-    return {
-        "f-vector": str(tuple(summary["f_vector"])),
-        "generic": "yes" if summary["generic"] else "no",
-        "boundary f-vector": str(tuple(summary["boundary_f_vector"])),
-        "Betti numbers": str(tuple(summary["betti"])),
-        "compactified": str(tuple(summary["betti_compactified"])),
-        "components": "{bounded} bounded, {unbounded} unbounded".format(**summary["components"]),
-    }
+def persistence(cx: Complex) -> Section:
+    """The table has the number of bars of each dimension, and the longest."""
+    diagram, critical = cx.persistence(), cx.critical_points()
+    rows = {}
+    for k, bars in enumerate(diagram):
+        shown = " ".join(f"{'(' if np.isinf(a) else '['}{a:g}, {b:g})" for a, b in bars[:_BARS_SHOWN])
+        rows[f"H{k} bars"] = f"{len(bars)}: {shown}{' ...' * (len(bars) > _BARS_SHOWN)}" if shown else "0"
+    ranks = tuple(critical.ranks.sum(0).tolist())
+    rows["critical points"] = f"{len(critical.ranks)}, with ranks {ranks} by index"
+    points = {name: part.tolist() for name, part in critical._asdict().items()}
+    return Section({"persistence": [_listed(bars) for bars in diagram], "critical_points": points}, rows)
 
 
-def summarise_levels(cx: Complex) -> dict[str, Any]:
-    """The bars and the critical points. JSON has no infinity, so an infinite end is None."""
-    by_dimension = [bars.tolist() for bars in cx.persistence()]
-    return {
-        "persistence": [
-            [[end if np.isfinite(end) else None for end in bar] for bar in bars] for bars in by_dimension
-        ],
-        "critical_points": {name: part.tolist() for name, part in cx.critical_points()._asdict().items()},
-    }
-
-
-def level_rows(summary: dict[str, Any]) -> dict[str, str]:
-    if "persistence" not in summary:
-        return {}
-    table = {f"H{k} bars": _listed(bars) for k, bars in enumerate(summary["persistence"])}
-    ranks = np.reshape(summary["critical_points"]["ranks"], (-1, len(table)))
-    return table | {"critical points": f"{len(ranks)}, with ranks {tuple(_integers(ranks.sum(0)))} by index"}
-
-
-def _listed(bars: list[list[float | None]]) -> str:
-    """Their number, and the longest."""
-    shown = []
-    for birth, death in bars[:_BARS_SHOWN]:
-        start = "(-inf" if birth is None else f"[{birth:g}"
-        shown.append(f"{start}, {np.inf if death is None else death:g})")
-    more = " ..." if len(bars) > _BARS_SHOWN else ""
-    return f"{len(bars)}: {' '.join(shown)}{more}" if bars else "0"
-
-
-def show(table: dict[str, str]) -> None:
+def show(table: dict[str, Any]) -> None:
     print("\n".join(f"{name:<19}{value}" for name, value in table.items()), flush=True)
 
 
@@ -99,5 +112,17 @@ def dashed(widths: tuple[int, ...]) -> str:
     return "-".join(map(str, widths))
 
 
-def _integers(values: Any) -> list[int]:
-    return np.asarray(values, int).tolist()
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    start = perf_counter()
+    return work(), perf_counter() - start
+
+
+def _listed(numbers: Any) -> Any:
+    """As nested lists. JSON has no infinity, so None stands for it."""
+    return np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
+
+
+def _interval(low: float, high: float) -> str:
+    if low == high:
+        return f"{{{low:g}}}"
+    return f"{'(' if np.isinf(low) else '['}{low:g}, {high:g}{')' if np.isinf(high) else ']'}"

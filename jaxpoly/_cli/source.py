@@ -1,4 +1,4 @@
-"""The model that the command line names, and what the report says about it."""
+"""The network and the domain that the flags of `jaxpoly analyze` name."""
 
 import logging
 import os
@@ -8,13 +8,53 @@ from argparse import Namespace
 import numpy as np
 
 from jaxpoly._caches import remembered
+from jaxpoly._domain import Box, GivenDomain, Polyhedron, split_pins
+from jaxpoly._domain.domain import box_walls
 from jaxpoly._errors import InputError
 from jaxpoly._layers.frame import Frame, frame_through
+from jaxpoly._network import Network, traits_of, with_traits
+from jaxpoly._network.slices import domain_on, patch_for, sliced
 from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import read_options
 
 
-def read_frame(options: Namespace) -> Frame:
+def read_network(options: Namespace) -> tuple[SavedModel, Network]:
+    """Where the flags give no domain, this fills them in with the model's own, or with the slice's hull."""
+    if options.slice is None:
+        model = _read_model(options, options.input_shape, None)
+        options.box = options.box or model.domain
+        return model, with_traits(model.layers, traits_of(model))
+    frame = _read_frame(options)
+    domain = domain_of(options, len(frame.axes)) or domain_on(frame, "hull")
+    if isinstance(domain, Box):
+        options.box = domain
+    elif domain is not None and options.halfspace is None:
+        options.halfspace = np.column_stack([domain.normals, domain.offsets]).tolist()
+    model = _read_model(options, frame.origin.shape, patch_for(frame, domain))
+    return model, sliced(model, model.layers, frame, domain)
+
+
+def domain_of(options: Namespace, inputs: int) -> GivenDomain:
+    """With both flags, the box's 2d walls follow the half-spaces."""
+    if options.halfspace is None:
+        return options.box
+    if wrong := [row for row in options.halfspace if len(row) != inputs + 1]:
+        raise InputError(
+            f"--halfspace needs {inputs + 1} numbers, one for each input and then the bound, not {wrong[0]}."
+        )
+    rows = np.array(options.halfspace)
+    if options.box is not None:
+        if split_pins(options.box, inputs)[0] is not None:
+            raise InputError(
+                "--halfspace cannot go with a --box that pins an input, since a polyhedron must not be flat. "
+                "Give that input a range, or leave the half-spaces out."
+            )
+        walls = box_walls(options.box.bounds(inputs))
+        rows = np.vstack([rows, np.column_stack([-walls[:, :-1], walls[:, -1]])])
+    return Polyhedron(rows[:, :-1], rows[:, -1])
+
+
+def _read_frame(options: Namespace) -> Frame:
     """Of the slice through the points in the file that `--slice` names."""
     if options.input_shape is not None:
         raise InputError("The points of --slice show the shape of an input. Leave --input-shape out.")
@@ -28,39 +68,13 @@ def read_frame(options: Namespace) -> Frame:
     return frame_through(points)
 
 
-def read_model(options: Namespace, frame: Frame | None = None) -> SavedModel:
+def _read_model(options: Namespace, shape: tuple[int, ...] | None, frame: Frame | None) -> SavedModel:
     # This process is ours, so it can run Keras on JAX and spare the reader a second one.
     os.environ.setdefault("KERAS_BACKEND", "jax")
     if options.model.is_dir():
         _quieten_orbax()
-    return read_file(
-        options.model,
-        read_options(options.input_shape if frame is None else frame.origin.shape, options.logits, frame),
-        key=options.key,
-        layout=options.layout,
-        order=options.order,
-        negative_slope=options.negative_slope,
-    )
-
-
-def common_slope(model: SavedModel, given_slope: float | None) -> float | None:
-    """The negative slope of every neuron, or None if they differ."""
-    if not model.records_activations:
-        return given_slope or 0.0
-    slopes = np.unique(np.concatenate([layer.slopes for layer in model.layers]))
-    return None if len(slopes) > 1 else float(slopes.sum())
-
-
-def activation(model: SavedModel, given_slope: float | None) -> str:
-    if not model.records_activations and given_slope is None:
-        return "ReLU (assumed: a file does not record it)"
-    if not model.records_activations:
-        return f"negative slope {given_slope:g}"
-    if not any(layer.neurons for layer in model.layers):
-        return "none (read from the file)"
-    slope = common_slope(model, given_slope)
-    kind = "mixed slopes" if slope is None else f"negative slope {slope:g}" if slope else "ReLU"
-    return f"{kind} (read from the file)"
+    keywords = {name: getattr(options, name) for name in ("key", "layout", "order", "negative_slope")}
+    return read_file(options.model, read_options(shape, options.logits, frame), **keywords)
 
 
 @remembered  # so it runs once

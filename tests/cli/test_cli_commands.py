@@ -213,7 +213,7 @@ def test_a_closed_pipe_costs_no_file(run, monkeypatch):
 
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt(), 130), (MemoryError(), 1)])
 def test_the_complex_is_saved_before_its_topology_can_fail(run, monkeypatch, error, status):
-    monkeypatch.setattr(report, "summarise", failing(error))
+    monkeypatch.setattr(report, "topology", failing(error))
     assert run("analyze diamond.npz --save complex.npz", status).err.splitlines()[-1].startswith("jaxpoly: ")
     assert jaxpoly.load("complex.npz").f_vector == (5, 12, 8)
 
