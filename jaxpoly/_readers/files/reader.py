@@ -86,9 +86,7 @@ def _damage_named(path: Path, kind: Format) -> Iterator[None]:
     except (JaxpolyError, PermissionError):
         raise
     except ImportError as error:
-        raise InputError(
-            f"Reading '{path}' as {kind.value} needs a package that is missing: {error}"
-        ) from error
+        raise InputError(f"Reading '{path}' as {kind.value} needs a package. {error}. Install it.") from error
     except Exception as error:  # Each library has errors of its own for a damaged file.
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise InputError(

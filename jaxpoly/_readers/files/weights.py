@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.labels import Chain
-from jaxpoly._readers.trees.chain import AmbiguousLayoutError, KernelAxes, read_tree
+from jaxpoly._readers.trees.chain import KernelAxes, read_tree
 from jaxpoly._readers.trees.leaves import Path, named_leaves
-from jaxpoly._readers.trees.order import AmbiguousOrderError
+from jaxpoly._readers.trees.order import AmbiguousError
 
 _POSITION = re.compile(r"(?:params/)*(?:arr_)?(\d+(?:/\d+)*)")
 
@@ -22,20 +22,8 @@ def layers_in(
     names = None if order is None else tuple("/".join(_split(name)) for name in order)
     try:
         return read_tree(_named_positions(tree), slope, order=names, layout=layout or "by-shape")
-    except AmbiguousLayoutError:
-        fault = (
-            "The layout of the weights is ambiguous: they fit either way round. Give --layout in-out if "
-            "they are (inputs, outputs), as in Flax, Haiku and Keras, or --layout out-in if they are "
-            "(outputs, inputs), as in PyTorch and Equinox (in Python, layout='in-out' or 'out-in')."
-        )
-    except AmbiguousOrderError as error:
-        fault = (
-            f"{error.cause} If they are one chain, name them from input to output, as in "
-            f"--order {','.join(error.example)} (in Python, order=[...])."
-        )
     except InputError as error:
-        fault = str(error)
-    raise InputError(_with_keys(fault, tree, key))
+        raise InputError(_with_keys(str(error), tree, key)) from None
 
 
 def _with_keys(fault: str, tree: dict[str, Any], key: str | None) -> str:
@@ -72,7 +60,7 @@ def _is_network(tree: dict[str, Any]) -> bool:
     try:
         return len(read_tree(_named_positions(tree), 0.0, layout="by-shape")) > 1
     except InputError as error:
-        return isinstance(error, AmbiguousLayoutError | AmbiguousOrderError)
+        return isinstance(error, AmbiguousError)
 
 
 def _split(name: str) -> Path:

@@ -27,10 +27,8 @@ def is_keras_model(value: Any) -> bool:
 
 
 def read_keras_file(path: Path, options: Options) -> Chain:
-    if find_spec("keras") is None:
-        raise InputError(
-            f"'{path}' is a Keras file, and reading it needs Keras 3. Install the keras package."
-        )
+    if find_spec("keras") is None:  # It is not imported here, since that would choose its back end.
+        raise ImportError("No module named 'keras'")
     require_loadable(path)
     return read_natively(load(path), options) if _back_end() in BACK_ENDS else read_in_worker(path, options)
 

@@ -3,7 +3,6 @@
 import sys
 import warnings
 from graphlib import TopologicalSorter
-from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,11 +24,6 @@ def is_onnx_model(value: Any) -> bool:
 
 def read_onnx_file(path: Path, options: Options, key: str | None) -> Chain:
     """`key` names the output, if there are several."""
-    if find_spec("onnx") is None:
-        raise InputError(
-            f"'{path}' is an ONNX model, and reading it needs the onnx package. "
-            "Install it, or jaxpoly's 'onnx' extra."
-        )
     import onnx
 
     model = onnx.load(path, format="protobuf", load_external_data=False)

@@ -155,27 +155,13 @@ def _average_pool(
     return shared.average_pool(x, window, ceil, count_padding)
 
 
-def _adaptive_windows(length: int, count: int) -> np.ndarray:
-    """Which of `length` positions each of `count` windows covers, as a mask of that shape."""
-    starts = np.arange(count) * length // count
-    ends = -(-np.arange(1, count + 1) * length // count)
-    positions = np.arange(length)[:, None]
-    return (starts <= positions) & (positions < ends)
-
-
-def _adaptive_average_pool(x: Any, counts: Sequence[int]) -> Any:
+def _adaptive_pool(reduce: Callable[..., Any], x: Any, counts: Sequence[int]) -> Any:
+    """Along each axis, `count` windows cover all the positions as evenly as they can."""
     for axis, count in enumerate(counts, x.ndim - len(counts)):
-        covered = _adaptive_windows(x.shape[axis], count)
-        x = shared.along_axis(x, covered / covered.sum(0), axis)
+        length, positions = x.shape[axis], np.arange(x.size).reshape(x.shape)
+        windows = (range(i * length // count, -(-(i + 1) * length // count)) for i in range(count))
+        x = jnp.stack([reduce(take(x.ravel(), positions.take(each, axis)), axis) for each in windows], axis)
     return x
-
-
-def _adaptive_max_pool(x: Any, counts: Sequence[int]) -> tuple[Any, None]:
-    for axis, count in enumerate(counts, x.ndim - len(counts)):
-        positions = np.arange(x.size).reshape(x.shape)
-        windows = [positions.compress(mask, axis) for mask in _adaptive_windows(x.shape[axis], count).T]
-        x = jnp.stack([take(x.ravel(), window).max(axis) for window in windows], axis)
-    return x, None
 
 
 RULES: dict[str, Callable[..., Any]] = {
@@ -233,8 +219,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "_native_batch_norm_legit_functional": _train_batch_norm,
     **{f"max_pool{rank}d_with_indices": partial(_max_pool, rank) for rank in (2, 3)},
     **{f"avg_pool{rank}d": partial(_average_pool, rank) for rank in (2, 3)},
-    **dict.fromkeys(("_adaptive_avg_pool2d", "_adaptive_avg_pool3d"), _adaptive_average_pool),
-    **dict.fromkeys(("adaptive_max_pool2d", "adaptive_max_pool3d"), _adaptive_max_pool),
+    **{f"_adaptive_avg_pool{rank}d": partial(_adaptive_pool, jnp.mean) for rank in (2, 3)},
+    **{f"adaptive_max_pool{rank}d": lambda x, to: (_adaptive_pool(jnp.max, x, to), None) for rank in (2, 3)},
     # Heads, which the builder drops or refuses
     "sigmoid": jax.nn.sigmoid,
     "tanh": jnp.tanh,

@@ -14,7 +14,7 @@ from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._readers.trees.leaves import Path, named_leaves
 from jaxpoly._readers.trees.order import (
     PASS_THE_MODEL,
-    AmbiguousOrderError,
+    AmbiguousError,
     Link,
     find_order,
     named_order,
@@ -31,10 +31,6 @@ KernelAxes = Literal["in-out", "out-in", "by-name", "by-shape"]
 _PLACE = r"\d+|(?:in|input|hidden|out|output)_?\d*"
 _LEAF = re.compile(rf"(?:(.*)[./_])?(kernels?|weights?|w|bias|biases|b)(?:[./_]?({_PLACE}))?(?::0)?", re.I)
 _IS_TRANSPOSED = {"kernel": False, "w": False, "weight": True}
-
-
-class AmbiguousLayoutError(InputError):
-    """The kernels can be read as (inputs, outputs) and as (outputs, inputs)."""
 
 
 class _Leaf(NamedTuple):
@@ -161,9 +157,10 @@ def _is_transposed(layers: dict[str, _Dense], order: tuple[str, ...] | None, lay
         return usual
     if len(numbered) == 1 and usual in (None, numbered[0]):
         return numbered[0]
-    raise AmbiguousLayoutError(
-        f"The layout of the weights of {list(layers)} is ambiguous: they fit both as (inputs, outputs) and "
-        "as (outputs, inputs). Give a list of (kernel[in, out], bias)."
+    raise AmbiguousError(
+        f"The layout of the weights of {list(layers)} is ambiguous: they fit either way round. For a file, "
+        "give --layout in-out if they are (inputs, outputs), as in Flax, Haiku and Keras, or else --layout "
+        "out-in (in Python, layout=...). For a tree, give a list of (kernel[in, out], bias)."
     )
 
 
@@ -171,7 +168,7 @@ def _fits(layers: dict[str, _Dense], order: tuple[str, ...] | None, transposed: 
     try:
         _chain(layers, order, transposed)
     except InputError as error:
-        return isinstance(error, AmbiguousOrderError)
+        return isinstance(error, AmbiguousError)
     return True
 
 

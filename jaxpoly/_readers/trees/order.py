@@ -36,21 +36,16 @@ class Link(NamedTuple):
         return f"'{self.name}' ({self.inputs} -> {self.outputs})"
 
 
-class AmbiguousOrderError(InputError):
-    """The layers need not form the one chain that `example` names."""
-
-    cause: str
-    example: list[str]
+class AmbiguousError(InputError):
+    """The weights can be read as a chain of layers, but need not be that one."""
 
 
-def _ambiguous(cause: str, example: Sequence[Link]) -> AmbiguousOrderError:
+def _ambiguous(cause: str, example: Sequence[Link]) -> AmbiguousError:
     names = [link.name for link in example]
-    error = AmbiguousOrderError(
-        f"{cause} If they are one chain, name them from input to output, as in "
-        f"Network.from_params(params, order={names})."
+    return AmbiguousError(
+        f"{cause} If they are one chain, name them from input to output: give order={names} to "
+        f"Network.from_params or from_file, or --order {','.join(names)} on the command line."
     )
-    error.cause, error.example = cause, names
-    return error
 
 
 def find_order(links: Sequence[Link]) -> list[Link]:
