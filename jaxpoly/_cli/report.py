@@ -39,7 +39,7 @@ def model(saved: SavedModel, widths: tuple[int, ...], options: Namespace) -> Sec
 
 def question(widths: tuple[int, ...], options: Namespace) -> Section:
     """Which boundary is analysed, and where."""
-    logits = [] if options.output is None else np.ravel(options.output)
+    logits = [] if options.output is None else np.ravel(options.output).tolist()
     function = " - ".join(f"logit {j}" for j in logits) or ("output" if widths[-1] == 1 else None)
     json = {"output": options.output, "level": options.level, "box": None}
     parts = []

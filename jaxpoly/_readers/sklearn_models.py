@@ -15,7 +15,6 @@ from jaxpoly._layers.arrays import read_weights
 from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import read_translation, unreadable
 from jaxpoly._readers.options import Options, find_feed
-from jaxpoly._readers.translation.operators import clip
 
 _COMPUTING = "transform", "_transform", "predict", "_predict", "predict_proba", "_forward_pass_fast"
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"identity": lambda z: z, "relu": lambda z: jnp.maximum(z, 0)}
@@ -32,12 +31,9 @@ def is_estimator(value: Any) -> bool:
 
 
 def is_multilabel(model: Any) -> bool:
-    """Of anything that could be read."""
-    return (
-        is_estimator(model)
-        and (mlp := _steps(model)[-1]).out_activation_ == "logistic"
-        and mlp.n_outputs_ > 1
-    )
+    """Whether a model of any kind, which has been read, is a classifier that decides each label alone."""
+    mlp = _steps(model)[-1] if is_estimator(model) else None
+    return mlp is not None and mlp.out_activation_ == "logistic" and mlp.n_outputs_ > 1
 
 
 def read_estimator(model: Any, options: Options) -> Chain:
@@ -123,12 +119,12 @@ def _robust(scaler: Any, x: Any) -> Any:
 
 def _min_max(scaler: Any, x: Any) -> Any:
     x = x * _learnt(scaler, "scale_") + _learnt(scaler, "min_")
-    return clip(x, *scaler.feature_range) if scaler.clip else x
+    return jnp.clip(x, *scaler.feature_range) if scaler.clip else x
 
 
 def _max_abs(scaler: Any, x: Any) -> Any:
     x = x / _learnt(scaler, "scale_")
-    return clip(x, -1, 1) if getattr(scaler, "clip", False) else x
+    return jnp.clip(x, -1, 1) if getattr(scaler, "clip", False) else x
 
 
 def _principal_components(pca: Any, x: Any) -> Any:

@@ -21,7 +21,7 @@ from jaxpoly.tropical._hypersurface import DualHypersurface, Hypersurface, Subdi
 from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
 from jaxpoly.tropical._polytope import Polytope
 from jaxpoly.tropical._regions import Regions
-from jaxpoly.tropical._terms import Terms, is_traced, merged, read_terms
+from jaxpoly.tropical._terms import Terms, any_traced, merged, read_terms
 from jaxpoly.tropical._to_network import network_of
 
 Exact = int | Fraction
@@ -335,7 +335,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_minus_infinity(value: Any) -> bool:
-    return _is_number(value) and not is_traced(value) and bool(value == -np.inf)
+    return _is_number(value) and not any_traced(value) and bool(value == -np.inf)
 
 
 def _polynomial(value: Any, dimension: int) -> Polynomial | None:

@@ -4,8 +4,6 @@ Across a facet between two regions, the gradients of f and of g both jump along 
 are convex, so the jumps point the same way, and the network bends by the difference of their sizes.
 """
 
-from itertools import pairwise
-
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
@@ -134,5 +132,4 @@ class _Faces(Hypersurface):
 
 def _rows(matrix: sparse.csr_array) -> list[list[int]]:
     """The columns of each row's entries, in order."""
-    columns = matrix.indices.tolist()
-    return [sorted(columns[start:stop]) for start, stop in pairwise(matrix.indptr.tolist())]
+    return matrix.sorted_indices().tolil().rows.tolist()

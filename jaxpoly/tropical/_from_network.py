@@ -30,7 +30,7 @@ from jaxpoly.tropical._polytope import Bound, most_regions
 from jaxpoly.tropical._pullback import read_off_terms
 from jaxpoly.tropical._regions import Regions, inner_facets
 from jaxpoly.tropical._stages import Stage, Step, as_network, evaluate, read_floats, read_stages
-from jaxpoly.tropical._terms import is_traced
+from jaxpoly.tropical._terms import any_traced
 
 
 class Neuron(NamedTuple):
@@ -241,7 +241,7 @@ def rational_of(
         TooLargeError: if `complex_of` refuses the network.
     """
     layers = read_layers(params, negative_slope)
-    if is_traced(layers):
+    if any_traced(layers):
         raise InputError(
             "rational_of got traced parameters, but the number of terms depends on their values. "
             "Call it outside jit, vmap and grad. Its result can be evaluated inside them."

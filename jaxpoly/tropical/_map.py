@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from jaxpoly._errors import InputError
 from jaxpoly._network import Network
 from jaxpoly.tropical._algebra import Function, Polynomial, Rational
-from jaxpoly.tropical._terms import Array, is_traced
+from jaxpoly.tropical._terms import Array, any_traced
 from jaxpoly.tropical._to_network import network_of
 
 
@@ -53,7 +53,7 @@ class RationalMap(Function):
     def __call__(self, points: ArrayLike) -> Float[Array, "*points outputs"]:
         """The values, of shape (..., outputs), at points of shape (..., d), as for a Rational."""
         values = [each(points) for each in self]
-        return jnp.stack(values, axis=-1) if is_traced(values) else np.stack(values, axis=-1)
+        return jnp.stack(values, axis=-1) if any_traced(values) else np.stack(values, axis=-1)
 
     def essential(self) -> "RationalMap":
         """The same map, with only essential terms."""

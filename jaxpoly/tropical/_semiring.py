@@ -51,8 +51,7 @@ class Semiring:
 
     def power(self, a: ArrayLike, exponent: ArrayLike) -> Float[Any, "*shape"]:
         """a ⊙ ... ⊙ a, for any real exponent. The power 0 of anything is `one`."""
-        xp = _library(a, exponent)
-        x = self._elements(xp, a)
+        xp, x = self._read(a, xp=_library(a, exponent))
         k = _floats(xp, exponent)
         _check_broadcast(x.shape, k.shape)
         k = self._forbid(xp, k, ~xp.isfinite(k), "An exponent must be finite.")
@@ -62,12 +61,12 @@ class Semiring:
 
     def sum(self, a: ArrayLike, axis: Axis = None) -> Float[Any, "*rest"]:
         """⊕ along an axis, or over everything."""
-        x = self._elements(_library(a), a)
+        _, x = self._read(a)
         return (x.max if self.zero < 0 else x.min)(axis=_read_axis(axis, x.ndim), initial=self.zero)
 
     def product(self, a: ArrayLike, axis: Axis = None) -> Float[Any, "*rest"]:
         """⊙ along an axis, or over everything."""
-        x = self._elements(_library(a), a)
+        _, x = self._read(a)
         return x.sum(axis=_read_axis(axis, x.ndim))
 
     def eye(self, n: int) -> Float[np.ndarray, "n n"]:
@@ -77,9 +76,7 @@ class Semiring:
 
     def matmul(self, a: ArrayLike, b: ArrayLike) -> Float[Any, "*shape"]:
         """The matrix product, with the shape rules of `@`."""
-        xp = _library(a, b)
-        x = self._elements(xp, a)
-        y = self._elements(xp, b)
+        xp, x, y = self._read(a, b)
         if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(2, y.ndim)]:
             raise InputError(f"matmul needs shapes (..., n, k) and (..., k, m), not {x.shape} and {y.shape}.")
         _check_broadcast(x.shape[:-2], y.shape[:-2])
@@ -115,24 +112,23 @@ class Semiring:
             add(result, a[..., :, k, None] + b[..., None, k, :], out=result)
         return result
 
-    def _elements(self, xp: ModuleType, a: ArrayLike) -> Any:
-        x = _floats(xp, a)
+    def _read(self, *operands: ArrayLike, xp: ModuleType | None = None) -> tuple[Any, ...]:
+        """NumPy or JAX, and then each operand as an array of floats in it."""
+        xp = xp or _library(*operands)
+        arrays = [_floats(xp, a) for a in operands]
         message = (
             f"{self} takes real numbers and its zero, {self.zero}, but got {-self.zero} or NaN. "
             f"Mark an absent entry with {self.zero}, or use {Semiring(-self.zero)}."
         )
-        return self._forbid(xp, x, (x == -self.zero) | xp.isnan(x), message)
+        return xp, *(self._forbid(xp, x, (x == -self.zero) | xp.isnan(x), message) for x in arrays)
 
     def _pair(self, a: ArrayLike, b: ArrayLike) -> tuple[ModuleType, Any, Any]:
-        xp = _library(a, b)
-        x = self._elements(xp, a)
-        y = self._elements(xp, b)
+        xp, x, y = self._read(a, b)
         _check_broadcast(x.shape, y.shape)
         return xp, x, y
 
     def _square(self, a: ArrayLike) -> tuple[ModuleType, Any]:
-        xp = _library(a)
-        x = self._elements(xp, a)
+        xp, x = self._read(a)
         if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
             raise InputError(f"Expected square matrices, of shape (..., n, n), but got {x.shape}.")
         return xp, x

@@ -7,6 +7,7 @@ from matplotlib.colors import to_rgba
 
 import jaxpoly
 from jaxpoly import Box, Polyhedron, plot, tropical
+from jaxpoly.plot import _view
 
 LAYERS = networks.normal((2, 8, 8, 1), 5)
 VIEW = Box(-4, 4)
@@ -41,6 +42,16 @@ def test_the_default_view_is_finite_and_meets_the_domain(name):
     for ax in (plot.regions(cx), plot.boundary(cx), plot.dual(cx), tropical.plot.boundary(nu)):
         centre = np.mean([ax.get_xlim(), ax.get_ylim()], 1)
         assert cx.locate(centre) >= 0 and ax.has_data()
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_a_vertex_of_a_view_is_known_by_its_signs_and_walls(name):
+    whole = jaxpoly.complex_of(LAYERS, domain=DOMAINS[name][0]).zero_set(9)
+    shown = _view.clip(whole, VIEW.bounds(2))
+    rows = _view.rows_in(whole, shown, 0)
+    is_old = np.abs(shown.vertices).max(1) < 4 - 1e-6
+    assert is_old.any() and np.array_equal(rows >= 0, is_old)
+    assert np.allclose(whole.vertices[rows[is_old]], shown.vertices[is_old])
 
 
 def test_a_view_outside_the_domain_is_refused():

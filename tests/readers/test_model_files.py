@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -113,7 +114,7 @@ def test_shards_are_read_through_their_index(given):
         read(given)
     Path("model.safetensors.index.json").unlink()
     for lone in first, ".":
-        with pytest.raises(InputError, match=r"one shard of 2.*index"):
+        with pytest.raises(InputError, match=r"one shard of a model.*index"):
             read(lone)
 
 
@@ -208,6 +209,13 @@ def test_bad_arguments_are_refused(path, options, cause):
     Path("model.gz").write_bytes(gzip.compress(b"anything"))
     with pytest.raises(InputError, match=cause):
         read(path, **options)
+
+
+def test_a_missing_package_is_named(monkeypatch):
+    write_onnx("model")
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(InputError, match=r"needs a package.*onnx.*Install it"):
+        read("model")
 
 
 def damaged_copies(whole, count):

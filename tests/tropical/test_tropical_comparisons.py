@@ -38,6 +38,14 @@ def test_equal_networks_with_different_terms(no_products):
     assert nu.equivalent(nu) and not nu.equivalent(rational_of(networks.normal((2, 6, 5, 1), 1)))
 
 
+def test_a_difference_behind_layers_that_both_share(no_products):
+    first, *rest = LAYERS
+    for outgoing, is_equal in ([[1], [-1]], True), ([[1], [-1 + 2.0**-50]], False):
+        # Two more neurons, which are active only far beyond the samples.
+        wider = [first, *with_units(rest, np.ones((6, 2)), [-1e12] * 2, outgoing)]
+        assert rational_of(wider).equivalent(rational_of(LAYERS)) == is_equal
+
+
 def test_on_a_domain_the_terms_beyond_it_do_not_count():
     """The same function everywhere, though the terms that each has in the box part ways outside it."""
     nu = rational_of(LAYERS, domain=BOX)

@@ -21,20 +21,16 @@ _TYPES = {
     "F8_E8M0": jnp.float8_e8m0fnu,
     "BOOL": bool,
 }
-_SHARD = re.compile(r"(?P<model>.*)[-_]\d+-of-(?P<count>\d+)(?P<suffix>\..*)?")
+_SHARD = re.compile(r".*[-_]\d+-of-(?P<count>\d+)(\..*)?")
 
 
 def read_whole(path: Path) -> dict[str, np.ndarray]:
     """One shard can chain by itself, and would pass for a shorter network."""
     match = _SHARD.fullmatch(path.name)
     indexes = [index for index in path.parent.glob("*.safetensors.index.json") if _lists_among(index, path)]
-    if indexes:
-        raise InputError(f"'{path}' is one shard of a model. Give the model's index, '{indexes[0]}'.")
-    if match and int(match["count"]) > 1:
-        raise InputError(
-            f"'{path}' is one shard of {int(match['count'])}. Give the model's index, such as "
-            f"'{match['model']}.safetensors.index.json', with all the shards beside it."
-        )
+    if indexes or (match and int(match["count"]) > 1):
+        index = f"'{indexes[0]}'" if indexes else "which ends in .safetensors.index.json"
+        raise InputError(f"'{path}' is one shard of a model. Give its index, {index}, beside all the shards.")
     return _with_aliases(*_read(path))
 
 

@@ -76,17 +76,8 @@ def _window(
     require_small_array([max(sum(pair), 1) for pair in padding])
     if not auto_pad.startswith("SAME"):
         return window
-    # Enough for a window to start at every stride of the input.
-    totals = [
-        max((length - 1) // stride * stride + span - length, 0)
-        for length, stride, span in zip(x.shape[2:], window.strides, window.spans, strict=True)
-    ]
-    return window._replace(padding=_halved(totals, more_after=auto_pad == "SAME_UPPER"))
-
-
-def _halved(totals: Sequence[int], *, more_after: bool) -> list[tuple[int, int]]:
-    befores = [total // 2 if more_after else total - total // 2 for total in totals]
-    return [(before, total - before) for before, total in zip(befores, totals, strict=True)]
+    kind = auto_pad.removesuffix("_UPPER")
+    return window._replace(padding=jax.lax.padtype_to_pads(x.shape[2:], window.spans, window.strides, kind))
 
 
 def _convolution(x: Any, weights: Any, bias: Any = None, *, group: int = 1, **sliding: Any) -> Any:
@@ -113,7 +104,8 @@ def _transposed_convolution(
         totals = (lengths - 1) * window.strides + window.spans + extra - wanted
         if (totals < 0).any():
             raise unreadable("its 'ConvTranspose' asks for a negative padding, on which runtimes disagree")
-        window = window._replace(padding=_halved(totals.tolist(), more_after=auto_pad == "SAME_UPPER"))
+        before = (totals + (auto_pad != "SAME_UPPER")) // 2
+        window = window._replace(padding=list(zip(before.tolist(), (totals - before).tolist(), strict=True)))
     return shared.convolve_transposed(x, weights, bias, window, group, extra)
 
 
@@ -192,12 +184,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "Dropout": _dropout,
     # Kinks
     "Relu": lambda x: jnp.maximum(x, 0),
-    "LeakyRelu": lambda x, alpha=0.01: shared.leaky_relu(x, alpha),
-    "PRelu": shared.leaky_relu,
+    "LeakyRelu": lambda x, alpha=0.01: jax.nn.leaky_relu(x, alpha),
+    "PRelu": jax.nn.leaky_relu,
     "ThresholdedRelu": lambda x, alpha=1: jnp.where(x > alpha, x, 0),
     "Abs": jnp.abs,
-    "Clip": shared.clip,
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: shared.clip(alpha * x + beta, 0, 1),
+    "Clip": jnp.clip,
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: jnp.clip(alpha * x + beta, 0, 1),
     "Shrink": _shrink,
     "Max": lambda *values: reduce(jnp.maximum, values),
     "Min": lambda *values: reduce(jnp.minimum, values),

@@ -112,7 +112,7 @@ def _train_batch_norm(*_: Any) -> Any:
 def _rrelu(x: Any, _: Any, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Any:
     if training:
         raise shared.in_training("rrelu")
-    return shared.leaky_relu(x, (lower + upper) / 2)
+    return jax.nn.leaky_relu(x, (lower + upper) / 2)
 
 
 def _window(rank: int, sizes: Any, strides: Any, padding: Any, dilations: Any) -> Window:
@@ -184,16 +184,16 @@ RULES: dict[str, Callable[..., Any]] = {
     "scatter_add": shared.add_along_axis,
     # Kinks
     "relu": lambda x: jnp.maximum(x, 0),
-    "leaky_relu": lambda x, slope=0.01: shared.leaky_relu(x, slope),
-    "_prelu_kernel": shared.leaky_relu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "_prelu_kernel": jax.nn.leaky_relu,
     "rrelu_with_noise": _rrelu,
     "rrelu_with_noise_functional": lambda *arguments: (_rrelu(*arguments), None),
     "abs": jnp.abs,
-    "hardtanh": lambda x, low=-1, high=1: shared.clip(x, low, high),
-    "hardsigmoid": lambda x: shared.clip(x / 6 + 0.5, 0, 1),
-    "softshrink": lambda x, width=0.5: x - shared.clip(x, -width, width),
+    "hardtanh": lambda x, low=-1, high=1: jnp.clip(x, low, high),
+    "hardsigmoid": lambda x: jnp.clip(x / 6 + 0.5, 0, 1),
+    "softshrink": lambda x, width=0.5: x - jnp.clip(x, -width, width),
     "threshold": lambda x, threshold, value: jnp.where(x <= threshold, value, x),
-    "clamp": shared.clip,
+    "clamp": jnp.clip,
     **dict.fromkeys(("maximum", "fmax", "clamp_min"), jnp.maximum),
     **dict.fromkeys(("minimum", "fmin", "clamp_max"), jnp.minimum),
     "amax": _reduction(jnp.max),

@@ -1,11 +1,9 @@
 """Finding how to call a PyTorch model, without changing it, and reading it."""
 
-import contextlib
 import sys
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterator
 from functools import partial
 from math import prod
 from typing import Any
@@ -32,13 +30,15 @@ def is_torch_model(value: Any) -> bool:
 
 
 def read_torch_model(model: Any, options: Options) -> Chain:
-    import torch
+    import torch._dynamo
 
     # Warnings would be about our trial inputs.
     with _ONE_AT_A_TIME, torch.no_grad(), warnings.catch_warnings(action="ignore"):
         module = model if isinstance(model, torch.nn.Module) else model.module()
         _require_weights(module)
-        with copy_on_cpu(module) as stand_in, _uncompiled():
+        # Whatever `torch.compile` has wrapped runs as it was written, and can be traced.
+        traceable = torch._dynamo.config.patch(error_on_nested_fx_trace=False)
+        with copy_on_cpu(module) as stand_in, torch.compiler.set_stance("force_eager"), traceable:
             caller = _Caller(stand_in)
             feed = _find_feed(caller, options.input_shape)
             graph = capture(caller.call, stand_in, caller.tensor(np.zeros(feed.full_shape)))
@@ -164,12 +164,3 @@ def _require_weights(module: Any) -> None:
             raise InputError(f"The parameter '{name}' has no values yet. Load or train the model first.")
         if not weight.isfinite().all():
             require_finite(as_numpy(weight, name), f"The parameter '{name}'")
-
-
-@contextlib.contextmanager
-def _uncompiled() -> Iterator[None]:
-    """Whatever `torch.compile` has wrapped runs as it was written, and can be traced."""
-    import torch._dynamo
-
-    with torch.compiler.set_stance("force_eager"), torch._dynamo.config.patch(error_on_nested_fx_trace=False):
-        yield

@@ -40,15 +40,6 @@ def narrowing(source: Any, target: Any) -> InputError:
     )
 
 
-def leaky_relu(x: Any, slope: Any) -> Any:
-    return jnp.where(x > 0, x, slope * x)
-
-
-def clip(x: Any, low: Any = None, high: Any = None) -> Any:
-    x = x if low is None else jnp.maximum(x, low)
-    return x if high is None else jnp.minimum(x, high)
-
-
 def add_at(x: Any, index: tuple[Any, ...], updates: Any) -> Any:
     """`x[index] += updates`, where repeated positions add up."""
     if varies(index):
