@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int, Int8, UInt32
 
+from jaxpoly._blocks import in_blocks
+
 WORD = 32
 Words = UInt32[np.ndarray, "cells words"]
 
@@ -33,8 +35,7 @@ def unpack(words: UInt32[Any, "cells words"], bits: Int[np.ndarray, " n"]) -> Bo
 
 def moved(rows: Words, old: Int[np.ndarray, " n"], new: Int[np.ndarray, " n"], words: int) -> np.ndarray:
     """Rows of so many words, which have at the `new` bits what these have at the `old` ones."""
-    parts = np.array_split(rows, len(rows) * words // 2**14 + 1)
-    return np.vstack([pack(unpack(part, old), new, words) for part in parts])
+    return np.vstack([pack(unpack(part, old), new, words) for part in in_blocks(rows, 4 * words)])
 
 
 def columns_of(words: Words, bits: Int[np.ndarray, " n"]) -> Bool[np.ndarray, "n cells"]:

@@ -24,7 +24,8 @@ def blocks(count: int, width: int = 1) -> list[slice]:
 
 
 def in_blocks(rows: np.ndarray, width: int = 1) -> list[np.ndarray]:
-    return [rows[block] for block in blocks(len(rows), width)]
+    """There is always one, so that their results can be joined."""
+    return [rows[block] for block in blocks(len(rows), width)] or [rows]
 
 
 def for_blocks(work: Callable[[slice], None], count: int, width: int = 1) -> None:

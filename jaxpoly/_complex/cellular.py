@@ -195,7 +195,7 @@ class Cellular:
         return f"at most {len(self._cells.fine[0]):_} vertices"
 
     def _is_small(self) -> bool:
-        return summaries.is_quick_to_count(self._cells.fine.perturbed_count, self.dimension - self._lines)
+        return self._cells.fine.perturbed_count * 3 ** (self.dimension - self._lines) <= summaries.QUICK
 
     def _knows_vertices(self) -> bool:
         """Whether they are quick to count. Where helpers have cut the cells, that takes all the edges."""
@@ -226,6 +226,13 @@ class Cellular:
 
     def _level(self, k: int) -> Cells:
         return self._cells[read_dimension(k, self.dimension)]
+
+    @once
+    def _index(self, k: int) -> Index:
+        """Of the k-cells, by their signs and walls. No d-cell lies in a wall."""
+        level, columns = self._level(k), self._skeleton.columns
+        _memory.require(len(level) * (16 * columns.public_words + 64), f"An index of {len(level):,} cells")
+        return Index(columns.names(level.positive, level.zero, walls=k < self.dimension))
 
     @once
     def _signs(self, k: int) -> Int8[np.ndarray, "f_k N"]:
@@ -288,16 +295,15 @@ def require_same_neurons(one: Cellular, other: Cellular) -> None:
 
 def rows_among(known: Cellular, cells: Cellular, k: int) -> Int[np.ndarray, " f_k"]:
     """For each k-cell, the known one with the same signs in all of `known`'s columns, and walls, or -1."""
-    columns, walls = known._skeleton.columns, k < known.dimension  # no d-cell lies in a wall
-    table, wanted = known._level(k), cells._level(k)
-    count = len(table) + len(wanted)
-    _memory.require(count * (24 * columns.public_words + 48), f"An index of {count:,} cells")
+    columns, walls = known._skeleton.columns, k < known.dimension
+    wanted = cells._level(k)
+    _memory.require(len(wanted) * (24 * columns.public_words + 48), f"Looking up {len(wanted):,} cells")
     bits = columns.named_bits(walls)
     own_bits = cells._skeleton.columns.named_bits(walls)[: len(bits)]
     positive, zero = wanted.positive, wanted.zero
     if not np.array_equal(bits, own_bits) or zero.shape[1] < columns.public_words:  # it has other helpers
         positive, zero = (moved(words, own_bits, bits, columns.public_words) for words in (positive, zero))
-    return Index(columns.names(table.positive, table.zero, walls)).find(columns.names(positive, zero, walls))
+    return known._index(k).find(columns.names(positive, zero, walls))
 
 
 def rims_of(cells: Cellular) -> Groups:

@@ -11,7 +11,7 @@ from jaxpoly._arguments import is_index, read_index
 from jaxpoly._complex import degeneracy, storage, subsets, summaries
 from jaxpoly._complex.cellular import readable
 from jaxpoly._complex.dual import SignComplex
-from jaxpoly._complex.location import Locator
+from jaxpoly._complex.location import read_points, regions_at
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.subcomplex import CellComplex, Subcomplex, topology_in_words
 from jaxpoly._domain import GivenDomain
@@ -73,7 +73,11 @@ class Complex(CellComplex):
         Raises:
             InputError: for another shape, or for points that are not finite.
         """
-        return self._locator(points)
+        array = read_points(points, self.dimension)
+        found = regions_at(
+            self._skeleton.problem, self._index(self.dimension), array.reshape(-1, self.dimension)
+        )
+        return found.reshape(array.shape[:-1])
 
     def linear_regions(self, layers: int | None = None) -> LinearRegions:
         """The cells of the hidden neurons alone, with the network's affine map on each.
@@ -247,10 +251,6 @@ class Complex(CellComplex):
         if count > self._skeleton.columns.hidden:
             return self
         return CellComplex(self.network, self.domain, self._skeleton.without_output(count))
-
-    @lazy
-    def _locator(self) -> Locator:
-        return Locator(self._skeleton.problem, self._cells[self.dimension])
 
     @once
     def _barcode(self, superlevel: bool) -> Barcode:

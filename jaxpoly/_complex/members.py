@@ -1,13 +1,15 @@
 """Pairs the networks of a batch with their domains, in stacks that can share a launch."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._complex.request import Request
-from jaxpoly._domain import Domain, GivenDomain, Group, group_domains
+from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, named
 from jaxpoly._layers.steps import folds_exactly
 from jaxpoly._network import Layer, Traits, read_stacks, traits_of
@@ -57,25 +59,26 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
 
     found = Members([], traits, [None] * count)
     for members, layers, labels in networks:
-        for member, own_labels in zip(members.tolist(), labels, strict=True):
-            traits[member] = traits[member]._replace(labels=own_labels)
         inputs = layers[0].kernel.shape[1]
-        if givens is None:
-            with named(members[0]):
-                groups = [Group.repeating(domain, inputs, len(members))]
-        else:
-            for member in members:
+        alike = defaultdict(list)  # the rows whose domains are of one kind, each with its pins and its domain
+        for row, member in enumerate(members.tolist()):
+            own = traits[member]._replace(labels=labels[row])
+            if givens is not None or row == 0:
                 with named(member):
-                    givens[member] = traits[member].domain_for(givens[member], inputs, request.output)
-            groups = group_domains([givens[member] for member in members], inputs, members)
-        for group in groups:
-            own = members[group.rows]
-            with named(own[0]):
-                free = request.fold(_on_free_inputs(layers, group))
-            found.stacks.extend(_by_layout(Stack(own, free, group.domain)))
-            for member, given, pins in zip(own.tolist(), group.givens, group.pins, strict=True):
-                found.domains[member] = given
-                found.traits[member] = traits[member].analysed(pins, given, request.output)
+                    given = (
+                        domain if givens is None else own.domain_for(givens[member], inputs, request.output)
+                    )
+                    pins, given = split_pins(given, inputs)
+                    region = read_domain(given, inputs if pins is None else len(pins.free))
+            found.domains[member], traits[member] = given, own.analysed(pins, given, request.output)
+            alike[region.kind, pins is None].append((row, pins, region))
+        for group in alike.values():
+            places, all_pins, regions = zip(*group, strict=True)
+            rows = np.array(places)
+            with named(members[rows[0]]):
+                free = request.fold([*_pinning(all_pins), *_rows_of(layers, rows)])
+            stacked = region.stacked(rows.shape) if givens is None else _stacked(regions)
+            found.stacks.extend(_by_layout(Stack(members[rows], free, stacked)))
     return found
 
 
@@ -99,8 +102,10 @@ def _rows_of(layers: Sequence[Layer], rows: Int[np.ndarray, " n"]) -> Sequence[L
     return layers if len(rows) == len(layers[0].bias) else select(layers, rows)
 
 
-def _on_free_inputs(layers: Sequence[Layer], group: Group) -> Sequence[Layer]:
-    """The group's rows of a stack, after a step that fills in any pinned inputs."""
-    steps = [pins.step for pins in group.pins if pins is not None]
-    first = [Layer(*map(np.stack, zip(*steps, strict=True)))] if steps else []
-    return [*first, *_rows_of(layers, group.rows)]
+def _pinning(pins: Sequence[Any]) -> list[Layer]:
+    """The step that fills in the pinned inputs, if there are any."""
+    return [] if pins[0] is None else [_stacked([own.step for own in pins])]
+
+
+def _stacked(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.stack(parts), *trees)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxpoly._bits import is_finite
 from jaxpoly._complex import subsets
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.subcomplex import Subcomplex
@@ -190,7 +191,7 @@ def _points_of(
     """Some points inside the preimage's d-cells, the deepest first, and some correctly rounded vertices."""
     found = skeleton.vertices
     is_held = target.selector(skeleton.columns).holds(found.positive, found.zero)
-    rows = np.flatnonzero(is_held & skeleton.problem.is_finite(found.zero))[:_TRIED]
+    rows = np.flatnonzero(is_held & is_finite(found.zero))[:_TRIED]
     if not len(rows):
         return found.point[:0], found.point[:0]
     inner = _as_preimage(network, None, skeleton, target).interior_points(network.widths[0])

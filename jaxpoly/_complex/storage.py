@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_path
 from jaxpoly._bits import Words, pack, unpack
+from jaxpoly._blocks import in_blocks
 from jaxpoly._complex import archive
 from jaxpoly._complex.archive import Arrays
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
@@ -23,7 +24,6 @@ from jaxpoly._problem.problem import pose, pose_contenders
 from jaxpoly._problem.tally import Tally
 from jaxpoly._problem.target import silenced
 
-_BLOCK = 2**22  # signs that are unpacked at once
 _DOMAINS: dict[type, tuple[str, str]] = {Polyhedron: ("normals", "offsets"), Box: ("lower", "upper")}
 
 
@@ -152,14 +152,14 @@ def _read_skeleton(file: Arrays, problem: Problem) -> Skeleton:
 
 def _as_bytes(rows: Words, bits: Int[np.ndarray, " n"]) -> UInt8[np.ndarray, "cells bytes"]:
     """These bits of each row, with none of the kernel's padding between them."""
-    return np.concatenate([np.packbits(unpack(block, bits), axis=1) for block in _blocks(rows)])
+    return np.concatenate(
+        [np.packbits(unpack(block, bits), axis=1) for block in in_blocks(rows, len(bits) // 32)]
+    )
 
 
 def _as_words(rows: UInt8[np.ndarray, "cells bytes"], bits: Int[np.ndarray, " n"], words: int) -> Words:
     """The inverse of `_as_bytes`."""
-    flags = (np.unpackbits(block, axis=1, count=len(bits)).view(bool) for block in _blocks(rows))
+    flags = (
+        np.unpackbits(block, axis=1, count=len(bits)).view(bool) for block in in_blocks(rows, len(bits) // 32)
+    )
     return np.concatenate([pack(block[:, bits >= 0], bits[bits >= 0], words) for block in flags])
-
-
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, 8 * rows.nbytes // _BLOCK + 1)

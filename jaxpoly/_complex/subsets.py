@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words, moved, words_for
+from jaxpoly._bits import Words, is_finite, moved, words_for
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Columns
 from jaxpoly._topology import Coarsening, Index, Selector
@@ -81,7 +81,7 @@ class Chosen:
     def holds(self, positive: Words, zero: Words) -> Bool[np.ndarray, " cells"]:
         """Every vertex at infinity passes, since it counts only if a ray of the set ends there."""
         names = self._columns.names(*self._columns.relabel(positive & ~zero, zero), walls=True)
-        return (zero[:, 0] & 1 == 1) | (self._index.find(names) >= 0)
+        return ~is_finite(zero) | (self._index.find(names) >= 0)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Chosen, (self._columns, self.dimension, self._names)

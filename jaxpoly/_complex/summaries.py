@@ -7,11 +7,7 @@ from jaxpoly._domain import GivenDomain, in_words
 from jaxpoly._network import Network
 
 # Showing a result must not start long work, so its cells are counted only where that is quick.
-_QUICK = 2 * 10**6  # vertices times the cells around each
-
-
-def is_quick_to_count(vertices: int, dimension: int) -> bool:
-    return vertices * 3**dimension <= _QUICK
+QUICK = 2 * 10**6  # vertices times the cells around each
 
 
 def title(network: Network, domain: GivenDomain) -> str:

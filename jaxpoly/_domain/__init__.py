@@ -3,7 +3,6 @@
 from jaxpoly._domain.box import Box
 from jaxpoly._domain.corners import Corners
 from jaxpoly._domain.domain import Domain, GivenDomain, in_words, read_domain
-from jaxpoly._domain.groups import Group, group_domains
 from jaxpoly._domain.parts import on_slice, part_of
 from jaxpoly._domain.pins import Pins, split_pins
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron

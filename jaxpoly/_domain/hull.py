@@ -9,6 +9,8 @@ from jaxpoly._domain.cone import cone_of
 from jaxpoly._domain.outline import round_up
 from jaxpoly._errors import InputError
 
+_fractions = np.frompyfunc(Fraction, 1, 1)
+
 
 def facets_of(
     points: Float[np.ndarray, "points d"],
@@ -40,12 +42,8 @@ def supports(
             values = points @ normal
             errors = roundoff * (np.abs(points) @ np.abs(normal)) + 2.0**-1000
             contenders = points[~(values + errors < (values - errors).max())]
-        offsets.append(round_up(max(_exact_dot(normal, point) for point in contenders)))
+        offsets.append(round_up((_fractions(contenders) @ _fractions(normal)).max()))
     return np.array(offsets)
-
-
-def _exact_dot(normal: Float[np.ndarray, " d"], point: Float[np.ndarray, " d"]) -> Fraction:
-    return sum((Fraction(a) * Fraction(x) for a, x in zip(normal, point, strict=True)), Fraction(0))
 
 
 def _rounded(normals: Shaped[np.ndarray, "facets d"]) -> Float[np.ndarray, "facets d"]:

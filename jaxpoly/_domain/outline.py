@@ -134,11 +134,7 @@ def _bounds(cone: Cone) -> Float[np.ndarray, "2 d"]:
     def reach(axis: int, side: int) -> float:
         if (side * directions[:, axis] > 0).any():
             return math.inf
-        farthest = points[0]
-        for point in points:
-            if side * point[axis] * farthest[-1] > side * farthest[axis] * point[-1]:
-                farthest = point
-        return round_up(Fraction(side * farthest[axis], farthest[-1]))
+        return round_up(max(Fraction(side * point[axis], point[-1]) for point in points))
 
     axes = range(points.shape[1] - 1)
     return np.array([[side * reach(axis, side) for axis in axes] for side in (-1, 1)]) + 0.0

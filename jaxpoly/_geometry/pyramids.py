@@ -25,26 +25,17 @@ class _Solids(NamedTuple):
     shapes: Shaped[np.ndarray, "cells columns"]  # its volume, then k orthonormal axes along it
 
 
-class Measured(NamedTuple):
-    volumes: Shaped[np.ndarray, " cells"]
-    errors: Shaped[np.ndarray, " cells"]  # how far the vertices' errors can move each volume, to first order
-
-
 @np.errstate(all="ignore")  # an overflow leaves an error that is infinite or NaN
 def measure(
     levels: Sequence[Groups], points: Shaped[np.ndarray, "V d"], errors: Shaped[np.ndarray, " V"]
-) -> Measured:
+) -> tuple[Shaped[np.ndarray, " cells"], Shaped[np.ndarray, " cells"]]:
     """Takes the facets of the cells of each dimension from 1 up, and measures the last of them.
 
-    What it gives for an unbounded cell means nothing.
+    Also gives how far the vertices' errors can move each volume, to first order. What it gives for an
+    unbounded cell means nothing.
     """
     # In order of error, a cell's first vertex is its best, so the apex, and its last is its worst.
-    if errors.dtype == object:
-        order = np.argsort(errors)
-    else:  # the leading 16 bits are enough for that, and NumPy sorts so few by counting
-        coarse = (errors.view(np.uint64) + (2**48 - 1) >> 48).astype(np.uint16)
-        errors = (coarse.astype(np.uint64) << 48).view(np.float64)  # rounded up
-        order = np.argsort(coarse, kind="stable")
+    order = np.argsort(errors)
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     points = points.take(order, 0)
@@ -53,7 +44,7 @@ def measure(
         bases = solids
         solids = _rise(facets, bases, points, axes=k if k < len(levels) else 0)
     surfaces = np.add.reduceat(bases.shapes[:, 0].take(facets.entries), facets.starts[:-1])
-    return Measured(solids.shapes[:, 0], surfaces * errors.take(order).take(solids.ends[:, 1]))
+    return solids.shapes[:, 0], surfaces * errors.take(order).take(solids.ends[:, 1])
 
 
 def _rise(facets: Groups, bases: _Solids, points: Shaped[np.ndarray, "V d"], axes: int) -> _Solids:

@@ -15,11 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
 
-from jaxpoly._bits import pack_in_order, unpack
+from jaxpoly._bits import is_finite, pack_in_order, unpack
+from jaxpoly._blocks import in_blocks
 from jaxpoly._network import Layer
 from jaxpoly._problem import Skeleton
-
-_BLOCK = 2**21  # signs at once
 
 
 class Bottlenecks(NamedTuple):
@@ -31,9 +30,9 @@ class Bottlenecks(NamedTuple):
 def bottlenecks(
     skeleton: Skeleton, layers: Sequence[Layer], rows: Int[np.ndarray, " n"], member: Int[np.ndarray, " n"]
 ) -> Bottlenecks:
-    """Takes what `estimate` takes."""
+    """At these rows of the skeleton, which belong to these networks of the stack `layers`."""
     reaching = _reaching_output(layers)
-    blocks = np.array_split(np.arange(len(rows)), len(rows) * len(skeleton.columns.bits) // _BLOCK + 1)
+    blocks = in_blocks(np.arange(len(rows)), len(skeleton.columns.bits) // 32)
     parts = [_of_block(skeleton, layers, reaching, rows[block], member[block]) for block in blocks]
     return Bottlenecks(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -56,7 +55,7 @@ def _of_block(
     positive = skeleton.vertices.positive.take(rows, 0)
     basis = skeleton.vertices.basis.take(rows, 0)
     layer_bits = np.split(skeleton.columns.bits, np.cumsum([layer.neurons for layer in layers]))
-    can_fix = skeleton.problem.is_finite(skeleton.vertices.zero.take(rows, 0)) | (basis[:, 0] == 0)
+    can_fix = is_finite(skeleton.vertices.zero.take(rows, 0)) | (basis[:, 0] == 0)
     found = np.zeros(len(rows), bool)
     passed = np.zeros((len(rows), 1), np.uint32)  # the layers after the bottleneck
     equations = np.zeros(len(rows), int)  # how many of the basis are in those layers

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._bits import unpack
+from jaxpoly._bits import is_finite, unpack
 from jaxpoly._network import Layer
 from jaxpoly._problem import Skeleton
 
@@ -77,7 +77,7 @@ class Estimator:
     def _tiles(self, rows: Int[np.ndarray, "tiles size"], owners: Int[np.ndarray, " tiles"]) -> _Tiles:
         vertices = self._skeleton.vertices
         points = vertices.point.take(rows, 0)
-        is_finite = self._skeleton.problem.is_finite(vertices.zero.take(rows.ravel(), 0))
+        finite = is_finite(vertices.zero.take(rows, 0))
         own = slice(owners[0], owners[0] + 1) if owners[0] == owners[-1] else owners  # a slice copies nothing
         return _Tiles(
             [Layer(*(part[own] for part in layer)) for layer in self._layers],
@@ -85,9 +85,7 @@ class Estimator:
             points,
             # A point that was solved exactly has a stated error of 0, but is still rounded.
             vertices.error.take(rows) + 2.0**-48 * _norm(points),
-            np.ones((len(rows), 1, 1))
-            if is_finite.all()
-            else is_finite.reshape(*rows.shape, 1).astype(float),
+            np.ones((len(rows), 1, 1)) if finite.all() else finite[..., None].astype(float),
         )
 
 

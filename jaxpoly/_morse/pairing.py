@@ -7,7 +7,6 @@ one step for all cells at once.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -19,13 +18,8 @@ NEVER = -1  # the death of a class that lasts
 Entries = Int[np.ndarray, " ones"]  # `column * rows + row` for each 1 of a matrix, in order
 
 
-class Pairs(NamedTuple):
-    dimensions: Int[np.ndarray, " pairs"]
-    ends: Int[np.ndarray, "pairs 2"]  # the heights of the birth and the death
-
-
-def persistence_pairs(levels: Sequence[Level]) -> Pairs:
-    """Some pairs may have equal heights, or heights of equal value."""
+def persistence_pairs(levels: Sequence[Level]) -> Int[np.ndarray, "pairs 3"]:
+    """Each class's dimension, and the heights of its birth and its death, which may be equal."""
     partners, critical = _cancel_in_stars(levels)
     found = []
     cells = critical[-1]
@@ -36,17 +30,13 @@ def persistence_pairs(levels: Sequence[Level]) -> Pairs:
         if len(cells) and len(below):
             entries = _boundaries(levels[k], partners[k - 1], cells, below)
             lows = _lowest_ones(entries, len(below), len(cells))
-        heights = levels[k].heights[cells]
         kills = lows >= 0
-        found.append(_pairs(k, heights[~kills], np.full(np.count_nonzero(~kills), NEVER)))
-        if k:
-            found.append(_pairs(k - 1, levels[k - 1].heights[below[lows[kills]]], heights[kills]))
+        births = levels[k].heights[cells]
+        deaths = np.where(kills, births, NEVER)
+        births[kills] = levels[k - 1].heights[below[lows[kills]]]
+        found.append(np.column_stack([k - kills, births, deaths]))
         cells = np.delete(below, lows[kills])
-    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
-
-
-def _pairs(k: int, births: Int[np.ndarray, " n"], deaths: Int[np.ndarray, " n"]) -> Pairs:
-    return Pairs(np.full(len(births), k), np.stack([births, deaths], 1))
+    return np.concatenate(found)
 
 
 def _cancel_in_stars(

@@ -68,15 +68,13 @@ def _bars(skeleton: Skeleton, values: VertexValues, sign: int) -> _Bars:
     heights[by_height] = np.arange(len(rows))
     pairs = persistence_pairs(filtration(cells, heights, falls))
 
-    ends = by_height[pairs.ends]
-    lasts = pairs.ends == NEVER
+    ends = by_height[pairs[:, 1:]]
+    lasts = pairs[:, 1:] == NEVER
     has_length = lasts[:, 1] | (keys[ends[:, 0]] != keys[ends[:, 1]])
     member = np.concatenate([cells[0].member, cells[1].member[cells[1].unbounded][falls]])[ends[:, 0]]
     is_infinite = lasts | (ends >= len(finite))
     stand_ins = _stand_ins(cells[1], ranks, merged.places(0) >= 0)[np.where(is_infinite, 0, ends)]
-    bars = _Bars(
-        pairs.dimensions, member, np.where(is_infinite, INFINITE, finite[stand_ins]), ranks[stand_ins]
-    )
+    bars = _Bars(pairs[:, 0], member, np.where(is_infinite, INFINITE, finite[stand_ins]), ranks[stand_ins])
     return _Bars(*(part[has_length] for part in bars))
 
 

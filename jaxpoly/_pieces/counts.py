@@ -14,7 +14,7 @@ from contextlib import closing
 import numpy as np
 from jaxtyping import Int, UInt32
 
-from jaxpoly._bits import bit_counts
+from jaxpoly._bits import bit_counts, is_finite
 from jaxpoly._domain import Domain
 from jaxpoly._errors import TooLargeError
 from jaxpoly._extraction import choice, estimates
@@ -114,7 +114,7 @@ def _counts(skeleton: Skeleton, cut_words: CutWords) -> Int[np.ndarray, " counts
     _, zero, basis, _, _ = skeleton.vertices
     every = cut_words[0] | cut_words[1]
     on_cuts = bit_counts(problem.columns.wall_words(zero) & every[: problem.columns.layout.wall_words])
-    rows = np.flatnonzero(on_cuts * problem.is_finite(zero))
+    rows = np.flatnonzero(on_cuts * is_finite(zero))
     defining = every[basis[rows] // WORD] >> (basis[rows] % WORD).astype(np.uint32) & 1
     if (defining.sum(1) < on_cuts[rows]).any():
         return np.zeros(0, np.int64)

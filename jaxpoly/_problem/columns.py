@@ -141,7 +141,7 @@ class Columns:
         return Selector.without(self.bits[-1], 0)
 
     def class_region(self, c: int) -> Selector:
-        return Selector(lambda positive, zero: self._top(positive, zero)[:, c], rim=self.boundary())
+        return Selector(lambda positive, zero: self._top(positive, zero)[:, c])
 
     def zero_set(self, column: int) -> Selector:
         """A logit's sign is zero where it ties for the top."""

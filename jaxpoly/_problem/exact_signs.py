@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxpoly._bits import pack, unpack
+from jaxpoly._bits import is_finite, pack, unpack
 from jaxpoly._exact import ExactNetwork, as_integers, as_point, null_vectors, signs_of
 from jaxpoly._kernel import COORDINATES, Vertices
 from jaxpoly._problem.problem import Problem
@@ -61,9 +61,9 @@ class ExactSigns:
         maps, factor = self._network.unit_maps(active, depth, unit)
         # Where the map is constant, only the last homogeneous coordinate matters: 1, or 0 at infinity.
         points = np.zeros(maps.shape, object)
-        points[:, -1] = self._problem.is_finite(vertices.zero).astype(int)
+        points[:, -1] = is_finite(vertices.zero).astype(int)
         if len(sloped := np.flatnonzero((maps[:, :-1] != 0).any(1))):
-            points[sloped] = self.homogeneous(Vertices(*(part[sloped] for part in vertices)))
+            points[sloped] = self.homogeneous(vertices.map(lambda part: part[sloped]))
         return (maps * points).sum(1) * factor / np.maximum(points[:, -1], 1)
 
     def homogeneous(self, vertices: Vertices) -> Shaped[np.ndarray, "vertices d+1"]:

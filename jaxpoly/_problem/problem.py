@@ -67,10 +67,6 @@ class Problem:
     def batch(self) -> tuple[int, ...]:
         return self.layers[0].bias.shape[:-1]
 
-    def is_finite(self, zero: UInt32[np.ndarray, "cells words"]) -> Bool[np.ndarray, " cells"]:
-        """Which cells with these true zeros are off the wall at infinity."""
-        return zero[:, 0] & 1 == 0
-
     def __getitem__(self, members: int | np.ndarray) -> "Problem":
         return replace(
             self,

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly._bits import pack
+from jaxpoly._blocks import in_blocks
 from jaxpoly._domain.cone import Vectors, product_signs
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._lazy import lazy
@@ -24,18 +25,11 @@ from jaxpoly._topology import Lattice, Selector
 
 _ACCURACY = 5e-10  # relative to the point and its distance, beyond norm 1
 _ROUNDOFF = 2.0**-48
-_BLOCK = 2**16  # generators, or signs, in one block of work
 
 
 class Distances(NamedTuple):
     distances: Float[np.ndarray, "*points"]
     nearest: Float[np.ndarray, "*points d"]
-
-
-class _Measured(NamedTuple):
-    distances: Float[np.ndarray, " pairs"]  # infinite for a cell that proved to be past its cutoff
-    nearest: Float[np.ndarray, "pairs d"]
-    errors: Float[np.ndarray, " pairs"]
 
 
 class Ruler:
@@ -46,17 +40,16 @@ class Ruler:
         self._lattice = lattice
         self._selector = selector
 
+    @np.errstate(all="ignore")  # an overflow only sends a pair to exact arithmetic
     def __call__(self, points: Float[np.ndarray, "points d"], norm: float) -> Distances:
         if not len(self._lattice[0]):
             return Distances(np.full(len(points), np.inf), np.full(points.shape, np.nan))
         found = Distances(np.zeros(len(points)), points.copy())
-        blocks = np.array_split(points, len(points) * len(self._skeleton.columns.bits) // _BLOCK + 1)
+        blocks = in_blocks(points, len(self._skeleton.columns.bits))
         outside = np.flatnonzero(~np.concatenate([self._holds(block) for block in blocks]))
         if len(outside):
-            with np.errstate(all="ignore"):  # an overflow only sends a pair to exact arithmetic
-                found.distances[outside], found.nearest[outside] = _Search(
-                    self._hulls, points[outside], norm
-                ).run()
+            search = _Search(self._hulls, points[outside], norm)
+            found.distances[outside], found.nearest[outside] = search.run()
         return found
 
     @lazy
@@ -103,16 +96,15 @@ class _Search:
         """In blocks of cells with about as many generators, since each is padded to the most."""
         groups = np.frexp(self._hulls.sizes[pairs.cells] | 7)[1]
         for group in np.unique(groups):
-            chosen = np.flatnonzero(groups == group)
-            for block in np.array_split(chosen, min((len(chosen) << int(group)) // _BLOCK + 1, len(chosen))):
+            for block in in_blocks(np.flatnonzero(groups == group), 1 << int(group)):
                 self._measure(pairs.points[block], self._hulls.members(pairs.cells[block]))
 
     def _measure(self, owners: Int[np.ndarray, " pairs"], members: Int[np.ndarray, "pairs most"]) -> None:
         for generators_of in (self._hulls.generators.take, self._hulls.rounded):
-            found = _in_floats(generators_of(members), self._points[owners], self._radii[owners], self._norm)
-            is_sharp = found.errors <= _ACCURACY * np.maximum(self._scales[owners], found.distances)
+            found, errors = _in_floats(generators_of(members), self._points[owners], self._norm)
+            is_sharp = errors <= _ACCURACY * np.maximum(self._scales[owners], found.distances)
             self._keep(owners[is_sharp], found.distances[is_sharp], found.nearest[is_sharp])
-            again = ~is_sharp & ~(found.distances - found.errors > self._radii[owners])
+            again = ~is_sharp & ~(found.distances - errors > self._radii[owners])
             if not again.any():
                 return
             owners = owners[again]
@@ -127,18 +119,15 @@ class _Search:
 
 
 def _in_floats(
-    cells: Generators, points: Float[np.ndarray, "pairs d"], radii: Float[np.ndarray, " pairs"], norm: float
-) -> _Measured:
+    cells: Generators, points: Float[np.ndarray, "pairs d"], norm: float
+) -> tuple[Distances, Float[np.ndarray, " pairs"]]:
+    """With an estimate of each distance's error."""
     offsets = cells.places - points[:, None] * cells.is_vertex[..., None]
     sizes = lengths(offsets, np.inf)
     # The errors are Euclidean, and no norm exceeds that by more than the root of the dimension.
     errors = np.sqrt(points.shape[1]) * (cells.errors + _ROUNDOFF * sizes)
-    columns, first, unit, divisors = _columns(offsets, sizes, cells.is_vertex)
-    cutoffs = radii + (errors * cells.is_vertex).max(1)
-    solution, is_far = solve(columns, first, norm, cutoffs / unit)
-
-    weights = _weights(solution, divisors, cells.is_vertex)
-    held = np.arange(len(points))[:, None], solution.held
+    solution = _solved(offsets, sizes, cells.is_vertex, norm)
+    weights, held = solution.weights, (np.arange(len(points))[:, None], solution.held)
     steps = (weights[..., None] * offsets[held]).sum(1)
     distances = lengths(steps, norm)
     too_little = (weights * errors[held]).sum(1)
@@ -150,41 +139,33 @@ def _in_floats(
     shares = (weights * sizes[held]).sum(1, keepdims=True) / sizes
     too_much = np.fmin((shortfalls * np.where(cells.is_vertex, np.fmin(shares, 1), shares)).max(1), distances)
     error = np.where(np.isfinite(distances), np.maximum(too_little, too_much), np.nan)
-    return _Measured(np.where(is_far, np.inf, distances), points + steps, np.where(is_far, 0, error))
+    return Distances(distances, points + steps), error
 
 
 def _in_fractions(cells: Generators, points: Float[np.ndarray, "pairs d"], norm: float) -> Distances:
     exact_points = np.frompyfunc(Fraction, 1, 1)(points)
     offsets = cells.places - exact_points[:, None] * cells.is_vertex[..., None]
-    columns, first, _, divisors = _columns(offsets, np.abs(offsets).max(2), cells.is_vertex)
-    solution, _ = solve(columns, first, norm, None)
-    weights = _weights(solution, divisors, cells.is_vertex)
-    steps = (weights[..., None] * offsets[np.arange(len(points))[:, None], solution.held]).sum(1)
+    held, weights, _ = _solved(offsets, np.abs(offsets).max(2), cells.is_vertex, norm)
+    steps = (weights[..., None] * offsets[np.arange(len(points))[:, None], held]).sum(1)
     half_steps = (steps / 2).astype(float)  # a whole one may be past float64's range
     return Distances(2 * lengths(half_steps, norm), (exact_points + steps).astype(float))
 
 
-def _columns(
+def _solved(
     offsets: Shaped[np.ndarray, "pairs most d"],
     sizes: Shaped[np.ndarray, "pairs most"],
     is_vertex: Bool[np.ndarray, "pairs most"],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each cell as a cone, with its point at the origin, in units of the distance to its nearest vertex.
-
-    Gives the columns, that vertex, the unit, and what each column was divided by to bring it to size 1.
-    """
-    first = np.where(is_vertex, sizes, np.inf).argmin(1)
-    unit = sizes[np.arange(len(first)), first]
+    norm: float,
+) -> Solution:
+    """The weights of the nearest point's generators. None is negative, and the vertices' add up to 1."""
+    # Each cell is a cone, in units of the distance to its nearest vertex, and each column has size 1.
+    pairs, first = np.arange(len(sizes)), np.where(is_vertex, sizes, np.inf).argmin(1)
+    unit = sizes[pairs, first]
     unit[unit == 0] += 1
     heights = unit[:, None] * is_vertex
     divisors = np.maximum(sizes, heights)
-    return np.concatenate([offsets, heights[..., None]], 2) / divisors[..., None], first, unit, divisors
-
-
-def _weights(
-    solution: Solution, divisors: Shaped[np.ndarray, "pairs most"], is_vertex: Bool[np.ndarray, "pairs most"]
-) -> Shaped[np.ndarray, "pairs d+1"]:
-    """Of the generators that are held. None is negative, and those of the vertices add up to 1."""
-    held = np.arange(len(divisors))[:, None], solution.held
-    weights = solution.weights * ((solution.held >= 0) & (solution.weights > 0)) / divisors[held]
-    return weights / (weights * is_vertex[held]).sum(1, keepdims=True)
+    held, weights, dual = solve(
+        np.concatenate([offsets, heights[..., None]], 2) / divisors[..., None], first, norm
+    )
+    weights = weights * ((held >= 0) & (weights > 0)) / divisors[pairs[:, None], held]
+    return Solution(held, weights / (weights * is_vertex[pairs[:, None], held]).sum(1, keepdims=True), dual)

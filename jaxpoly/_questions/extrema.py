@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpoly._bits import is_finite
 from jaxpoly._morse import VertexValues
 from jaxpoly._problem import Skeleton
 
@@ -45,7 +46,7 @@ def ends(
 ) -> Iterator[End | None]:
     """The minimum for a side of -1, and the maximum for 1. An infinite one is None."""
     function = VertexValues(skeleton, output)
-    slopes = function.slope_signs(np.flatnonzero(~skeleton.problem.is_finite(skeleton.vertices.zero)))
+    slopes = function.slope_signs(np.flatnonzero(~is_finite(skeleton.vertices.zero)))
     values, errors = function.estimates(rows)
     for side in sides:
         if (slopes == side).any():

@@ -8,11 +8,12 @@ add, multiply and divide, so they run on floats and on Fractions alike.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
-
-from jaxpoly._questions.norms import DUAL, lengths
+from jaxtyping import Int, Shaped
 
 Columns = Shaped[np.ndarray, "cones columns d+1"]
+# The simplex method's state: the inverse of the basis, whose last column is the weights, and then one more
+# column with infinitesimal parts of the weights, which keep it from cycling.
+Tableau = Shaped[np.ndarray, "cones d+1 d+2"]
 _ROUNDING = 2.0**-46  # a gain below this, relative to the dual vector, is no gain in floats
 _MOST_STEPS = 30  # for each dimension, in floats
 
@@ -23,31 +24,18 @@ class Solution(NamedTuple):
     dual: Shaped[np.ndarray, "cones d+1"]  # a column would bring the point nearer if `column @ dual > 0`
 
 
-class _Tableau(NamedTuple):
-    """The simplex method's state."""
-
-    inverse: Shaped[np.ndarray, "cones d+1 d+1"]  # of the basis; its last column is the weights
-    nudges: Shaped[np.ndarray, "cones d+1"]  # infinitesimal parts of the weights, which keep it from cycling
-
-
-def solve(
-    columns: Columns, first: Int[np.ndarray, " cones"], norm: float, cutoffs: np.ndarray | None
-) -> tuple[Solution, Bool[np.ndarray, " cones"]]:
-    """Starts from the vertex `first`. Also gives the cones that it left, as farther than their cutoffs.
-
-    Fractions have no cutoffs, and run to the end. Floats may stop short of it, so the caller must check.
-    """
+def solve(columns: Columns, first: Int[np.ndarray, " cones"], norm: float) -> Solution:
+    """Starts from the vertex `first`. Fractions run to the end. Floats may stop short, so check them."""
     count, _, size = columns.shape
-    is_exact = cutoffs is None
+    is_exact = columns.dtype == object
     start = columns[np.arange(count), first]
     state, tableau = (_start_squares(start, first), None) if norm == 2 else _start_simplex(start, first, norm)
     result = Solution(*(part.copy() for part in state))
-    is_far = np.zeros(count, bool)
     live = np.arange(count)
     steps = 0
     while len(live) and (is_exact or steps < _MOST_STEPS * size):
         gains = (columns @ state.dual[:, :, None])[:, :, 0]
-        noise = np.zeros(len(live), int) if is_exact else _ROUNDING * np.abs(state.dual).sum(1)
+        noise = 0 if is_exact else _ROUNDING * np.abs(state.dual).sum(1)
         entering = gains.argmax(1)
         gain = gains[np.arange(len(live)), entering]
         column = columns[np.arange(len(live)), entering]
@@ -57,29 +45,18 @@ def solve(
             entering[corner_gain > gain] = -1
             column = np.where(entering[:, None] < 0, corner, column)
             gain = np.maximum(gain, corner_gain)
-        if cutoffs is not None:
-            is_far[live] = _exceeds(columns, state.dual, gains - noise[:, None], cutoffs[live], norm)
-        going = np.flatnonzero((gain > noise) & ~is_far[live])
+        going = np.flatnonzero(gain > noise)
         live = live[going]
         columns = columns[going]
         state = Solution(*(part[going] for part in state))
         if tableau is None:
             state = _step_squares(state, columns, entering[going])
         else:
-            tableau = _Tableau(*(part[going] for part in tableau))
-            state, tableau = _step_simplex(state, tableau, column[going], entering[going])
+            state, tableau = _step_simplex(state, tableau[going], column[going], entering[going])
         for whole, part in zip(result, state, strict=True):
             whole[live] = part
         steps += 1
-    return result, is_far
-
-
-def _exceeds(
-    columns: Columns, dual: np.ndarray, gains: np.ndarray, cutoffs: np.ndarray, norm: float
-) -> Bool[np.ndarray, " cones"]:
-    """Whether all the columns lie past the plane across the dual direction, at the cutoff's distance."""
-    shift = cutoffs * lengths(dual[:, :-1], DUAL[norm]) - dual[:, -1]
-    return (gains + shift[:, None] * columns[:, :, -1] <= 0).all(1) & dual[:, :-1].any(1)
+    return result
 
 
 # The 2-norm. The point of the cone that is nearest to (0, 1) lies over the nearest point of its
@@ -146,7 +123,7 @@ def _least_squares(
 
 def _start_simplex(
     start: Shaped[np.ndarray, "cones d+1"], first: Int[np.ndarray, " cones"], norm: float
-) -> tuple[Solution, _Tableau]:
+) -> tuple[Solution, Tableau]:
     """The vertex, and d corners of the face of the ball that lies toward it."""
     count, size = start.shape
     point = start[:, :-1] / start[:, -1:]
@@ -162,7 +139,7 @@ def _start_simplex(
     inverse[:, -1, -1] = 1 / start[:, -1]
     held = np.column_stack([np.full((count, size - 1), -1), first])
     nudges = 0 * start + np.random.default_rng(0).integers(2**29, 2**30, size)
-    return _read_off(held, inverse), _Tableau(inverse, nudges)
+    return _read_off(held, inverse), np.concatenate([inverse, nudges[:, :, None]], 2)
 
 
 def _best_corner(dual: Shaped[np.ndarray, "cones d+1"], norm: float) -> Int[np.ndarray, "cones d+1"]:
@@ -175,25 +152,24 @@ def _best_corner(dual: Shaped[np.ndarray, "cones d+1"], norm: float) -> Int[np.n
 
 def _step_simplex(
     state: Solution,
-    tableau: _Tableau,
+    tableau: Tableau,
     column: Shaped[np.ndarray, "cones d+1"],
     entering: Int[np.ndarray, " cones"],
-) -> tuple[Solution, _Tableau]:
+) -> tuple[Solution, Tableau]:
     cones = np.arange(len(column))
-    rates = (tableau.inverse @ column[:, :, None])[:, :, 0]  # how fast each weight falls
+    rates = (tableau[:, :, :-1] @ column[:, :, None])[:, :, 0]  # how fast each weight falls
     least = 0 if rates.dtype == object else 2.0**-40 * np.abs(rates).max(1, keepdims=True)
     is_falling = rates > least
     safe_rates = np.where(is_falling, rates, 1)
     times = np.where(is_falling, np.maximum(state.weights, 0) / safe_rates, np.inf)
     is_first = times == times.min(1, keepdims=True)
-    leaving = np.where(is_first, tableau.nudges / safe_rates, np.inf).argmin(1)
+    leaving = np.where(is_first, tableau[:, :, -1] / safe_rates, np.inf).argmin(1)
 
-    rows = np.concatenate([tableau.inverse, tableau.nudges[:, :, None]], 2)
-    pivot = rows[cones, leaving] / rates[cones, leaving, None]
-    rows -= rates[:, :, None] * pivot[:, None]
-    rows[cones, leaving] = pivot
+    pivot = tableau[cones, leaving] / rates[cones, leaving, None]
+    tableau -= rates[:, :, None] * pivot[:, None]
+    tableau[cones, leaving] = pivot
     state.held[cones, leaving] = entering
-    return _read_off(state.held, rows[:, :, :-1]), _Tableau(rows[:, :, :-1], rows[:, :, -1])
+    return _read_off(state.held, tableau[:, :, :-1]), tableau
 
 
 def _read_off(held: Int[np.ndarray, "cones d+1"], inverse: Shaped[np.ndarray, "cones d+1 d+1"]) -> Solution:

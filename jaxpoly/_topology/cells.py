@@ -20,7 +20,6 @@ class Selector(NamedTuple):
     holds: Callable[[Words, Words], Bool[np.ndarray, " cells"]]  # takes the positive and the zero words
     barred: tuple[tuple[int, int], ...] = ()  # bits, each with a side that none of them has: 0 is -, 1 is +
     is_simple: bool = False  # whether every cell without those sides belongs to it
-    rim: "Selector | None" = None  # if known, the cells of it that bound some that are not
 
     @classmethod
     def without(cls, bit: int, side: int) -> "Selector":

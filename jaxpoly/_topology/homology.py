@@ -142,7 +142,7 @@ class _Chains:
         self.keep(link_level, np.bincount(light[forest.edges], minlength=link_count) == 0)
 
     def _eliminate(self, k: int) -> None:
-        """Gaussian elimination on many pivots at once."""
+        """Gaussian elimination on many pivots at once. From about five inputs on, contraction can stall."""
         rows, columns = self.maps[k]
         shape = len(self.members[k - 1]), len(self.members[k])
         pivot_rows, pivot_columns = self.maps[k][:, _pivots(self.maps[k], shape)]

@@ -10,11 +10,11 @@ Rows of words follow the kernel's layout: the walls come first, and bit 0 is the
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
-from jaxpoly._bits import Words, bit_counts, is_finite, unpack_in_order
-from jaxpoly._lazy import lazy, once
+from jaxpoly._bits import Words, bit_counts, is_finite
+from jaxpoly._lazy import once
 from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, written_out
 from jaxpoly._topology.groups import Groups, starts_of
 from jaxpoly._topology.keys import distinct
@@ -26,11 +26,6 @@ class _Front(NamedTuple):
 
     cells: Perturbed  # those that have not collapsed
     places: Int[np.ndarray, " cells"] | None  # the true cell that each is, or -1; None if that is its own row
-
-
-class _Level(NamedTuple):
-    cells: Cells
-    ray_rows: Int[np.ndarray, " rays"] | None = None  # of the edges alone
 
 
 class Lattice:
@@ -63,12 +58,8 @@ class Lattice:
                 part.take(rows, 0) for part in (positive, zero, basis, points, member)
             )
         irregular = bit_counts(zero) > self.dimension
-        may_collapse = irregular
-        if irregular.all():  # as when a neuron is pruned, which collapses no cell
-            may_collapse = bit_counts(zero) > self.dimension + self._idle_zeros(zero, basis)
-        # From the rim of a set that is not simple, flags also lead to cells outside it, which lack ways.
-        on_rim = selector.rim.holds(positive, zero) if selector and selector.rim else not self._is_simple
-        leaders = np.int32(ALL_LEAD) * (may_collapse | on_rim)
+        # In a set that is not simple, flags also lead to cells outside it, so ways can be missing there too.
+        leaders = np.int32(ALL_LEAD) * (irregular | (not self._is_simple))
         vertices = Perturbed(Signs(positive, zero), basis, member, irregular, leaders, keys=None)
         self._points = points
         first = _representatives(vertices)
@@ -77,7 +68,7 @@ class Lattice:
         self.vertex_rows: Int[np.ndarray, " vertices"] = rows[chosen]
         self.perturbed_count = len(rows)  # which the work of building the cells follows
         self._representative_rows = rows[first]
-        self._first_front = _Front(vertices, places)
+        self._fronts = {0: _Front(vertices, places)}  # each is dropped once the next dimension is built
         no_facets = Groups(np.zeros(0, np.int32), np.zeros(len(chosen) + 1, np.int32))
         self._vertices = _true_cells(vertices.take(chosen), np.zeros(len(chosen), bool), no_facets, 0)
 
@@ -86,22 +77,16 @@ class Lattice:
             return self._vertices
         level = self._level(k)
         self._fronts.pop(k - 1, None)  # only now, so that an interrupted step can be taken again
-        return level.cells
+        return level
 
     @property
     def ray_rows(self) -> Int[np.ndarray, " unbounded_edges"]:
         """The row of the vertex at infinity that ends each unbounded edge."""
-        rows = self._level(1).ray_rows
-        assert rows is not None
-        return rows
-
-    @lazy
-    def _fronts(self) -> dict[int, _Front]:
-        """By dimension. Each is dropped once the next dimension is built."""
-        return {0: self._first_front}
+        self[1]  # building the edges finds them
+        return self._ray_rows
 
     @once
-    def _level(self, k: int) -> _Level:
+    def _level(self, k: int) -> Cells:
         lower = self[k - 1]
         front = self._fronts[k - 1]
         cells, facets = self._surviving_cofaces(front.cells, k)
@@ -116,15 +101,14 @@ class Lattice:
         if k > 1:
             if lower.unbounded.any():
                 unbounded = np.logical_or.reduceat(lower.unbounded.take(true_facets), facets.starts[:-1])
-            facets = Groups(true_facets, facets.starts)
-            return _Level(_true_cells(cells.take(chosen), unbounded, facets, len(lower)))
+            return _true_cells(cells.take(chosen), unbounded, Groups(true_facets, facets.starts), len(lower))
 
         # Every edge has two ends. One at infinity is no vertex, and makes the edge a ray.
         far_ends = np.flatnonzero(true_facets < 0)
-        ray_rows = self._representative_rows[facets.entries[far_ends]]
+        self._ray_rows: np.ndarray = self._representative_rows[facets.entries[far_ends]]
         unbounded[far_ends // 2] = True
         facets = Groups(np.delete(true_facets, far_ends), starts_of(2 - unbounded))
-        return _Level(_true_cells(cells.take(chosen), unbounded, facets, len(lower)), ray_rows)
+        return _true_cells(cells.take(chosen), unbounded, facets, len(lower))
 
     def _surviving_cofaces(self, below: Perturbed, k: int) -> tuple[Perturbed, Groups]:
         """The perturbed k-cells that are in the set and have not collapsed, and their facets."""
@@ -141,11 +125,10 @@ class Lattice:
         suspects = np.flatnonzero(cells.irregular)
         if len(suspects):
             facet_zeros = written_out(below.signs).zero
-            own_facets = facets.select(suspects)
-            common = _common_bits(facet_zeros, own_facets)
+            entries, starts = facets.select(suspects)
+            common = np.bitwise_and.reduceat(facet_zeros.take(entries, 0), starts[:-1])
             zeros = bit_counts(common)
-            first_facets = own_facets.entries.take(own_facets.starts[:-1])
-            has_collapsed = zeros == bit_counts(facet_zeros.take(first_facets, 0))
+            has_collapsed = zeros == bit_counts(facet_zeros.take(entries.take(starts[:-1]), 0))
             signs.zero[suspects] = common
             cells.irregular[suspects] = zeros > self.dimension - k
             kept[suspects] = ~has_collapsed & is_finite(common)
@@ -153,13 +136,6 @@ class Lattice:
             kept &= self._selector.holds(signs.positive, signs.zero)
         chosen = np.flatnonzero(kept)
         return cells._replace(signs=signs).take(chosen), facets.select(chosen)
-
-    def _idle_zeros(self, zero: Words, basis: Int[np.ndarray, "cells d"]) -> int:
-        """How many neurons vanish at every vertex, and define neither a vertex nor the set."""
-        is_idle = unpack_in_order(np.bitwise_and.reduce(zero, keepdims=True), 32 * zero.shape[1])[0]
-        is_idle[basis] = False
-        is_idle[[0, *(bit for bit, _ in (self._selector.barred if self._selector else ()))]] = False
-        return int(is_idle.sum())
 
     @np.errstate(all="ignore")
     def _heights(self, vertices: Perturbed) -> Float[np.ndarray, " vertices"]:
@@ -215,16 +191,3 @@ def _numbered(
     places = np.full(len(first), -1, np.int32)
     places[chosen] = np.arange(len(chosen))
     return chosen, places.take(first)
-
-
-def _common_bits(words: Words, groups: Groups) -> UInt32[np.ndarray, "groups words"]:
-    """The bits that all the rows of each group have."""
-    # Most groups are pairs, for which this is several times quicker than `reduceat`.
-    first = groups.entries.take(groups.starts[:-1])
-    last = groups.entries.take(groups.starts[1:] - 1)
-    common = words.take(first, 0) & words.take(last, 0)
-    large = np.flatnonzero(groups.sizes > 2)
-    if len(large):
-        rest = groups.select(large)
-        common[large] = np.bitwise_and.reduceat(words.take(rest.entries, 0), rest.starts[:-1])
-    return common
