@@ -28,17 +28,13 @@ class _Results:
         return _Results, ()
 
 
-def _results_of(owner: object) -> _Results:
-    state = vars(owner)
-    return state.get("_results") or state.setdefault("_results", _Results())
-
-
 def once(method: Method) -> Method:
     """Runs a method once for each object and each tuple of positional arguments, which must be hashable."""
 
     @wraps(method)
     def remembering(self: object, *arguments: Hashable) -> Any:
-        return _results_of(self).get((remembering, *arguments), method, self, *arguments)
+        results = vars(self).get("_results") or vars(self).setdefault("_results", _Results())
+        return results.get((remembering, *arguments), method, self, *arguments)
 
     return remembering  # type: ignore[return-value]
 
@@ -47,7 +43,7 @@ class lazy(Generic[Value]):
     """A property that is worked out once. Unlike `functools.cached_property`, it stays out of pickles."""
 
     def __init__(self, method: Callable[[Any], Value]) -> None:
-        self._method = method
+        self._method = once(method)
         self.__doc__ = method.__doc__
 
     def __set_name__(self, kind: type, name: str) -> None:
@@ -60,4 +56,4 @@ class lazy(Generic[Value]):
     @overload
     def __get__(self, owner: object, kind: type | None = None) -> Value: ...
     def __get__(self, owner: object, kind: type | None = None) -> "Value | Self":
-        return self if owner is None else _results_of(owner).get(self, self._method, owner)
+        return self if owner is None else self._method(owner)

@@ -48,7 +48,7 @@ def require(size: float, what: str, remedy: str = SMALLER) -> None:
     free = available()
     if size > _SHARE * free:
         raise TooLargeError(
-            f"{what} would take about {size // 1e6 + 1:,.0f} MB, but at most {_SHARE * free // 1e6:,.0f} MB "
+            f"{what} would take about {size / 1e6 + 0.5:,.0f} MB, but at most {_SHARE * free // 1e6:,.0f} MB "
             f"can be used, which is {_SHARE:.0%} of the free memory. {remedy}"
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly import _memory
-from jaxpoly._blocks import cores
+from jaxpoly._blocks import cores, in_threads, serial_blas
 from jaxpoly._complex.chunks import Chunk, Job, jobs
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.members import read_members
@@ -18,7 +18,6 @@ from jaxpoly._errors import InputError
 from jaxpoly._extraction import hosts
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._extraction.threads import in_threads, serial_blas
 from jaxpoly._layers.steps import merged
 from jaxpoly._morse import Diagram, Source, barcodes
 from jaxpoly._network import Network, with_traits

@@ -76,10 +76,11 @@ class Cellular:
         """(V, N) int8: the sign of every neuron at each vertex."""
         return self.cells(0)
 
-    @property
+    @lazy
     def f_vector(self) -> tuple[int, ...]:
         """The number of cells of each dimension from 0 to d, unbounded ones included."""
-        return self._counted
+        hidden = self._skeleton.columns.outputs == 0
+        return tuple(cell_counts(self._skeleton, hidden=hidden, cells=lambda: self._cells)[0].tolist())
 
     def cells(self, k: int) -> Int8[np.ndarray, "f_k N"]:
         """(f_k, N) int8: the sign sequence of each k-cell. The order is the same on every run."""
@@ -214,11 +215,6 @@ class Cellular:
         along = self._skeleton.points(np.flatnonzero(~on_axis)[: min(len(middles), 1)])
         directions = np.vstack([along, 0 - along]) / np.linalg.norm(along)
         return Rays(edges, middles[edges], np.tile(directions, (len(middles), 1)))
-
-    @lazy
-    def _counted(self) -> tuple[int, ...]:
-        hidden = self._skeleton.columns.outputs == 0
-        return tuple(cell_counts(self._skeleton, hidden=hidden, cells=lambda: self._cells)[0].tolist())
 
     @lazy
     def _cells(self) -> Coarsening:

@@ -126,7 +126,8 @@ class Complex(CellComplex):
                 "between two, pass output=(i, j) to complex_of."
             )
         logit = 0 if output is None else read_index(output, count, "output", "a logit")
-        return _questions.extrema(self._skeleton, self._cells.fine.vertex_rows, logit)
+        ends = _questions.ends(self._skeleton, self._cells.fine.vertex_rows, logit, (-1, 1))
+        return _questions.as_extrema(*ends)
 
     def lipschitz(self, ord: float = 2) -> float:
         """The least L with `|F(x) - F(y)| <= L |x - y|` on the domain, with the same norm on both sides.
@@ -154,9 +155,10 @@ class Complex(CellComplex):
             )
         return SignComplex(self)
 
+    @once
     def decision_boundary(self) -> Subcomplex:
         """Where F = 0, or where a classifier's top logits tie."""
-        return self._boundary
+        return self._subcomplex(subsets.BOUNDARY)
 
     def sublevel_set(self) -> Subcomplex:
         """Where F <= 0. A classifier has no F, and raises `InputError`."""
@@ -225,12 +227,8 @@ class Complex(CellComplex):
         if self._knows_vertices():
             facts["generic"] = "yes" if self.is_generic else "no"
         if self._is_small():
-            facts["decision boundary"] = topology_in_words(self._boundary)
+            facts["decision boundary"] = topology_in_words(self.decision_boundary())
         return facts
-
-    @lazy
-    def _boundary(self) -> Subcomplex:
-        return self._subcomplex(subsets.BOUNDARY)
 
     @lazy
     def _regions(self) -> LinearRegions:

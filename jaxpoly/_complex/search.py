@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._bits import is_finite
+from jaxpoly._blocks import serial_blas
 from jaxpoly._complex import subsets
 from jaxpoly._complex.request import Request
 from jaxpoly._complex.subcomplex import Subcomplex
@@ -14,7 +15,6 @@ from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain, split_pin
 from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._extraction.threads import serial_blas
 from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._network import Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import preimage_skeleton

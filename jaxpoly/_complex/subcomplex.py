@@ -70,6 +70,11 @@ class Subcomplex(CellComplex):
         """Which set this is, such as "decision boundary", "sublevel set", "class 3" or "chosen cells"."""
         return self._name
 
+    @lazy
+    def f_vector(self) -> tuple[int, ...]:
+        """The number of cells of each dimension from 0 to d, unbounded ones included."""
+        return tuple(len(self._cells[k]) for k in range(self.dimension + 1))
+
     def betti(self, *, compactified: bool = False) -> tuple[int, ...]:
         """The d + 1 Betti numbers over GF(2). `compactified` adds one point at infinity, always."""
         return tuple(betti_numbers(self._cells.fine, 1, compactified)[0].tolist())
@@ -124,11 +129,7 @@ class Subcomplex(CellComplex):
         Raises:
             InputError: unless d is 2 or 3 and the set is bounded.
         """
-        if self.dimension not in (2, 3):
-            raise InputError(
-                f"A mesh needs 2 or 3 inputs, but the network has {self.dimension}. Use vertices and "
-                "boundary_matrix(k), or restrict it to a plane or a 3-space with slice_through."
-            )
+        self._require_surface("A mesh")
         if self._cells[max(self._lines, 1)].unbounded.any() or self._cells.fine[1].unbounded.any():
             raise InputError(
                 f"The set '{self._name}' is unbounded, so its mesh needs a box or a polytope. "
@@ -149,11 +150,7 @@ class Subcomplex(CellComplex):
         Raises:
             InputError: unless d is 2 or 3.
         """
-        if self.dimension not in (2, 3):
-            raise InputError(
-                f"Curvature needs 2 or 3 inputs, but the network has {self.dimension}. "
-                "Restrict it to a plane or a 3-space with slice_through."
-            )
+        self._require_surface("Curvature")
         if self._lines:  # then there is no vertex
             return np.zeros(0)
         edges, _, directions = self.rays()
@@ -167,9 +164,9 @@ class Subcomplex(CellComplex):
         """
         path = read_path(path)
         write = _geometry.mesh_writer(path)
-        mesh = self.mesh()
+        vertices, faces = self.mesh()
         with replacing(path) as stream:
-            write(stream, mesh)
+            write(stream, np.pad(vertices, ((0, 0), (0, 3 - self.dimension))), faces)  # the plane is z = 0
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes this set alone to one `.npz` file, atomically. `jaxpoly.load` reads it back.
@@ -198,10 +195,6 @@ class Subcomplex(CellComplex):
         return subsets.selector_of(self._name, self._skeleton.columns)
 
     @lazy
-    def _counted(self) -> tuple[int, ...]:
-        return tuple(len(self._cells[k]) for k in range(self.dimension + 1))
-
-    @lazy
     def _cells(self) -> Coarsening:
         if self._chosen and isinstance(self._chosen.source, Coarsening):
             return self._chosen.source
@@ -212,6 +205,13 @@ class Subcomplex(CellComplex):
         # The nearest point need not lie in a section.
         lattice = self._skeleton.lattice(self._selector) if self._lines else self._cells.fine
         return _questions.Ruler(self._skeleton, lattice, self._selector)
+
+    def _require_surface(self, what: str) -> None:
+        if self.dimension not in (2, 3):
+            raise InputError(
+                f"{what} needs 2 or 3 inputs, but the network has {self.dimension}. Use vertices and "
+                "boundary_matrix(k), or restrict it to a plane or a 3-space with slice_through."
+            )
 
     def _surface(self) -> _geometry.Surface:
         solid = self._selector if self._measured == self.dimension else None

@@ -69,14 +69,14 @@ class Chosen:
     def arrays(self) -> dict[str, np.ndarray]:
         """For a file, with none of the kernel's padding between the bits."""
         bits = self._columns.named_bits(walls=True)
-        parts = (
-            moved(part, bits, np.arange(len(bits)), words_for(len(bits)))
-            for part in np.hsplit(self._names, 2)
-        )
-        values = *parts, np.array(self.dimension), np.array(len(self._columns.public_bits))
-        return dict(
-            zip(("chosen_positive", "chosen_zero", "chosen_dimension", "chosen_columns"), values, strict=True)
-        )
+        new = np.arange(len(bits)), words_for(len(bits))
+        positive, zero = (moved(part, bits, *new) for part in np.hsplit(self._names, 2))
+        return {
+            "chosen_positive": positive,
+            "chosen_zero": zero,
+            "chosen_dimension": np.array(self.dimension),
+            "chosen_columns": np.array(len(self._columns.public_bits)),
+        }
 
     def holds(self, positive: Words, zero: Words) -> Bool[np.ndarray, " cells"]:
         """Every vertex at infinity passes, since it counts only if a ray of the set ends there."""

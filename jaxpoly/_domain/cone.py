@@ -46,7 +46,7 @@ class Cone(NamedTuple):
 
 def cone_of(rows: Float[np.ndarray, "rows n"]) -> Cone:
     """No row may be zero. Raises `TooLargeError` as soon as the corners would pass `MAX_CORNERS`."""
-    return integer_cone(as_integers(rows), lambda corners, _: _require_few(corners))
+    return integer_cone(as_integers(rows), _require_few)
 
 
 def integer_cone(rows: Shaped[np.ndarray, "rows n"], require: Callable[[int, int], None]) -> Cone:
@@ -83,7 +83,7 @@ def product_signs(
     return signs
 
 
-def _require_few(corners: int) -> None:
+def _require_few(corners: int, _row: int) -> None:
     if corners > MAX_CORNERS:
         raise TooLargeError(
             f"Working out the polyhedron takes more than {MAX_CORNERS:,} corners or facets, which is the "

@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int, Int8, Shaped
 
 from jaxpoly import _memory
-from jaxpoly._blocks import blocks, for_blocks, in_blocks
+from jaxpoly._blocks import blocks, for_blocks, in_blocks, serial_blas
 from jaxpoly._exact import ExactNetwork
 from jaxpoly._exact.integers import as_floats
-from jaxpoly._extraction.threads import serial_blas
 from jaxpoly._network import Layer
 
 _ACCURACY = 1e-7  # of a plane with a unit normal, in the worst case

@@ -1,4 +1,4 @@
-"""Meshes as PLY and OBJ files, with every digit of their coordinates. The plane lies at z = 0."""
+"""Meshes as PLY and OBJ files, with every digit of their coordinates."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,20 +8,20 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._errors import InputError
-from jaxpoly._geometry.mesh import Mesh
+from jaxpoly._geometry.mesh import Faces
 
+Points = Float[np.ndarray, "vertices 3"]
 _LINES = 2**16  # formatted at once
 
 
-def mesh_writer(path: Path) -> Callable[[BinaryIO, Mesh], None]:
+def mesh_writer(path: Path) -> Callable[[BinaryIO, Points, Faces], None]:
     writers = {".ply": _write_ply, ".obj": _write_obj}
     if path.suffix.lower() not in writers:
         raise InputError(f"A mesh needs a file name that ends in .ply or .obj, but got '{path}'.")
     return writers[path.suffix.lower()]
 
 
-def _write_ply(stream: BinaryIO, mesh: Mesh) -> None:
-    vertices, faces = mesh
+def _write_ply(stream: BinaryIO, vertices: Points, faces: Faces) -> None:
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
     header += [f"property double {axis}" for axis in "xyz"]
     if faces.shape[1] == 2:
@@ -33,17 +33,12 @@ def _write_ply(stream: BinaryIO, mesh: Mesh) -> None:
         records["count"] = 3
         records["corners"] = faces
     stream.write("\n".join([*header, "end_header\n"]).encode())
-    stream.write(_in_space(vertices).astype("<f8").tobytes())
+    stream.write(vertices.astype("<f8").tobytes())
     stream.write(records.tobytes())
 
 
-def _write_obj(stream: BinaryIO, mesh: Mesh) -> None:
-    vertices, faces = mesh
+def _write_obj(stream: BinaryIO, vertices: Points, faces: Faces) -> None:
     face = "l %d %d\n" if faces.shape[1] == 2 else "f %d %d %d\n"
-    for line, rows in ("v %r %r %r\n", _in_space(vertices)), (face, faces + 1):
+    for line, rows in ("v %r %r %r\n", vertices), (face, faces + 1):
         for block in np.split(rows, range(_LINES, len(rows), _LINES)):
             stream.write((line * len(block) % tuple(block.ravel().tolist())).encode())
-
-
-def _in_space(vertices: Float[np.ndarray, "vertices d"]) -> Float[np.ndarray, "vertices 3"]:
-    return np.pad(vertices, ((0, 0), (0, 3 - vertices.shape[1])))

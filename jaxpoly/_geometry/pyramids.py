@@ -8,6 +8,7 @@ rows are turned into columns, which keeps NumPy's inner loops long.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,20 +54,18 @@ def _rise(facets: Groups, bases: _Solids, points: Shaped[np.ndarray, "V d"], axe
     _memory.require(8 * count * (columns + 1), f"The volumes of {count:,} cells")
     solids = _Solids(np.empty((count, 2), np.int32), np.zeros((count, columns), points.dtype))
 
-    def fill(block: slice) -> None:
-        starts = facets.starts[block.start : block.stop + 1]
-        own = Groups(facets.entries[starts[0] : starts[-1]], starts - starts[0])
-        _fill(_Solids(solids.ends[block], solids.shapes[block]), own, bases, points)
-
-    for_blocks(fill, count, len(facets.entries) // max(count, 1))
+    for_blocks(partial(_fill, solids, facets, bases, points), count, len(facets.entries) // count)
     return solids
 
 
-def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Shaped[np.ndarray, "V d"]) -> None:
-    """Writes the solids that have these facets."""
-    count = len(solids.ends)
-    owners = np.repeat(np.arange(count), facets.sizes)
-    feet, base_lasts = _columns(bases.ends, facets.entries)
+def _fill(
+    solids: _Solids, facets: Groups, bases: _Solids, points: Shaped[np.ndarray, "V d"], block: slice
+) -> None:
+    """Writes a block of the solids."""
+    solids, count = _Solids(solids.ends[block], solids.shapes[block]), block.stop - block.start
+    starts = facets.starts[block.start : block.stop + 1]
+    entries, owners = facets.entries[starts[0] : starts[-1]], np.repeat(np.arange(count), np.diff(starts))
+    feet, base_lasts = _columns(bases.ends, entries)
     apexes = np.full(count, len(points), np.int32)
     lasts = np.zeros(count, np.int32)
     np.minimum.at(apexes, owners, feet)
@@ -77,7 +76,7 @@ def _fill(solids: _Solids, facets: Groups, bases: _Solids, points: Shaped[np.nda
     # A facet holds the cell's first vertex only if that is its own first vertex too.
     opposite = np.flatnonzero(feet != apexes.take(owners))
     owners = owners.take(opposite)
-    shapes = _columns(bases.shapes, facets.entries.take(opposite))
+    shapes = _columns(bases.shapes, entries.take(opposite))
     base_axes = shapes[1:].reshape(-1, points.shape[1], len(opposite)) if len(opposite) else shapes[:0]
     altitudes = points.take(feet.take(opposite), 0) - points.take(apexes.take(owners), 0)
     altitudes = np.ascontiguousarray(altitudes.T)

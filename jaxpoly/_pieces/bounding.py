@@ -9,13 +9,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Float, Int
 
-from jaxpoly._blocks import cores
+from jaxpoly._blocks import cores, in_threads
 from jaxpoly._exact import ranges
 from jaxpoly._exact.ranges import Step, Zonotope
 from jaxpoly._extraction import choice, programs
 from jaxpoly._extraction.estimates import Boxes
 from jaxpoly._extraction.strategies import Strategy
-from jaxpoly._extraction.threads import in_threads
 from jaxpoly._network import Layer
 
 Array = Any  # of NumPy or of JAX

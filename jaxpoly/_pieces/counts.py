@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Int, UInt32
 
 from jaxpoly._bits import bit_counts, is_finite
+from jaxpoly._blocks import serial_blas
 from jaxpoly._domain import Domain
 from jaxpoly._errors import TooLargeError
 from jaxpoly._extraction import choice, estimates
@@ -22,7 +23,6 @@ from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.runner import Runner
-from jaxpoly._extraction.threads import serial_blas
 from jaxpoly._kernel import WORD
 from jaxpoly._memory import SMALLER
 from jaxpoly._network import Layer

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
-from jaxpoly._blocks import cores
+from jaxpoly._blocks import cores, in_threads
 from jaxpoly._domain import Domain
 from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.strategies import Strategy
-from jaxpoly._extraction.threads import in_threads
 from jaxpoly._pieces import halving
 from jaxpoly._pieces.folding import width_of
 from jaxpoly._pieces.piece import Piece

@@ -7,14 +7,13 @@ from itertools import islice
 
 import numpy as np
 
-from jaxpoly._blocks import cores
+from jaxpoly._blocks import cores, in_threads, serial_blas
 from jaxpoly._domain import Domain
 from jaxpoly._extraction import choice, estimates
 from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.runner import Runner
-from jaxpoly._extraction.threads import in_threads, serial_blas
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
 from jaxpoly._pieces import cuts

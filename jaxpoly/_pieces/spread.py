@@ -6,10 +6,10 @@ from threading import Event, Lock
 
 import numpy as np
 
+from jaxpoly._blocks import in_threads
 from jaxpoly._extraction import hosts, limits
 from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.runner import Runner, Task
-from jaxpoly._extraction.threads import in_threads
 from jaxpoly._pieces.folding import Folder, fold, may_fold
 from jaxpoly._pieces.narrowing import reduced_if_worthwhile
 from jaxpoly._pieces.piece import Piece

@@ -18,7 +18,7 @@ from jaxpoly._domain.cone import Vectors, product_signs
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Skeleton
-from jaxpoly._questions.hulls import Generators, Hulls, Pairs
+from jaxpoly._questions.hulls import Generators, Hulls, Nearby
 from jaxpoly._questions.norms import DUAL, lengths
 from jaxpoly._questions.solvers import Solution, solve
 from jaxpoly._topology import Lattice, Selector
@@ -92,7 +92,7 @@ class _Search:
                 self._measure_all(pairs.take(is_open & (first <= ranks) & (ranks < last)))
         return self._best
 
-    def _measure_all(self, pairs: Pairs) -> None:
+    def _measure_all(self, pairs: Nearby) -> None:
         """In blocks of cells with about as many generators, since each is padded to the most."""
         groups = np.frexp(self._hulls.sizes[pairs.cells] | 7)[1]
         for group in np.unique(groups):

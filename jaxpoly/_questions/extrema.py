@@ -31,11 +31,6 @@ class End(NamedTuple):
     point: Float[np.ndarray, " d"]
 
 
-def extrema(skeleton: Skeleton, rows: Int[np.ndarray, " vertices"], output: int) -> Extrema:
-    """`rows` are the skeleton's finite vertices, of which copies may be left out."""
-    return as_extrema(*ends(skeleton, rows, output, (-1, 1)))
-
-
 def as_extrema(least: End | None, most: End | None) -> Extrema:
     values = (least.rounded if least else -np.inf), (most.rounded if most else np.inf)
     return Extrema(*values, least.point if least else None, most.point if most else None)
@@ -44,7 +39,7 @@ def as_extrema(least: End | None, most: End | None) -> Extrema:
 def ends(
     skeleton: Skeleton, rows: Int[np.ndarray, " vertices"], output: int, sides: Sequence[int]
 ) -> Iterator[End | None]:
-    """The minimum for a side of -1, and the maximum for 1. An infinite one is None."""
+    """The minimum for a side of -1 and the maximum for 1, or None if infinite. `rows` are the vertices."""
     function = VertexValues(skeleton, output)
     slopes = function.slope_signs(np.flatnonzero(~is_finite(skeleton.vertices.zero)))
     values, errors = function.estimates(rows)

@@ -29,13 +29,15 @@ class Generators(NamedTuple):
         return Generators(*(part[chosen] for part in self))
 
 
-class Pairs(NamedTuple):
+class Nearby(NamedTuple):
+    """Pairs of a point and a cell that may be the nearest to it."""
+
     points: Int[np.ndarray, " pairs"]
     cells: Int[np.ndarray, " pairs"]
     gaps: Float[np.ndarray, " pairs"]  # the distance from the point to the cell's box
 
-    def take(self, chosen: np.ndarray) -> "Pairs":
-        return Pairs(*(part[chosen] for part in self))
+    def take(self, chosen: np.ndarray) -> "Nearby":
+        return Nearby(*(part[chosen] for part in self))
 
 
 class Hulls:
@@ -83,10 +85,10 @@ class Hulls:
 
     def near(
         self, points: Float[np.ndarray, "points d"], radii: Float[np.ndarray, " points"], norm: float
-    ) -> Iterator[Pairs]:
+    ) -> Iterator[Nearby]:
         """The cells whose boxes come within each point's radius. The caller may shrink `radii` meanwhile."""
         count = len(points)
-        stack = [(len(self._levels), Pairs(np.arange(count), np.zeros(count, int), np.zeros(count)))]
+        stack = [(len(self._levels), Nearby(np.arange(count), np.zeros(count, int), np.zeros(count)))]
         while stack:
             level, pairs = stack.pop()
             if level == 0:
@@ -100,7 +102,7 @@ class Hulls:
                 children = children[children < len(boxes)]
                 outside = np.maximum(boxes[children, 0] - points[owners], points[owners] - boxes[children, 1])
                 gaps = lengths(np.maximum(outside, 0), norm)
-                stack.append((level - 1, Pairs(owners, children, gaps).take(gaps <= radii[owners])))
+                stack.append((level - 1, Nearby(owners, children, gaps).take(gaps <= radii[owners])))
 
     def _boxes(self) -> Float[np.ndarray, "cells 2 d"]:
         places, is_vertex, errors = self.generators

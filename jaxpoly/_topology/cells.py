@@ -80,9 +80,6 @@ class ReleasedSigns(NamedTuple):
         signs.zero.reshape(-1)[word] ^= mask
         return signs
 
-    def only(self, rows: Int[np.ndarray, " n"]) -> "ReleasedSigns":
-        return ReleasedSigns(self.below, self.facet[rows], self.bit[rows], self.is_positive[rows])
-
 
 def written_out(signs: Signs | ReleasedSigns) -> Signs:
     if isinstance(signs, Signs):

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxpoly._lazy import once
-from jaxpoly._topology.cells import Cells, ReleasedSigns
+from jaxpoly._topology.cells import Cells
 from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.lattice import Lattice
 
@@ -44,6 +44,5 @@ class Closure(Lattice):
         facets, starts = Groups(cells.facets, cells.starts).select(rows)
         if k:
             facets = (np.cumsum(self._kept[k - 1], dtype=np.int32) - 1).take(facets)
-        signs = cells.signs.only(rows) if isinstance(cells.signs, ReleasedSigns) else cells.signs.take(rows)
-        below = len(self[k - 1]) if k else 0
+        signs, below = cells.signs.take(rows), len(self[k - 1]) if k else 0
         return Cells(signs, cells.member.take(rows), cells.unbounded.take(rows), facets, starts, below)

@@ -58,7 +58,7 @@ class Lattice:
                 part.take(rows, 0) for part in (positive, zero, basis, points, member)
             )
         irregular = bit_counts(zero) > self.dimension
-        # In a set that is not simple, flags also lead to cells outside it, so ways can be missing there too.
+        # In a set that is not simple, moves also lead to cells outside it, so paths can be missing there too.
         leaders = np.int32(ALL_LEAD) * (irregular | (not self._is_simple))
         vertices = Perturbed(Signs(positive, zero), basis, member, irregular, leaders, keys=None)
         self._points = points
