@@ -5,13 +5,12 @@ neighbour's key needs no row.
 """
 
 from collections.abc import Callable
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt, UInt64
 
-from jaxpoly._blocks import blocks, for_blocks
+from jaxpoly._blocks import for_blocks
 from jaxpoly._caches import remembered
 from jaxpoly._topology.groups import Groups, ranges
 
@@ -89,29 +88,19 @@ def sort_by_key(
     """
     mark = np.uint64(2 ** count.bit_length())
     low = 2 * mark - np.uint64(1)
-    rows = count // block_width
-    spans = {
-        some.start: slice(some.start * block_width, some.stop * block_width)
-        for some in blocks(rows, block_width)
-    }
-    sizes = [
-        span.stop - span.start if wanted is None else np.count_nonzero(wanted[span])
-        for span in spans.values()
-    ]
-    places = dict(zip(spans, accumulate(sizes, initial=0), strict=False))
-    tagged = np.empty(sum(sizes), np.uint64)
+    parts = [np.zeros(0, np.uint64)]
 
     def tag(some: slice) -> None:
-        span = spans[some.start]
+        span = slice(some.start * block_width, some.stop * block_width)
         keys, is_marked = keys_of(span)
         part = (keys & ~low) | np.arange(span.start, span.stop, dtype=np.uint64)
         if is_marked is not None:
             part |= is_marked * mark
-        if wanted is not None:
-            part = part[wanted[span]]
-        tagged[places[some.start] :][: len(part)] = part
+        parts.append(part if wanted is None else part[wanted[span]])
 
-    for_blocks(tag, rows, block_width)
+    for_blocks(tag, count // block_width, block_width)
+    tagged = np.concatenate(parts)
+    parts.clear()
     tagged.sort()
     runs = Runs(tagged.view(np.int64), np.ones(len(tagged) + 1, bool), np.empty(len(tagged), bool))
 
