@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 
 from jaxpoly._caches import remembered
@@ -39,6 +40,14 @@ def available() -> int:
     """Bytes left under the tightest of the machine's memory, a container's limit and `ulimit`."""
     left = [psutil.virtual_memory().available, *_group_headroom(), *_ulimit_headroom()]
     return max(min(left), 0)
+
+
+def keep_freed_blocks() -> None:
+    """Once glibc has freed a block this large, it keeps smaller ones for the next step.
+
+    Otherwise it gives each back to the system, and a first call spends a quarter of its time on page faults.
+    """
+    np.empty(2**25 - 2**13, np.uint8)
 
 
 def require(size: float, what: str, remedy: str = SMALLER) -> None:

@@ -1,24 +1,17 @@
 """Ranges that surely hold each unit's values over a box, by affine arithmetic with outward rounding.
 
-This works on NumPy arrays and on tracers. The boxes are the last axis of every array, so that loops are long.
 Ignore NumPy's warnings around it: after an overflow a radius is infinite or NaN, and no sign follows from it.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from math import prod
-from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly import _memory
 from jaxpoly._layers.layer import Layer
-
-Array = Any  # of NumPy or of JAX
 
 # Generators are most of the work, and their rounding is small beside the radius, so they are float32. That
 # rounding grows by a factor in each layer, which deeper networks cannot afford.
@@ -27,146 +20,125 @@ _UNDERFLOW = 2.0**-80  # far above what float32 can lose in any sum here
 
 
 class Zonotope(NamedTuple):
-    """The values `centre + generators @ t ± slack`, for one t with entries in [-1, 1].
+    """The values `centre + t @ generators ± slack`, for one t with entries in [-1, 1].
 
     The first d entries of t are the point's place in its box, and each of the others belongs to a neuron.
     """
 
-    centre: Float[Array, "units boxes"]
-    generators: Float[Array, "units symbols boxes"]
-    slack: Float[Array, "units boxes"]
-    symbols: Int[Array, " boxes"]  # how many each box has asked for. Its other generators are zero.
+    centre: Float[np.ndarray, "boxes units"]
+    generators: Float[np.ndarray, "symbols boxes units"]
+    slack: Float[np.ndarray, "boxes units"]
+    symbols: Int[np.ndarray, " boxes"]  # how many each box has. Its other generators are zero.
 
-    def radius(self) -> Float[Array, "units boxes"]:
-        """The values are within this of the centre. It is infinite if the centre is."""
-        margin = 1 + _roundoff(self.generators.shape[1], self.generators.dtype)
-        return (self.slack + abs(self.generators).sum(1)) * margin + 2.0**-50 * abs(self.centre)
+    def ranges(self) -> "Ranges":
+        margin = 1 + roundoff(len(self.generators), self.generators.dtype)
+        radius = (self.slack + abs(self.generators).sum(0)) * margin + 2.0**-50 * abs(self.centre)
+        return Ranges(self, radius, ~(abs(self.centre) > radius))
 
 
 class Ranges(NamedTuple):
     """One layer's values before their activation."""
 
     values: Zonotope
-    radius: Float[Array, "units boxes"]
-    may_vanish: Bool[Array, "units boxes"]  # the others have the sign of their centre throughout
+    radius: Float[np.ndarray, "boxes units"]  # around the centre. It is infinite if the centre is.
+    may_vanish: Bool[np.ndarray, "boxes units"]  # the others have the sign of their centre throughout
 
 
 class Step(NamedTuple):
     """A layer, in the form that `ranges` reads."""
 
-    matrix: Float[Array, "units inputs"]
-    rounded: Float[Array, "units inputs"]  # to the generators' type
-    magnitudes: Float[Array, "units inputs"]
-    bias: Float[Array, "units 1"]
-    slack: Float[Array, "units 1"]  # for the rounding of the bias, and for underflow
-    slopes: Float[Array, "units 1"]
+    layer: Layer
+    rounded: Float[np.ndarray, "inputs units"]  # its kernel, in the generators' type
+    magnitudes: Float[np.ndarray, "inputs units"]
+    slack: Float[np.ndarray, " units"]  # for the rounding of the bias, and for underflow
 
 
 @np.errstate(over="ignore")
-def steps_of(layers: Sequence[Layer]) -> list[Step]:
-    kind = np.float32 if len(layers) <= _SHALLOW else np.float64
+def steps_of(layers: Sequence[Layer], *, is_precise: bool = False) -> list[Step]:
+    kind = np.float64 if is_precise or len(layers) > _SHALLOW else np.float32
     steps = []
     for layer in layers:
-        matrix = layer.kernel.T.copy()
-        magnitudes = 1.01 * np.abs(matrix) + _UNDERFLOW
-        slack = _roundoff(len(layer.kernel), float) * np.abs(layer.bias) + _UNDERFLOW * (
-            1 + magnitudes.sum(1)
-        )
-        slopes = np.concatenate([layer.slopes, np.ones(layer.units - layer.neurons)])
-        steps.append(
-            Step(matrix, matrix.astype(kind), magnitudes, *np.stack([layer.bias, slack, slopes])[..., None])
-        )
+        magnitudes = 1.01 * abs(layer.kernel) + _UNDERFLOW
+        slack = roundoff(len(layer.kernel), float) * abs(layer.bias) + _UNDERFLOW * (1 + magnitudes.sum(0))
+        steps.append(Step(layer, layer.kernel.astype(kind), magnitudes, slack))
     return steps
 
 
-def around(boxes: Float[Array, "boxes 2 d"], steps: Sequence[Step], xp: ModuleType = np) -> Zonotope:
+def around(boxes: Float[np.ndarray, "boxes 2 d"], kind: Any = float) -> Zonotope:
     """A zonotope that holds each box, with no slack."""
-    low, high = boxes[:, 0].T, boxes[:, 1].T
+    low, high = boxes[:, 0], boxes[:, 1]
     centre = low / 2 + high / 2
-    half = xp.maximum(high - centre, centre - low) * (1 + 2.0**-20) + _UNDERFLOW
-    kind = steps[0].rounded.dtype if steps else np.float64
-    generators = xp.where(np.eye(len(half), dtype=bool)[..., None], half, 0).astype(kind)
-    return Zonotope(centre, generators, xp.zeros_like(centre), xp.full(len(boxes), np.int32(len(half))))
+    half = np.maximum(high - centre, centre - low) * (1 + 2.0**-20) + _UNDERFLOW
+    generators = np.where(np.eye(boxes.shape[2], dtype=bool)[:, None], half, 0).astype(kind)
+    return Zonotope(centre, generators, np.zeros_like(centre), np.full(len(boxes), len(generators)))
 
 
-def ranges(
-    steps: Sequence[Step], inputs: Zonotope, rooms: Sequence[int] | None = None, xp: ModuleType = np
-) -> Iterator[Ranges]:
-    """Of each layer in turn. `inputs` comes from `around`.
-
-    Tracers need `rooms`: the most symbols after each layer. What finds no room goes to the slack.
-    """
-    inputs = inputs._replace(slack=_with_rounding(inputs, inputs.radius()))
-    for depth, step in enumerate(steps):
-        units, symbols, boxes = inputs.generators.shape
-        values = Zonotope(
-            centre=step.matrix @ inputs.centre + step.bias,
-            generators=(step.rounded @ inputs.generators.reshape(units, -1)).reshape(-1, symbols, boxes),
-            slack=step.magnitudes @ inputs.slack + step.slack,
+def ranges(steps: Sequence[Step], boxes: Float[np.ndarray, "boxes 2 d"]) -> Iterator[Ranges]:
+    """Of each layer in turn."""
+    inputs = around(boxes, steps[0].rounded.dtype)
+    inputs = inputs._replace(slack=_with_rounding(inputs.ranges()))
+    for step in steps:
+        generators = inputs.generators.reshape(-1, len(step.rounded)) @ step.rounded
+        own = Zonotope(
+            centre=inputs.centre @ step.layer.kernel + step.layer.bias,
+            generators=generators.reshape(-1, len(boxes), step.layer.units),
+            slack=inputs.slack @ step.magnitudes + step.slack,
             symbols=inputs.symbols,
-        )
-        radius = values.radius()
-        own = Ranges(values, radius, ~(abs(values.centre) > radius))
+        ).ranges()
         yield own
-        if depth + 1 < len(steps):
-            inputs = activated(own, step.slopes, None if rooms is None else rooms[depth], xp)
+        if step is not steps[-1]:
+            inputs = activated(own, step.layer.slopes)
 
 
-def _with_rounding(values: Zonotope, radius: Float[Array, "units boxes"]) -> Float[Array, "units boxes"]:
-    """A slack that already covers the rounding of a gain and of the next layer's sums."""
-    of_generators = _roundoff(len(radius), values.generators.dtype)
-    return values.slack + _roundoff(len(radius), float) * abs(values.centre) + of_generators * radius
+def chords(
+    centre: Float[np.ndarray, "*units"], radius: Float[np.ndarray, "*units"]
+) -> tuple[Float[np.ndarray, "*units"], Float[np.ndarray, "*units"]]:
+    """A share and a gap, with relu(z) = share * z + gap * (1 + symbol) for some symbol in [-1, 1].
+
+    Whatever the share, relu(z) - share * z lies between 0 and the larger of its values at the range's ends.
+    """
+    high = centre + radius
+    share = np.maximum(np.minimum(high / (2 * radius), 1), 0)
+    return share, np.maximum(share * (radius - centre), (1 - share) * high) * (0.5 + 2.0**-48)
 
 
-def activated(own: Ranges, slopes: Float[Array, "units 1"], room: int | None, xp: ModuleType) -> Zonotope:
-    """A neuron that may change sign is its chord, minus a gap that gets a symbol of its own."""
+def activated(own: Ranges, slopes: Float[np.ndarray, " neurons"]) -> Zonotope:
+    """Each neuron that may vanish gets the next symbol of its box: that of its chord."""
     values, radius, may_vanish = own
+    old, count, units = values.generators.shape
     kind = values.generators.dtype
-    bends = may_vanish & (slopes != 1)
-    high = values.centre + radius
-    share = xp.where(bends, xp.clip(high / (2 * radius), 0, 1), values.centre > 0)
-    gains = share + slopes * (1 - share)
-    # relu(z) - share * z lies between 0 and the larger of its values at the ends, whatever the share.
-    gaps = xp.maximum(share * (radius - values.centre), (1 - share) * high) * ((1 - slopes) / 2)
-    gaps = xp.where(bends, gaps, 0)
-    rounding = xp.where(bends, 4 * (1 + abs(slopes)) * _roundoff(len(radius), kind), _UNDERFLOW) * radius
-    slack = abs(gains) * _with_rounding(values, radius) + rounding
+    kinks = np.append(1 - slopes, np.zeros(units - len(slopes)))
+    share, gaps = chords(values.centre, radius)
+    gains = share + np.append(slopes, np.ones(units - len(slopes))) * (1 - share)
+    gaps *= kinks
+    rounding = may_vanish * (4 * (2 + abs(kinks)) * roundoff(units, kind)) + _UNDERFLOW
+    slack = abs(gains) * _with_rounding(own) + rounding * radius
 
-    old = values.generators.shape[1]
-    if room is None:
-        places = values.symbols - 1 + np.cumsum(bends, 0, dtype=np.int32)
-        shape = len(gains), max(int(places[-1].max()) + 1, old), gains.shape[1]
-        _memory.require(3 * prod(shape) * kind.itemsize, "The ranges of the neurons")
-        generators = np.zeros(shape, kind)
-        np.multiply(values.generators, gains.astype(kind)[:, None], out=generators[:, :old])
-        units, boxes = np.nonzero(bends)
-        generators[units, places[units, boxes], boxes] = gaps[units, boxes]
-    else:
-        # A product with a triangle is the quickest running sum. The slack has the gaps that find no room.
-        earlier = (np.tri(len(bends), dtype=np.float32) @ bends.astype(np.float32)).astype(np.int32)
-        places = xp.minimum(values.symbols, old) - 1 + earlier
-        factors = gains.astype(kind), gaps.astype(kind), xp.where(bends, places, -1)
-        # The branch is always taken. It keeps XLA from working the factors out again for each symbol.
-        scaled = partial(_with_new_symbols, values.generators, room, *factors)
-        generators = lax.cond(
-            places[0, 0] >= 0, scaled, lambda: xp.zeros((len(gains), room, gains.shape[1]), kind)
-        )
-        slack += xp.where(places < room, 0, abs(gaps))
-    return Zonotope(gains * values.centre + gaps, generators, slack, places[-1] + 1)
+    boxes, bent, places = new_symbols(own, len(slopes))
+    symbols = values.symbols + np.bincount(boxes, minlength=count)
+    shape = max(symbols.max(), old), count, units
+    _memory.require(3 * prod(shape) * kind.itemsize, "The ranges of the neurons")
+    generators = np.empty(shape, kind)
+    np.multiply(values.generators, gains.astype(kind), out=generators[:old])
+    generators[old:] = 0
+    generators[places, boxes, bent] = gaps[boxes, bent]
+    return Zonotope(gains * values.centre + gaps, generators, slack, symbols)
 
 
-def _with_new_symbols(
-    generators: Float[Array, "units symbols boxes"],
-    room: int,
-    gains: Float[Array, "units boxes"],
-    gaps: Float[Array, "units boxes"],
-    places: Int[Array, "units boxes"],
-) -> Float[Array, "units room boxes"]:
-    padded = jnp.pad(generators, ((0, 0), (0, room - generators.shape[1]), (0, 0)))
-    is_new = places[:, None] == np.arange(room, dtype=np.int32)[:, None]
-    return jnp.where(is_new, gaps[:, None], padded * gains[:, None])
+def new_symbols(own: Ranges, neurons: int) -> tuple[Int[np.ndarray, " new"], ...]:
+    """The box, the unit and the symbol of each neuron that may vanish."""
+    boxes, units = np.divmod(np.flatnonzero(own.may_vanish[:, :neurons]), neurons)
+    firsts = np.searchsorted(boxes, np.arange(len(own.radius)))
+    return boxes, units, np.arange(len(boxes)) + (own.values.symbols - firsts)[boxes]
 
 
-def _roundoff(terms: int, kind: Any) -> float:
+def _with_rounding(own: Ranges) -> Float[np.ndarray, "boxes units"]:
+    """A slack that already covers the rounding of a gain and of the next layer's sums."""
+    centre, generators, slack, _ = own.values
+    units = centre.shape[1]
+    return slack + roundoff(units, float) * abs(centre) + roundoff(units, generators.dtype) * own.radius
+
+
+def roundoff(terms: int, kind: Any) -> float:
     """Of a sum of so many products, with room for 8 roundings more."""
     return (terms + 8) * float(np.finfo(kind).eps)

@@ -44,6 +44,6 @@ def _sure_signs(layers: Sequence[Layer], bounds: Float[np.ndarray, "2 d"]) -> li
     steps = ranges.steps_of(layers)
     sums = [np.zeros(layer.neurons) for layer in layers]
     for box in boxes:
-        for total, own in zip(sums, ranges.ranges(steps, ranges.around(box[None], steps)), strict=True):
-            total += np.where(own.may_vanish, 0, np.sign(own.values.centre))[: len(total), 0]
+        for total, own in zip(sums, ranges.ranges(steps, box[None]), strict=True):
+            total += np.where(own.may_vanish, 0, np.sign(own.values.centre))[0, : len(total)]
     return [np.trunc(total / len(boxes)) for total in sums]

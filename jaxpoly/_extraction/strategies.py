@@ -120,9 +120,7 @@ class InNumpy:
         return arrays
 
     def store(self, plan: Plan, batch: tuple[int, ...]) -> Store:
-        # Once glibc has freed a block this large, it keeps smaller ones for the next step. Otherwise it gives
-        # each back to the system, and a first call spends a quarter of its time on page faults.
-        np.empty(2**25 - 2**13, np.uint8)
+        _memory.keep_freed_blocks()
         return empty_store(plan)
 
     def release(self, store: Store, plan: Plan, batch: tuple[int, ...]) -> None:

@@ -1,8 +1,9 @@
 """One network, cut into pieces that go through the kernel apart: on every core, device and host.
 
-`cuts` and `slabs` choose the pieces, `folding` spares each the neurons that do not bend in it, `spread` runs
-them, and `skeletons` or `counts` puts their results together. The choice depends on the network, the domain
-and the kind of device, and never on how many cores or devices there are. So neither does any result.
+`cuts`, `narrowing` and `pruning` choose the pieces, `folding` spares each the neurons that do not bend in it,
+`spread` runs them, and `skeletons` or `counts` puts their results together. The choice depends on the
+network, the domain and the kind of device, and never on how many cores or devices there are. So neither does
+any result.
 """
 
 from jaxpoly._pieces.contenders import contenders_of, has_many_logits

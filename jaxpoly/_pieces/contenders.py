@@ -12,7 +12,6 @@ from jaxpoly._exact import ranges
 from jaxpoly._extraction.estimates import Boxes
 from jaxpoly._network import Layer
 from jaxpoly._pieces import halving
-from jaxpoly._pieces.bounding import leads_of
 from jaxpoly._problem.tournament import only_logits
 
 _FEW = 16  # logits, whose matches cost little
@@ -22,12 +21,23 @@ _UNITS_AT_ONCE = 2**12  # over all the boxes of a step
 
 class _Boxes(NamedTuple):
     boxes: Boxes
-    may_be_top: Bool[np.ndarray, "boxes classes"]
+    plays: Bool[np.ndarray, "boxes classes"]  # the logit may be top
 
 
 def has_many_logits(layers: Sequence[Layer], domain: Domain) -> bool:
     """Whether it is worth looking for those that are never top."""
     return layers[-1].units > _FEW and domain.is_bounded
+
+
+def may_be_top(logits: ranges.Ranges) -> Bool[np.ndarray, "boxes classes"]:
+    """False for a logit that surely stays below the one that is top at the box's centre."""
+    centre, generators, slack, symbols = logits.values
+    slack = slack + 2.0**-50 * abs(centre) + ranges.roundoff(0, generators.dtype) * logits.radius
+    top = np.arange(len(centre))[:, None], centre.argmax(1)[:, None]
+    leads = ranges.Zonotope(
+        centre[top] - centre, generators[:, *top] - generators, slack[top] + slack, symbols
+    )
+    return leads.ranges().may_vanish
 
 
 @np.errstate(all="ignore")
@@ -42,20 +52,19 @@ def contenders_of(layers: Sequence[Layer], domain: Domain) -> tuple[int, ...]:
     leaders: set[int] = set()
 
     def examine(table: _Boxes) -> _Boxes:
-        left = np.flatnonzero(table.may_be_top.any(0))
+        left = np.flatnonzero(table.plays.any(0))
         steps = ranges.steps_of(only_logits(layers, left.tolist()))
-        may_be_top = table.may_be_top.copy()
+        plays = table.plays.copy()
         for start in range(0, len(table.boxes), size):
             some = slice(start, start + size)
-            (logits,) = deque(ranges.ranges(steps, ranges.around(table.boxes[some], steps)), maxlen=1)
-            leads, leader = leads_of(logits.values, logits.radius, np)
-            may_be_top[some, left] &= ~(leads.centre > leads.radius()).T
-            leaders.update(left[leader].tolist())
-        return _Boxes(table.boxes, may_be_top)
+            (logits,) = deque(ranges.ranges(steps, table.boxes[some]), maxlen=1)
+            plays[some, left] &= may_be_top(logits)
+            leaders.update(left[logits.values.centre.argmax(1)].tolist())
+        return _Boxes(table.boxes, plays)
 
     def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts:
         count = len(table.boxes) + sum(len(own.boxes) for own in finished)
-        doubtful = np.delete(table.may_be_top, list(leaders), 1)
+        doubtful = np.delete(table.plays, list(leaders), 1)
         is_wanted = doubtful.any(1) & (doubtful.any(0).sum() > _FEW // 2) & (2 * count <= _MOST_BOXES)
         axes = np.where(is_wanted, len(finished) % domain.dimension, -1)
         return halving.across(axes, table.boxes[:, 0] / 2 + table.boxes[:, 1] / 2)
@@ -63,6 +72,6 @@ def contenders_of(layers: Sequence[Layer], domain: Domain) -> tuple[int, ...]:
     whole = _Boxes(domain.bounds[None], np.ones((1, layers[-1].units), bool))
     found = halving.halve(examine(whole), cuts_for, examine)
     assert found is not None
-    plays = np.asarray(found.may_be_top.any(0))
+    plays = np.asarray(found.plays.any(0))
     plays[:2] |= plays.sum() < 2  # a classifier stays one
     return () if plays.all() else tuple(np.flatnonzero(plays).tolist())

@@ -57,6 +57,17 @@ def across(axes: Int[np.ndarray, " boxes"], places: Float[np.ndarray, "boxes d"]
     return np.where(np.arange(places.shape[1]) == axes[:, None], places, np.nan)
 
 
+def middles(boxes: Boxes) -> Float[np.ndarray, "boxes d"]:
+    """Not quite, since many networks have a vertex at 0."""
+    return 0.4987 * boxes[:, 0] + 0.5013 * boxes[:, 1]
+
+
+def like_sized(sizes: Int[np.ndarray, " boxes"], total: int) -> list[Int[np.ndarray, " _group"]]:
+    """The rows in groups of like size, each of which adds up to about the total."""
+    order = np.argsort(sizes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(sizes[order].cumsum() // total)) + 1)
+
+
 def take(table: Table, rows: Int[np.ndarray, " n"]) -> Table:
     return table._make(part.take(rows, 0) for part in table)
 

@@ -73,8 +73,8 @@ def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[
     def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts | None:
         if len(table.boxes) > 4 * _MOST_PIECES or len(finished) > 16 * problem.columns.dimension:
             return None  # many neurons meet in a point
-        places = 0.4987 * table.boxes[:, 0] + 0.5013 * table.boxes[:, 1]  # many networks have a vertex at 0
-        return halving.across(np.where(table.is_done, -1, table.crossed.argmax(1)), places)
+        axes = np.where(table.is_done, -1, table.crossed.argmax(1))
+        return halving.across(axes, halving.middles(table.boxes))
 
     first = _Boxes(
         bounds,

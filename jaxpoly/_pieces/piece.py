@@ -9,13 +9,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from jaxpoly._domain import Domain
+from jaxpoly._domain import Corners, Domain
+from jaxpoly._domain.domain import box_walls
+from jaxpoly._extraction.estimates import Boxes, crossings, typical_vertices
 from jaxpoly._kernel import FIRST_WALL, WORD, Vertices
 from jaxpoly._pieces.reduction import Reduced
 from jaxpoly._problem import Problem
 from jaxpoly._problem.skeleton import take
+
+_WALL_WORDS = 8  # Boxes that go side by side have wall bits of their own, which lengthen every row.
+_LARGEST = 2**15  # vertices in a piece of several boxes
 
 
 class Piece(NamedTuple):
@@ -25,6 +30,7 @@ class Piece(NamedTuple):
     reduced: Reduced | None = None  # to the neurons that may bend in it
     width: int = 0  # the least width to pad the folded network to, so that pieces share a program
     box: Float[np.ndarray, "2 d"] | None = None  # that cut it out of the whole domain, if it is counted
+    leaves: Int[np.ndarray, " boxes"] | None = None  # of a pruned domain, if its surface is found in patches
 
     def problem(self, whole: Problem) -> Problem:
         """For a piece with the same lines as the whole domain."""
@@ -35,6 +41,42 @@ class Piece(NamedTuple):
         if sizes != (columns.walls, columns.corners):
             columns = replace(columns, walls=sizes[0], corners=sizes[1])
         return replace(whole, domain=self.domain, columns=columns)
+
+
+def side_by_side(problem: Problem, boxes: Boxes, scale: float) -> list[Piece]:
+    """Pieces that each take several of these boxes through the kernel at once."""
+    most = (WORD * _WALL_WORDS - FIRST_WALL) // (2 * boxes.shape[2]) - 1
+    rows = typical_vertices(crossings(problem, boxes, steps=2))
+    size = int(np.clip(_LARGEST * scale / rows.mean(), 1, most))
+    groups = (slice(start, start + size) for start in range(0, len(boxes), size))
+    return [Piece(_several(boxes[own], problem.domain, most), rows[own].sum()) for own in groups]
+
+
+def _several(boxes: Boxes, domain: Domain, most: int) -> Domain:
+    """A box's vertices have + on its own walls, and - on those of the others, which keeps them apart."""
+    count, _, d = boxes.shape
+    walls = np.tile(np.eye(d + 1)[d], (2 * d * most, 1))
+    walls[: 2 * d * count] = box_walls(boxes).reshape(-1, d + 1)
+
+    # Where a box ends at a wall of the domain, that wall stands in for its own, which then only marks it.
+    is_outer = (boxes == domain.bounds).swapaxes(1, 2).reshape(count, 2 * d)
+    own = 1 + 2 * d + np.arange(2 * d * count).reshape(count, 2 * d)
+    columns = np.where(is_outer, 1 + np.arange(2 * d), own)
+    basis = np.sort(columns[:, domain.corners.basis - 1], 2).reshape(-1, d)
+    zero = np.zeros((len(basis), 1 + 2 * d + len(walls)), bool)
+    np.put_along_axis(zero, basis, True, 1)
+    positive = np.zeros_like(zero)
+    positive[:, : 1 + 2 * d] = True
+    np.put_along_axis(positive, np.repeat(own, 2**d, 0), True, 1)
+
+    hull = np.stack([boxes[:, 0].min(0), boxes[:, 1].max(0)])
+    return Domain.box(hull).with_parts(walls, Corners(positive & ~zero, zero, basis))
+
+
+def no_vertices(problem: Problem) -> Vertices:
+    d = problem.columns.dimension
+    words = np.zeros((0, problem.columns.layout.words), np.uint32)
+    return Vertices(words, words, np.zeros((0, d), np.int32), np.zeros((0, d)), np.zeros(0))
 
 
 def own_vertices(whole: Problem, piece: Problem, found: Vertices) -> Vertices:

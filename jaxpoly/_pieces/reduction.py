@@ -91,14 +91,14 @@ class Reduced:
         for stage, following in zip(self.stages, [*self.stages[1:], None], strict=True):
             maps, error = _substituted(stage, copied, stable, known.sizes)
             own = known.ranges_of(maps, error)
-            sides = np.where(own.may_vanish[:, 0], BENDS, np.sign(own.values.centre[:, 0]))
+            sides = np.where(own.may_vanish[0], BENDS, np.sign(own.values.centre[0]))
             sides = np.where((error > 0) | maps.any(0), sides, 0)[: len(stage.slopes)]
             signs[stage.columns] = sides = np.where(following is None, BENDS, sides)
             bent = np.flatnonzero(sides == BENDS)
             if len(stage.slopes) or self.crossed is not None:  # a linear step is gone for good
                 stages.append(Stage(maps.take(bent, 1), error[bent], stage.slopes[bent], stage.columns[bent]))
             # Lines along the axes cover this share of a neuron's range, and are as likely to meet its zero.
-            crossed += np.nan_to_num(abs(own.values.generators[bent, :d, 0]) / own.radius[bent]).sum(0)
+            crossed += np.nan_to_num(abs(own.values.generators[:d, 0, bent]) / own.radius[0, bent]).sum(1)
             if following is None:
                 break
 
@@ -147,35 +147,30 @@ class _Variables(NamedTuple):
 
     @classmethod
     def around(cls, box: Float[np.ndarray, "2 d"]) -> "_Variables":
-        centre, generators, slack, symbols = ranges.around(box[None], [])
-        one = Zonotope(np.ones((1, 1)), np.zeros_like(generators[:1]), np.zeros((1, 1)), symbols)
-        return cls(one, np.ones(1))._after(Zonotope(centre, generators, slack, symbols))
+        inputs = ranges.around(box[None])
+        one = Zonotope(np.ones((1, 1)), np.zeros((0, 1, 1)), np.zeros((1, 1)), inputs.symbols)
+        return cls(one, np.ones(1))._after(inputs)
 
     def ranges_of(self, maps: Maps, error: Float[np.ndarray, " units"]) -> ranges.Ranges:
         centre, generators, slack, symbols = self.values
         rounding = (len(maps) + 8) * 2 * _U * self.sizes
-        slack = 1.01 * (error + (slack[:, 0] + rounding) @ abs(maps)) + _LEAST_SIZE
-        values = Zonotope(maps.T @ centre, (maps.T @ generators[..., 0])[..., None], slack[:, None], symbols)
-        radius = values.radius()
-        return ranges.Ranges(values, radius, ~(abs(values.centre) > radius))
+        slack = 1.01 * (error + (slack + rounding) @ abs(maps)) + _LEAST_SIZE
+        return Zonotope(centre @ maps, (generators[:, 0] @ maps)[:, None], slack, symbols).ranges()
 
     def with_neurons(self, own: ranges.Ranges, bent: np.ndarray, slopes: np.ndarray) -> "_Variables":
         if not len(bent):
             return self
         centre, generators, slack, symbols = own.values
-        values = Zonotope(centre[bent], generators[bent], slack[bent], symbols)
-        chosen = ranges.Ranges(values, own.radius[bent], own.may_vanish[bent])
-        return self._after(ranges.activated(chosen, slopes[:, None], None, np))
+        values = Zonotope(centre[:, bent], generators.take(bent, 2), slack[:, bent], symbols)
+        chosen = ranges.Ranges(values, own.radius[:, bent], own.may_vanish[:, bent])
+        return self._after(ranges.activated(chosen, slopes))
 
     def _after(self, new: Zonotope) -> "_Variables":
         old = self.values
-        generators = np.zeros((len(new.centre) + len(old.centre), *new.generators.shape[1:]))
-        generators[: len(new.centre)] = new.generators
-        generators[len(new.centre) :, : old.generators.shape[1]] = old.generators
-        values = Zonotope(
-            np.vstack([new.centre, old.centre]), generators, np.vstack([new.slack, old.slack]), new.symbols
-        )
-        return _Variables(values, np.concatenate([(abs(new.centre) + new.radius())[:, 0], self.sizes]))
+        old = old._replace(generators=_with_rows(old.generators, len(new.generators), at_end=True))
+        centre, generators, slack = (np.concatenate(own, -1) for own in zip(new[:3], old[:3], strict=True))
+        values = Zonotope(centre, generators, slack, new.symbols)
+        return _Variables(values, np.append(abs(new.centre) + new.ranges().radius, self.sizes))
 
 
 class _Factors(NamedTuple):
@@ -225,6 +220,7 @@ def _substituted(
     return maps, 1.01 * stage.error + error + rounding * (error > 0)
 
 
-def _with_rows(maps: Maps, count: int) -> Maps:
-    """With zeros for the newest variables."""
-    return np.concatenate([np.zeros((count - len(maps), maps.shape[1])), maps])
+def _with_rows(array: np.ndarray, count: int, *, at_end: bool = False) -> np.ndarray:
+    """With zeros for the newest variables or symbols."""
+    zeros = np.zeros((count - len(array), *array.shape[1:]))
+    return np.concatenate([array, zeros] if at_end else [zeros, array])

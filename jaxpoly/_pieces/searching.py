@@ -148,8 +148,7 @@ class Search:
                 account.spent += (1 + _STEP / len(is_wanted)) / (32 if is_missed else 1)
                 has_credit = account.spent < _RUN + _VERTEX * account.rows and not account.is_closed
                 is_wanted[row] &= has_credit and not is_reached[row]
-        places = 0.4987 * table.boxes[:, 0] + 0.5013 * table.boxes[:, 1]  # many networks have a vertex at 0
-        return halving.across(np.where(is_wanted, table.axis, -1), places)
+        return halving.across(np.where(is_wanted, table.axis, -1), halving.middles(table.boxes))
 
     @np.errstate(all="ignore")
     def _examined(self, parts: _Open) -> _Open:

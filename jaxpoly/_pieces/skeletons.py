@@ -14,16 +14,16 @@ from jaxpoly._extraction.coordinates import tighten
 from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.runner import Runner
+from jaxpoly._extraction.strategies import NUMPY
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
-from jaxpoly._pieces import cuts
+from jaxpoly._pieces import cuts, halving, surfaces
 from jaxpoly._pieces.folding import Folder, may_fold
 from jaxpoly._pieces.narrowing import narrow_pieces
-from jaxpoly._pieces.piece import Piece, own_vertices
-from jaxpoly._pieces.pruning import leaves_of
+from jaxpoly._pieces.piece import Piece, no_vertices, own_vertices, side_by_side
+from jaxpoly._pieces.pruning import Leaves, leaves_of
 from jaxpoly._pieces.searching import Search
-from jaxpoly._pieces.slabs import pieces_around
-from jaxpoly._pieces.spread import find_piece, spread
+from jaxpoly._pieces.spread import Work, find_piece, spread
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.skeleton import take
 from jaxpoly._problem.target import Target
@@ -33,7 +33,10 @@ from jaxpoly._topology import Selector
 Show = Callable[[float, int], None]  # hears about what share of the work is done, and the vertices so far
 
 _LARGE = 2**17  # rows
+_PRUNING = 0.3  # about its share of the work on a boundary
+_LEAVES = 2**12  # in a piece
 _PIECES_AT_ONCE = 32  # of a search
+_NO_EFFORT = np.zeros((2, 1), int)
 
 
 def whole_skeleton(problem: Problem, limit: Limit, show: Show) -> Skeleton:
@@ -49,10 +52,10 @@ def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, s
     if cuts.is_cut_into_boxes(problem) and cuts.is_worth_cutting(rows, scale):
         limit.refuse_if_boundary_is_hopeless(problem)
         with serial_blas():
-            leaves = leaves_of(only_logits(layers, problem.columns.contenders), problem, limit)
-            pieces = None if leaves is None else pieces_around(leaves, problem, scale)
-            if pieces is not None:
-                return joiner.in_pieces(joiner.runner(sum(piece.rows for piece in pieces)), pieces)
+            layers = only_logits(layers, problem.columns.contenders)
+            leaves = leaves_of(layers, problem, limit, lambda done: show(_PRUNING * done, 0))
+            if leaves is not None:
+                return joiner.in_leaves(leaves, scale)
     limit.refuse_if_hopeless(problem)
     return joiner.in_cuts()
 
@@ -83,6 +86,8 @@ class _Joiner:
         self._show = show
         self._kept = kept
         self._folder = Folder(problem.true_layers)
+        self._found: list[Arrays] = []  # of each piece so far: its vertices, and then the host's effort
+        self._count = 0  # of those vertices
 
     def runner(self, rows: float) -> Runner:
         return Runner(choice.strategy_for(self._problem.columns, rows), self._run_limit, rows)
@@ -103,39 +108,62 @@ class _Joiner:
             pieces = pieces or cuts.pieces_of(problem, rows, runner.strategy)
             if len(pieces) == 1:
                 return self._in_one(runner, pieces[0]._replace(domain=problem.domain))
-            return self.in_pieces(runner, pieces)
+            self._gather(runner, pieces, self._own_part, (0, 1))
+            return self._joined(runner)
 
-    def in_pieces(self, runner: Runner, pieces: Sequence[Piece]) -> Skeleton:
-        """Where pieces overlap, several find a vertex."""
-        found: dict[int, Arrays] = {}
-        count = 0
-        done = 0.0
-        total = sum(piece.rows for piece in pieces)
-        purpose = "set" if self._kept else "complex"
-        with closing(spread(runner, self._problem, pieces, self._own_part, purpose)) as results:
-            for place, arrays in results:
-                found[place] = arrays
-                count += len(arrays[0])
-                done += pieces[place].rows
-                self._limit.check_progress(self._problem.columns, count, count * total / done)
-                self._show(done / total, count)
-        return self._joined(runner, [found.pop(place) for place in range(len(pieces))] or [self._nothing()])
+    def in_leaves(self, leaves: Leaves, scale: float) -> Skeleton:
+        """In patches where those serve. The kernel gets the other boxes, and any that are handed back."""
+        problem = self._problem
+        is_left = ~surfaces.suits(problem, leaves)
+        done = _PRUNING
+        if len(tried := np.flatnonzero(~is_left)):
+            surface = surfaces.Surface(problem)
+
+            def work(_: Runner, piece: Piece) -> Arrays:
+                assert piece.leaves is not None
+                found, is_doubted = surface.vertices_in(halving.take(leaves, piece.leaves))
+                return *self._kept_of(problem, found), *_NO_EFFORT, piece.leaves[is_doubted]
+
+            # Each piece is a fair sample of the boxes, so all take equally long. They come in pairs.
+            count = 2 * -(-len(tried) // (2 * _LEAVES)) if len(tried) > _LEAVES // 8 else 1
+            pieces = [Piece(problem.domain, 1, leaves=tried[first::count]) for first in range(count)]
+            done += 0.95 * (1 - done) * len(tried) / len(is_left)
+            self._gather(Runner(NUMPY, self._run_limit, 0), pieces, work, (_PRUNING, done))
+            is_left[np.concatenate([part[-1] for part in self._found])] = True
+            self._found = [part[:-1] for part in self._found]
+        pieces = side_by_side(problem, leaves.boxes[is_left], scale) if is_left.any() else []
+        runner = self.runner(sum(piece.rows for piece in pieces))
+        self._gather(runner, pieces, self._own_part, (done, 1))
+        return self._joined(runner)
 
     def in_search(self, search: Search) -> Skeleton:
-        """Its pieces are still being found, so nothing tells how many vertices are to come."""
-        found = [self._nothing()]
-        count = 0
-        steps = search.steps(lambda done: self._show(done, count))
+        """Its pieces are still being found, so the search tells what share is done."""
+        steps = search.steps(lambda done: self._show(done, self._count))
         pieces = (Piece(Domain.box(own.box), own.rows) for step in steps for own in step)
         runner = self.runner(0)
         while some := list(islice(pieces, _PIECES_AT_ONCE)):
             runner = replace(self.runner(sum(piece.rows for piece in some)), tally=runner.tally)
-            with closing(spread(runner, self._problem, some, self._own_part, "set")) as results:
-                for _, arrays in results:
-                    found.append(arrays)
-                    count += len(arrays[0])
-                    self._limit.check_progress(self._problem.columns, count, count)
-        return self._joined(runner, found)
+            self._gather(runner, some, self._own_part, None)
+        return self._joined(runner)
+
+    def _gather(
+        self, runner: Runner, pieces: Sequence[Piece], work: Work, shares: tuple[float, float] | None
+    ) -> None:
+        """Meanwhile the share that is shown as done goes from one of these to the other."""
+        found: dict[int, Arrays] = {}
+        before = self._count
+        done, total = 0.0, sum(piece.rows for piece in pieces)
+        purpose = "set" if self._kept else "complex"
+        with closing(spread(runner, self._problem, pieces, work, purpose)) as results:
+            for place, arrays in results:
+                found[place] = arrays
+                self._count += len(arrays[0])
+                done += pieces[place].rows
+                expected = before + (self._count - before) * total / done
+                self._limit.check_progress(self._problem.columns, self._count, expected)
+                if shares:
+                    self._show(float(np.interp(done, (0, total), shares)), self._count)
+        self._found += [found[place] for place in range(len(pieces))]
 
     def _in_one(self, runner: Runner, piece: Piece) -> Skeleton:
         def goes_on(count: int) -> bool:
@@ -143,21 +171,24 @@ class _Joiner:
             return True
 
         runner.goes_on = goes_on
-        return self._joined(runner, [self._own_part(runner, piece)])
+        self._found.append(self._own_part(runner, piece))
+        return self._joined(runner)
 
     def _own_part(self, runner: Runner, piece: Piece) -> Arrays:
-        """The arrays of the piece's own vertices, and then the host's effort."""
         problem = piece.problem(self._problem)
         skeleton = find_piece(runner, problem, piece, self._folder)
-        vertices = skeleton.vertices
-        if self._kept:
-            is_held = self._kept(problem.columns).holds(vertices.positive, vertices.zero)
-            vertices = take(vertices, np.flatnonzero(is_held))
+        vertices = self._kept_of(problem, skeleton.vertices)
         return *own_vertices(self._problem, problem, vertices), skeleton.exact_signs, skeleton.host_settled
 
-    def _joined(self, runner: Runner, parts: list[Arrays]) -> Skeleton:
-        """It empties `parts`, to free their memory. Fresh memory is slow to touch, so all cores take part."""
-        threads = cores() if sum(len(part[0]) for part in parts) > _LARGE else 1
+    def _kept_of(self, problem: Problem, found: Vertices) -> Vertices:
+        if not self._kept:
+            return found
+        return take(found, np.flatnonzero(self._kept(problem.columns).holds(found.positive, found.zero)))
+
+    def _joined(self, runner: Runner) -> Skeleton:
+        """It frees the parts' memory. Fresh memory is slow to touch, so all cores take part."""
+        parts = self._found or [(*no_vertices(self._problem), *_NO_EFFORT)]
+        threads = cores() if self._count > _LARGE else 1
         *arrays, exact_signs, host_settled = (
             parts[0] if len(parts) == 1 else in_threads(np.concatenate, zip(*parts, strict=True), threads)
         )
@@ -168,8 +199,3 @@ class _Joiner:
         ).in_order()
         tighten(skeleton)
         return skeleton
-
-    def _nothing(self) -> Arrays:
-        d = self._problem.columns.dimension
-        words = np.zeros((0, self._problem.columns.layout.words), np.uint32)
-        return words, words, np.zeros((0, d), np.int32), np.zeros((0, d)), np.zeros(0), *np.zeros((2, 1), int)

@@ -15,6 +15,8 @@ from jaxpoly._pieces.narrowing import reduced_if_worthwhile
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._problem import Problem, Skeleton
 
+Work = Callable[[Runner, Piece], Arrays]
+
 _SPARE = 1.75  # room, over the estimate
 
 
@@ -35,7 +37,7 @@ def spread(
     runner: Runner,
     whole: Problem,
     pieces: Sequence[Piece],
-    work: Callable[[Runner, Piece], Arrays],
+    work: Work,
     purpose: str,
 ) -> Generator[tuple[int, Arrays], None, None]:
     """Each piece's place and result, in any order.
@@ -69,7 +71,7 @@ def spread(
         whole.columns,
         whole.layers,
         whole.domain.walls,
-        [(p.domain.walls, p.fences) for p in pieces],
+        [(p.domain.walls, p.fences, p.leaves) for p in pieces],
     )
     try:
         yield from hosts.shared_out(results, order, description)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxpoly._domain import Domain
 from jaxpoly._extraction.strategies import InNumpy, OnGpu
-from jaxpoly._pieces import cuts, folding, narrowing, pruning, slabs
+from jaxpoly._pieces import cuts, folding, narrowing, pruning, skeletons
 from jaxpoly._pieces.piece import Piece
 
 
@@ -50,11 +50,11 @@ def folds(patch):
 
 def pruned(patch):
     cutting(patch)
-    patch(pruning, "_WORTH_HALVING", -1)
+    patch(pruning, "_FEW", 5)
     patch(pruning, "_BOUNDING", 0)
+    patch(pruning, "_FILLED", 1)
     patch(pruning, "_MOST_HALVINGS", 4)
-    patch(slabs, "_SLAB", -8)
-    patch(slabs, "_LARGEST", 300)
+    patch(skeletons, "_LEAVES", 64)
 
 
 def counted_in_boxes(patch, places, shift=0):

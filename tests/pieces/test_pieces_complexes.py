@@ -2,8 +2,6 @@
 
 from fractions import Fraction
 
-import jax
-import jax.numpy as jnp
 import networks
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from same import assert_identical
 
 import jaxpoly
 from jaxpoly._exact import ranges
-from jaxpoly._extraction.settings import eagerly
 from jaxpoly._pieces import cuts, folding, narrowing, spread
 from jaxpoly._pieces.reduction import BENDS, Reduced
 
@@ -135,31 +132,25 @@ def test_reduced_neurons_are_within_their_errors_and_the_others_keep_their_signs
     assert reduced.counts.sum() < 24
 
 
-TRACED = jax.jit(lambda *given: list(ranges.ranges(*given, jnp)), static_argnums=2)
-
-
-@pytest.mark.parametrize(("depth", "room"), [(3, None), (11, None), (3, 4)])
+@pytest.mark.parametrize("depth", [3, 11])
 @pytest.mark.parametrize("kind", ["normal", "integer_leaky", "skip", "rescaled", "far_away", "tiny_biases"])
-def test_zonotopes_hold_every_exact_value(kind, depth, room):
+def test_zonotopes_hold_every_exact_value(kind, depth):
     rng = np.random.default_rng(0)
     layers = jaxpoly.Network.from_params(as_params(networks.MAKERS[kind]((2, *[5] * depth, 1), 1))).layers
     corners = rng.normal(size=(12, 1, 2))
     boxes = np.hstack([corners, corners + 2.0 ** np.r_[-50, -30, -9, -4:2, 0:3][:, None, None]])
     steps = ranges.steps_of(layers)
-    inputs = ranges.around(boxes, steps)
-    x = exactly(np.stack([boxes[:, [i, j], [0, 1]].T for i in (0, 1) for j in (0, 1)]))
-    places = (x - exactly(inputs.centre)) / exactly(np.diagonal(inputs.generators).T.astype(float))
+    inputs = ranges.around(boxes, steps[0].rounded.dtype)
+    x = exactly(np.stack([boxes[:, [i, j], [0, 1]] for i in (0, 1) for j in (0, 1)]))
+    places = (x - exactly(inputs.centre)) / exactly(inputs.generators.sum(0, dtype=float))
     assert (abs(places) <= 1).all()
     with np.errstate(all="ignore"):
-        every = list(ranges.ranges(steps, inputs))
-    if room:  # which is too little for most of these boxes
-        with eagerly():
-            every = jax.device_get(TRACED(steps, inputs, (room,) * depth))
+        every = list(ranges.ranges(steps, boxes))
     for layer, (values, radius, _) in zip(layers, every, strict=True):
-        z = exactly(layer.kernel.T) @ x + exactly(layer.bias)[:, None]
+        z = x @ exactly(layer.kernel) + exactly(layer.bias)
         assert (abs(z - exactly(values.centre)) <= exactly(radius)).all()
-        linear = (exactly(values.generators[:, :2].astype(float)) * places[:, None]).sum(2)
-        rest = values._replace(generators=values.generators[:, 2:]).radius()
+        linear = sum(exactly(values.generators[axis].astype(float)) * places[..., [axis]] for axis in (0, 1))
+        rest = values._replace(generators=values.generators[2:]).ranges().radius
         assert (abs(z - exactly(values.centre) - linear) <= exactly(rest)).all()
         slopes = exactly(np.r_[layer.slopes, np.ones(layer.units - layer.neurons)])
-        x = np.where(z > 0, z, slopes[:, None] * z)
+        x = np.where(z > 0, z, slopes * z)
