@@ -29,8 +29,8 @@ from jaxpoly._domain import Domain
 from jaxpoly._extraction import rows
 from jaxpoly._extraction.choice import forcing
 from jaxpoly._extraction.runner import Start
-from jaxpoly._extraction.settings import settings
 from jaxpoly._extraction.strategies import SMALL, OnGpu
+from jaxpoly._float64.settings import settings
 from jaxpoly._problem.counting import question_for
 from jaxpoly._problem.problem import Problem, pose
 

@@ -68,7 +68,7 @@ def complex_of(
         max_vertices: raise `TooLargeError` past this many. By default, the memory at hand is the limit.
         progress: whether to show a progress bar. By default, on long work in a terminal or a notebook.
         size: static room for vertices. The call then works under `jit`, `vmap`, `scan` and `grad`, shows no
-            progress, and returns a `PaddedComplex`. The weights and the level may be traced.
+            progress, and returns a `PaddedComplex`. The weights, the level and a box may be traced.
 
     Raises:
         InputError: for a model that cannot be read, a keyword that does not fit it, or traced weights

@@ -76,7 +76,7 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
             places, all_pins, regions = zip(*group, strict=True)
             rows = np.array(places)
             with named(members[rows[0]]):
-                free = request.fold([*_pinning(all_pins), *_rows_of(layers, rows)])
+                free = request.select_output([*_pinning(all_pins), *_rows_of(layers, rows)])
             stacked = region.stacked(rows.shape) if givens is None else _stacked(regions)
             found.stacks.extend(_by_layout(Stack(members[rows], free, stacked)))
     return found

@@ -12,12 +12,11 @@ from jaxpoly._errors import InputError
 from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._layers.arrays import is_traced
 from jaxpoly._layers.steps import merged
 from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import boundary_skeleton, contenders_of, counts_in_boxes, whole_skeleton
-from jaxpoly._problem.problem import Output, Problem, fold, pose_contenders, pose_exactly, read_level
+from jaxpoly._problem.problem import Output, Problem, pose_contenders, pose_exactly, read_level, select_output
 from jaxpoly._problem.skeleton import Skeleton
 
 
@@ -42,14 +41,14 @@ class Request:
     def choice(self) -> Choice:
         return Choice(self.level, self.output)
 
-    def fold(self, layers: Sequence[Layer]) -> list[Layer]:
+    def select_output(self, layers: Sequence[Layer]) -> list[Layer]:
         """Applies the level and the output to one network or a stack."""
-        return fold(layers, self.level, self.output)
+        return select_output(layers, self.level, self.output)
 
     def network(self, params: Any, negative_slope: float | None, domain: Any) -> tuple[Network, GivenDomain]:
         """The folded network and its domain, both in the inputs that the domain leaves free."""
         layers = read_chain(params, negative_slope)
-        if any(is_traced(layer.kernel) or is_traced(layer.bias) for layer in layers):
+        if layers.is_traced:
             raise InputError(
                 "The weights are traced, as under jit, vmap, scan or grad, where every shape must be static. "
                 "Pass size=..., the room for vertices, to complex_of, or call it outside the transformation."
@@ -57,7 +56,7 @@ class Request:
         traits = traits_of(params)._replace(labels=layers.labels)
         inputs = len(layers[0].kernel)
         pins, domain = split_pins(traits.domain_for(domain, inputs, self.output), inputs)
-        folded = self.fold(layers if pins is None else [pins.step, *layers])
+        folded = self.select_output(layers if pins is None else [pins.step, *layers])
         return with_traits(merged(folded), traits.analysed(pins, domain, self.output)), domain
 
     def pose(self, layers: Sequence[Layer], domain: Domain) -> Problem:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from jaxpoly._errors import InputError
 from jaxpoly._exact.network import ExactNetwork
+from jaxpoly._layers.arrays import namespace
 from jaxpoly._layers.layer import Layer
 from jaxpoly._layers.steps import as_matrix, groups, merged
 
@@ -17,6 +18,7 @@ Errors = list[Float[Any, "*batch _rows _units"]]  # for each layer's kernel, wit
 
 _ACCURACY = 2.0**-36  # relative, of each folded weight
 _LEAST_SIZE = 2.0**-500  # the product of two such cannot underflow
+_EXPONENT = 2047 << 52  # its bits in a float
 _LARGE = 2**18  # entries
 
 
@@ -27,16 +29,32 @@ def without_steps(layers: Sequence[Layer]) -> tuple[list[Layer], Errors | None]:
     Each weight is right to 36 bits or more. So it has the true sign, and is zero only if the true one is.
     """
     layers = merged(layers)
-    # A level or a difference of two logits keeps its layer, since the kernel does more with true weights.
-    body, tail = layers, []
-    if len(layers) > 1 and layers[-2].units <= 2 and not (layers[-2].neurons or layers[-1].neurons):
-        body, tail = layers[:-1], layers[-1:]
-    parts = [*groups(body), *groups(tail)]
+    parts = parts_to_fold(layers)
     if len(parts) == len(layers):
         return layers, None
     matrices, errors = zip(*map(_folded, parts), strict=True)
-    slopes = (part[-1].slopes for part in parts)
-    return [Layer(m[..., :-1, :], m[..., -1, :], s) for m, s in zip(matrices, slopes, strict=True)], [*errors]
+    return as_layers(matrices, parts), [*errors]
+
+
+def parts_to_fold(layers: Sequence[Layer]) -> list[Sequence[Layer]]:
+    """A level or a difference of two logits keeps its layer, since the kernel does more with true weights."""
+    if len(layers) > 1 and layers[-2].units <= 2 and not (layers[-2].neurons or layers[-1].neurons):
+        return [*groups(layers[:-1]), layers[-1:]]
+    return [*groups(layers)]
+
+
+def as_layers(matrices: Sequence[Any], parts: Sequence[Sequence[Layer]]) -> list[Layer]:
+    pairs = zip(matrices, parts, strict=True)
+    return [Layer(matrix[..., :-1, :], matrix[..., -1, :], part[-1].slopes) for matrix, part in pairs]
+
+
+def multiplied_out(steps: Sequence[Layer]) -> tuple[Any, Any]:
+    """Their product as one matrix, and a bound on the error of each entry. They may be traced."""
+    matrix = as_matrix(steps[0])
+    error = namespace(matrix).zeros(matrix.shape)
+    for layer in steps[1:]:
+        matrix, error = _through(matrix, error, layer)
+    return matrix, error
 
 
 def exact_columns(
@@ -47,11 +65,7 @@ def exact_columns(
 
 
 def _folded(steps: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
-    matrix = as_matrix(steps[0])
-    error = np.zeros(matrix.shape)
-    for layer in steps[1:]:
-        matrix, error = _through(matrix, error, layer)
-
+    matrix, error = multiplied_out(steps)
     # Where the terms cancel or overflow, integers take over.
     is_rough = ~((error <= _ACCURACY * abs(matrix)) & np.isfinite(matrix)).all(-2)
     for member in map(tuple, np.argwhere(is_rough.any(-1))):
@@ -69,7 +83,7 @@ def _folded(steps: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
     return matrix, error
 
 
-def _through(matrix: np.ndarray, error: np.ndarray, layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+def _through(matrix: Any, error: Any, layer: Layer) -> tuple[Any, Any]:
     """Products of numbers on coarse grids add up exactly, so only the small rest of each factor rounds."""
     kernel = layer.kernel
     terms = kernel.shape[-2]
@@ -81,22 +95,24 @@ def _through(matrix: np.ndarray, error: np.ndarray, layer: Layer) -> tuple[np.nd
     roundoff = (terms + 4) * 2.0**-52
     is_present = (matrix != 0) | (error != 0)
     spread = 1.01 * error + roundoff * abs(left_rest) + _LEAST_SIZE * is_present
-    error = _times(spread, np.maximum(abs(kernel), _LEAST_SIZE) * (kernel != 0))
+    error = _times(spread, namespace(kernel).maximum(abs(kernel), _LEAST_SIZE) * (kernel != 0))
     error += roundoff * _times(abs(matrix), abs(right_rest)) + 2.0**-52 * abs(product)
-    product[..., -1, :] += layer.bias
-    error[..., -1, :] += 2.0**-52 * abs(product[..., -1, :])
-    return product, error
+    is_bias = np.arange(product.shape[-2])[:, None] == product.shape[-2] - 1
+    product += is_bias * layer.bias[..., None, :]
+    return product, error + is_bias * 2.0**-52 * abs(product)
 
 
-def leading(values: np.ndarray, bits: int, axis: int) -> np.ndarray:
+def leading(values: Any, bits: int, axis: int) -> Any:
     """Cut down to a grid with so many bits below the largest entry along the axis. The rest is a float."""
-    grid = np.ldexp(1.0, np.maximum(np.frexp(abs(values).max(axis, keepdims=True))[1] - bits, -500))
-    return np.trunc(values / grid) * grid
+    xp = namespace(values)
+    power = (abs(values).max(axis, keepdims=True).view(np.int64) & _EXPONENT).view(np.float64)
+    grid = xp.maximum(power * 2.0 ** (1 - bits), _LEAST_SIZE)
+    return xp.trunc(values / grid) * grid
 
 
-def _times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _times(a: Any, b: Any) -> Any:
     """Convolutions and normalisations are large, and nearly all zeros."""
-    if a.ndim == 2 and a.size > _LARGE:
+    if namespace(a, b) is np and a.ndim == 2 and a.size > _LARGE:
         if 32 * np.count_nonzero(a) < a.size:
             return sparse.csr_array(a) @ b
         if 32 * np.count_nonzero(b) < b.size:

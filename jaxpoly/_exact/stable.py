@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from jaxpoly._exact import ranges
 from jaxpoly._layers.frame import halves
-from jaxpoly._layers.labels import Chain
+from jaxpoly._layers.labels import Chain, Stable
 from jaxpoly._layers.layer import Layer
 from jaxpoly._layers.steps import merged
 
@@ -16,7 +16,7 @@ _HALVINGS = 4  # Ranges are tighter on the parts of a box than on the whole.
 
 def without_stable(layers: Chain, bounds: Float[np.ndarray, "2 d"]) -> Chain:
     """Nothing is rounded: such a neuron becomes a carried unit, or is left out if it is zero throughout."""
-    result, kept, labels = [], [], iter(layers.labels)
+    result, kept, stable, labels = [], [], [], iter(layers.labels)
     read = np.arange(len(layers[0].kernel))
     for layer, signs in zip(layers[:-1], _sure_signs(layers[:-1], bounds), strict=True):
         kernel = layer.kernel[read]
@@ -24,15 +24,17 @@ def without_stable(layers: Chain, bounds: Float[np.ndarray, "2 d"]) -> Chain:
         gains[: layer.neurons] = np.where(signs < 0, layer.slopes, 1)
         is_live = (gains != 0) & (kernel.any(0) | (layer.bias != 0))
         bent = np.flatnonzero((signs == 0) & is_live[: layer.neurons])
+        signs = np.where(is_live[: layer.neurons], signs, -1)
         is_live[0] |= not is_live.any()  # A layer needs a unit.
         read = np.append(bent, np.setdiff1d(np.flatnonzero(is_live), bent))
         result.append(Layer(kernel[:, read], layer.bias[read], layer.slopes[bent]))
         if layer.neurons:
             kept.append(next(labels)[bent])
+            stable.append(Stable(signs, layer.slopes))
         if (gains[read] != 1).any():
             result.append(Layer(np.diag(gains[read]), np.zeros(len(read)), np.zeros(0)))
     result.append(layers[-1]._replace(kernel=layers[-1].kernel[read]))
-    return Chain(merged(result), [*kept, *labels])
+    return Chain(merged(result), [*kept, *labels], stable)
 
 
 @np.errstate(all="ignore")

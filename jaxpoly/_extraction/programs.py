@@ -11,7 +11,7 @@ from jax.sharding import make_single_device_sharding
 
 from jaxpoly import _caches, _forks, _memory
 from jaxpoly._errors import TooLargeError
-from jaxpoly._extraction.settings import eagerly
+from jaxpoly._float64.settings import eagerly
 
 _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # steps are too small to share among cores

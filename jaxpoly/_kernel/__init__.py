@@ -16,4 +16,4 @@ from jaxpoly._kernel.scaling import axis_exponents
 from jaxpoly._kernel.settle import filter_again, prove_zeros
 from jaxpoly._kernel.start import choose_seeds, first_cursor, first_vertices
 from jaxpoly._kernel.state import Cursor, Selection, Store, Vertices, empty_store, store_shapes
-from jaxpoly._kernel.weights import Weights, prepare
+from jaxpoly._kernel.weights import Factors, Weights, prepare

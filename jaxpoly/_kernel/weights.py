@@ -21,12 +21,16 @@ from jaxpoly._kernel.arrays import Array
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout, RunShape, Shape
 from jaxpoly._kernel.scaling import NO_EXPONENT, SMALLEST, axis_exponents, exponents_of, power_of_two, shifted
 from jaxpoly._kernel.start import seed_words
+from jaxpoly._layers.steps import as_matrix
 from jaxpoly._network import Layer
 
 UNIT_ROUNDOFF = 2.0**-53
 LEAST_MAGNITUDE = 2.0**-40  # see `signs`
 _TWINS_SOUGHT = 2048  # in layers up to this wide, since the search compares all pairs
 _LEAST_BIAS = 2.0**-300
+
+# For each layer, the true matrices whose product its weights are near. The last row of each is a bias.
+Factors = Sequence[Sequence[Float[Array, "*batch _rows _units"]]]
 
 
 class Run(NamedTuple):
@@ -66,7 +70,8 @@ class Weights(NamedTuple):
     first_neurons: Float[Array, "*batch 2 d+1 width"]
     inward: Float[Array, "*batch d+1"]  # the mean of the unit walls
     roundoff: Float[Array, "*batch"]  # the relative error of one layer's sums
-    is_exact: Bool[Array, "*batch"]  # these are the true weights and walls, and no approximation
+    is_exact: Bool[Array, "*batch"]  # these are the true weights and walls, or `factors` has those
+    factors: Factors | None  # from X on, and not rescaled
 
 
 def prepare(
@@ -76,6 +81,7 @@ def prepare(
     shape: Shape,
     xp: ModuleType,
     errors: Sequence[Float[Array, "*batch inputs+1 units"]] | None = None,
+    factors: Factors | None = None,
 ) -> Weights:
     """`errors` bounds how far the true weights are from these."""
     d = shape.dimension
@@ -84,7 +90,7 @@ def prepare(
     axes = axis_exponents(layers[0], domain, xp)
     frame = _frame(domain, axes, shape, xp)
     is_exact = _is_unclamped(frame.walls, 2)
-    for error in errors or ():
+    for error in errors if errors and not factors else ():
         is_exact = is_exact & (error == 0).all((-2, -1))
 
     runs = []
@@ -95,9 +101,13 @@ def prepare(
         run, exponents = _rescaled(layers[span], slack, exponents, run_shape, xp)
         is_exact = is_exact & _is_unclamped(run.kernel, 3) & _is_unclamped(run.slopes, 2)
         runs.append(run)
+    if factors:
+        first, *later = *factors, *([as_matrix(helper)] for helper in layers[len(factors) :])
+        factors = [[np.eye(d + 1, d) * frame.scale, *first], *later]
 
     # The first layer as equations in X, without the inputs that are padding.
     equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]
+    magnitudes = runs[0].magnitudes[..., 0, :, :].mT[..., np.r_[:d, -1], :] if factors else equations
     is_seed = (seeds[..., None] == np.arange(equations.shape[-1])).any(-2)
     neurons = tuple(layer.neurons for layer in layers)
     cutting, rounds = _neuron_tables(shape.layout, neurons)
@@ -108,11 +118,12 @@ def prepare(
         cutting=cutting & ~seed_words(seeds, shape).sum(-2, dtype=np.uint32),
         rounds=xp.broadcast_to(rounds, (*batch, len(rounds))),
         fences=xp.zeros((*batch, 2, shape.words), np.uint32),
-        mentions=_mentions(xp.concatenate([frame.walls, equations], -1)),
+        mentions=_mentions(xp.concatenate([frame.walls, magnitudes], -1)),
         first_neurons=_first_neurons(equations, is_seed, neurons[0], xp),
         inward=_unit(walls, xp).sum(-1) / max(walls.shape[-1], 1),
         roundoff=xp.full(batch, roundoff),
         is_exact=is_exact,
+        factors=factors,
     )
 
 

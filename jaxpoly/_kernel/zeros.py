@@ -10,7 +10,7 @@ products stay below 2^53, where floats are exact in any order. So the device's m
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ _SPLIT = 2.0**26
 class _Numbers(NamedTuple):
     """One value for each number in the equations."""
 
-    kernels: tuple[Float[Array, "layers width inputs+1"], ...]
+    kernels: tuple[Float[Array, "layers width inputs+1"], ...]  # of each run, or of each factor
     slopes: tuple[Float[Array, "layers width"], ...]
     walls: Float[Array, "d+1 wall_bits"]
 
@@ -68,12 +68,17 @@ def are_zero(
     if plan.without_host and len(runs) > 1 and (width := plan.shape.widest) <= _WORTH_PADDING:
         runs, numbers = (RunShape(0, plan.shape.layers, width, width),), _as_one_run(numbers, width)
         positive, claimed = (padded(part, len(part) + fields_for(width)) for part in (positive, claimed))
+    depths = [np.arange(run.start, run.stop, dtype=np.int32) for run in runs]
+    if weights.factors:
+        numbers = numbers._replace(kernels=tuple(own.T[None] for part in weights.factors for own in part))
+        depths = [np.int32([depth]) for depth, part in enumerate(weights.factors) for _ in part]
 
     flat, restore = _flattened(numbers)
     whole, exponents = _as_binary(flat)
-    primes = largest_primes((54 - (max(plan.shape.widest, FIELD) + 2).bit_length()) // 2, _PRIMES)
+    terms = max(plan.shape.widest, FIELD, *(own.shape[-1] - 1 for own in numbers.kernels)) + 2
+    primes = largest_primes((54 - terms.bit_length()) // 2, _PRIMES)
     # A determinant is at most the product of its rows' sums of sizes.
-    row_bits = partial(_row_bits, runs, numbers, restore(_fraction_bits(whole, exponents)))
+    row_bits = partial(_row_bits, depths, numbers, restore(_fraction_bits(whole, exponents)))
     total_bits = plan.shape.dimension * row_bits(basis_layers) + row_bits(claim_layers)
     needed = (total_bits + 1) / np.log2(primes.min())
 
@@ -84,7 +89,10 @@ def are_zero(
     def next_prime(proof: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
         tried, stands = proof
         prime = entry(primes.astype(float), tried)
-        cells = _Cells(plan, runs, restore(_residues(plan, whole, exponents, prime)), positive, prime)
+        residues = restore(_residues(plan, whole, exponents, prime))
+        if weights.factors:
+            residues = residues._replace(kernels=_multiplied_out(residues.kernels, depths, runs, prime))
+        cells = _Cells(plan, runs, residues, positive, prime)
         point = _null_vector(cells, _equations(cells, claims.basis, basis_layers))
         return tried + 1, stands & _vanish(cells, point, claimed, claim_layers)
 
@@ -107,16 +115,33 @@ def _as_one_run(numbers: _Numbers, width: int) -> _Numbers:
     The signs stay where they are. So a layer's padding, whose values are zero, shares bits with later layers.
     """
     xp = namespace(numbers.walls)
-
-    def square(kernel: Float[Array, "layers units inputs+1"]) -> Float[Array, "layers width width+1"]:
-        weights = xp.pad(kernel[..., :-1], ((0, 0), (0, 0), (0, width + 1 - kernel.shape[2])))
-        return xp.pad(
-            xp.concatenate([weights, kernel[..., -1:]], 2), ((0, 0), (0, width - kernel.shape[1]), (0, 0))
-        )
-
-    kernels = xp.concatenate([square(kernel) for kernel in numbers.kernels])
+    kernels = xp.concatenate([_resized(kernel, width, width) for kernel in numbers.kernels])
     slopes = xp.concatenate([padded(own.T, width).T for own in numbers.slopes])
     return _Numbers((kernels,), (slopes,), numbers.walls)
+
+
+def _resized(kernel: Float[Array, "layers _ _"], width: int, inputs: int) -> Float[Array, "layers width _"]:
+    xp = namespace(kernel)
+    weights = xp.pad(kernel[..., :-1], ((0, 0), (0, 0), (0, inputs + 1 - kernel.shape[2])))
+    return xp.pad(
+        xp.concatenate([weights, kernel[..., -1:]], 2), ((0, 0), (0, width - kernel.shape[1]), (0, 0))
+    )
+
+
+def _multiplied_out(
+    factors: Sequence[Array], depths: Sequence[np.ndarray], runs: Sequence[RunShape], prime: Float[Array, ""]
+) -> tuple[Array, ...]:
+    """The runs' kernels, from the residues of their factors. Unlike floats, residues multiply exactly."""
+    products: dict[int, Array] = {}
+    for (factor,), (depth,) in zip(factors, depths, strict=True):
+        if (earlier := products.get(depth)) is not None:
+            factor = _reduced(arrays.product(factor[:, :-1], earlier).at[:, -1].add(factor[:, -1]), prime)
+        products[depth] = factor
+    layers = (
+        [_resized(products[i][None], run.width, run.inputs) for i in range(run.start, run.stop)]
+        for run in runs
+    )
+    return tuple(map(namespace(prime).concatenate, layers))
 
 
 def _flattened(numbers: _Numbers) -> tuple[Float[Array, " n"], Callable[[Array], _Numbers]]:
@@ -147,10 +172,10 @@ def _fraction_bits(whole: Float[Array, " n"], exponents: Int[Array, " n"]) -> Fl
 
 
 def _row_bits(
-    runs: tuple[RunShape, ...], numbers: _Numbers, fractions: _Numbers, layers: Scalar
+    depths: Sequence[Int[np.ndarray, " _"]], numbers: _Numbers, fractions: _Numbers, layers: Scalar
 ) -> Float[Array, ""]:
     """Scaled to whole numbers, an equation of a wall or of the first `layers` has sizes whose sum is below
-    2 to this power."""
+    2 to this power. `depths` says which layers each of the kernels belongs to."""
     xp = namespace(numbers.walls)
 
     def digits(sizes: Array) -> Array:
@@ -158,12 +183,12 @@ def _row_bits(
         # A steep slope can overflow, and infinity has no exponent.
         return xp.where(xp.isinf(raised), 2**_EXPONENT_BITS, binary_parts(raised, xp)[1])
 
-    total = xp.zeros(())
-    for index, (kernel, slopes) in enumerate(zip(numbers.kernels, numbers.slopes, strict=True)):
-        after = fractions.kernels[index].max((1, 2)) + fractions.slopes[index].max(1)
-        before = digits(abs(kernel).sum(2).max(1) * xp.maximum(abs(slopes).max(1), 1))
-        is_used = np.arange(runs[index].start, runs[index].stop, dtype=np.int32) < layers
-        total += xp.where(is_used, after + before, 0).sum()
+    own = zip(numbers.kernels, fractions.kernels, strict=True)
+    terms = [after.max((1, 2)) + digits(abs(kernel).sum(2).max(1)) for kernel, after in own]
+    own = zip(numbers.slopes, fractions.slopes, strict=True)
+    terms += [after.max(1) + digits(abs(slopes).max(1)) for slopes, after in own]
+    is_used = np.concatenate([*depths, np.unique(np.concatenate(depths))]) < layers
+    total = kept(xp.concatenate(terms), is_used).sum()
     return xp.maximum(total, fractions.walls.max() + digits(abs(numbers.walls).sum(0).max()))
 
 

@@ -1,6 +1,7 @@
 """Arrays of any library and any real type, read exactly into float64."""
 
 import sys
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._errors import InputError
+from jaxpoly._float64.carriers import Wide
 
 
 def is_array(value: Any) -> bool:
@@ -16,7 +18,16 @@ def is_array(value: Any) -> bool:
 
 
 def is_traced(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer)
+    return isinstance(value, jax.core.Tracer | Wide)
+
+
+def has_traced(tree: Any) -> bool:
+    return any(map(is_traced, jax.tree.leaves(tree)))
+
+
+def namespace(*arrays: Any) -> ModuleType:
+    """`jax.numpy` if any of them is JAX's, or else NumPy."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
 
 
 def as_numpy(value: Any, name: str) -> np.ndarray:

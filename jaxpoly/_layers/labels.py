@@ -1,10 +1,12 @@
 """Which unit of which module or node each neuron and each output came from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
+from jaxpoly._layers.arrays import is_traced
 from jaxpoly._layers.layer import Layer
 
 Labels = np.ndarray  # Of the type `_LABEL`, with an entry for each neuron of one layer, or for each output.
@@ -12,12 +14,26 @@ Labels = np.ndarray  # Of the type `_LABEL`, with an entry for each neuron of on
 _LABEL = np.dtype([("name", object), ("unit", int)])
 
 
+class Stable(NamedTuple):
+    """One of a model's hidden layers, as it was before the neurons that keep their sign were left out."""
+
+    signs: Float[np.ndarray, " neurons"]  # 0 for those that were kept
+    slopes: Float[np.ndarray, " neurons"]
+
+
 class Chain(list[Layer]):
     """The layers that a reader gives, with the `labels` of each that has neurons, and of the outputs."""
 
-    def __init__(self, layers: Iterable[Layer], labels: Iterable[Labels]) -> None:
+    def __init__(
+        self, layers: Iterable[Layer], labels: Iterable[Labels], stable: Sequence[Stable] = ()
+    ) -> None:
         super().__init__(layers)
         self.labels = tuple(filter(len, labels))
+        self.stable = tuple(stable)
+
+    @property
+    def is_traced(self) -> bool:
+        return any(is_traced(array) for layer in self for array in layer)
 
 
 def labels_of(name: str | np.ndarray, units: Int[np.ndarray, " n"]) -> Labels:

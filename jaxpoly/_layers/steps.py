@@ -6,12 +6,12 @@ its own unless folding it rounds nothing.
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxpoly._layers.arrays import namespace
 from jaxpoly._layers.layer import Layer
 
 
@@ -64,23 +64,23 @@ def is_exact_product(span: Float[Any, "..."], axes: tuple[int, ...] | None = Non
     return (span < 2.0**53).all(axes)
 
 
-def spans(a: Any, b: Any, xp: ModuleType = np) -> Float[Any, "..."]:
+def spans(a: Any, b: Any) -> Float[Any, "..."]:
     """For each entry of `a @ b`, at least the sum of its terms' sizes over the worth of their last bit."""
-    return (abs(a) @ abs(b)) * (fineness(a, xp) @ fineness(b, xp))
+    return (abs(a) @ abs(b)) * (fineness(a) @ fineness(b))
 
 
-def fineness(values: Float[Any, "*shape"], xp: ModuleType = np) -> Float[Any, "*shape"]:
+def fineness(values: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
     """One over the worth of each number's last binary 1, and 0 for zero."""
     sizes = abs(values)
     bits = sizes.view(np.int64)
     is_power_of_two = bits & (2**52 - 1) == 0
-    last = xp.where(is_power_of_two, sizes, sizes - (bits & (bits - 1)).view(np.float64))
-    return 1 / xp.where(sizes == 0, np.inf, last)
+    last = np.where(is_power_of_two, sizes, sizes - (bits & (bits - 1)).view(np.float64))
+    return 1 / np.where(sizes == 0, np.inf, last)
 
 
-def as_matrix(layer: Layer) -> Float[np.ndarray, "*batch rows units"]:
+def as_matrix(layer: Layer) -> Float[Any, "*batch rows units"]:
     """The kernel, with the bias as its last row."""
-    return np.concatenate([layer.kernel, layer.bias[..., None, :]], -2)
+    return namespace(*layer).concatenate([layer.kernel, layer.bias[..., None, :]], -2)
 
 
 def _product(step: Layer, layer: Layer) -> Layer:

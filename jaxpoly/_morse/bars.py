@@ -1,7 +1,7 @@
 """The ends of some bars as smooth functions of the weights, with the pairing and the signs held fixed.
 
-An end is F at a vertex. With the vertex's gates fixed, every unit is an affine map of the input, so the
-vertex solves d linear equations, and differentiating that solve moves it as the weights do.
+An end is F at a vertex, which moves with the weights as in `_traced.implicit`. It is known by its neurons
+alone, so the weights may be read in another form, with other linear steps or with all stable neurons kept.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,17 @@ from jaxtyping import Bool, Float, Int
 from jaxpoly import _memory
 from jaxpoly._bits import unpack
 from jaxpoly._errors import InputError
+from jaxpoly._float64.carriers import Bits, carried, widened
+from jaxpoly._float64.sealed import sealed
+from jaxpoly._layers.arrays import has_traced
+from jaxpoly._layers.labels import Stable
 from jaxpoly._layers.steps import composed
-from jaxpoly._network import Frame, Layer, Network, read_layers
+from jaxpoly._network import Frame, Layer, Network, read_layers, traits_of
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output
-from jaxpoly._traced.carriers import Bits, carried, widened
-from jaxpoly._traced.sealed import sealed
+from jaxpoly._traced.implicit import Bases, solved
+
+_NO_NEURON = -1
 
 
 class Choice(NamedTuple):
@@ -40,18 +45,19 @@ class Source(NamedTuple):
 
 
 class _Ends(NamedTuple):
-    """The vertex at each end of each bar. Floats travel as `Bits`, so a float32 program cannot round them."""
+    """The vertex at each end of each bar. The model's hidden neurons are numbered from 0."""
 
-    gates: tuple[Any, ...]  # for each hidden layer, (n, 2, units): the factor by which a unit passes on
-    neurons: tuple[Any, ...]  # for each hidden layer, (n, 2, d, units): whether equation j is that unit = 0
-    planes: Any  # (n, 2, d, d + 1): the equations that no weight moves, such as walls, and zeros for the rest
-    present: Bool[np.ndarray | Array, " n"]  # False for padding
+    positive: Bool[np.ndarray | Array, "ends neurons"]
+    basis: Int[np.ndarray | Array, "ends d"]  # _NO_NEURON for a plane that no weight moves, such as a wall
+    planes: Bits  # (ends, d, d + 1): the equations of those, and zeros for the neurons
+    present: Bool[np.ndarray | Array, " ends"]  # False for padding
 
 
 class _Head(NamedTuple):
     """What lies between the user's layers and F."""
 
-    lift: Bits  # (d + 1, inputs + 1): takes a slice's coordinates to the model's inputs, both with a final 1
+    lift: Bits  # (d + 1, inputs): takes a slice's coordinates, with a final 1, to the model's inputs
+    slopes: list[Bits]  # of each hidden layer's neurons
     logits: Int[np.ndarray | Array, " chosen"]  # none, one, or two to subtract
     level: Bits
 
@@ -75,30 +81,42 @@ class Bars:
         Raises:
             InputError: if the layers of `params` have other shapes.
         """
-        layers = composed(read_layers(params))
-        self._check(layers, params.frame if isinstance(params, Network) else None)
-        weights = carried([(layer.kernel, layer.bias) for layer in layers])
-        is_slice = isinstance(params, Network) and params.frame is not None
-        own_lift = carried(_lift_of(params)) if is_slice else None
-        dtype = jax.dtypes.canonicalize_dtype(float)
-        return sealed(_values, weights, own_lift, self._ends, self._head, dtype=dtype)
+        layers, traits = read_layers(params), traits_of(params)
+        widths = [layer.neurons for layer in layers if layer.neurons]
+        neurons = np.arange(sum(widths), dtype=np.int32)
+        if traits.stable and widths != self._widths():
+            widths = [len(own.signs) for own in traits.stable]
+            neurons = np.flatnonzero(np.concatenate([own.signs for own in traits.stable]) == 0).astype(
+                np.int32
+            )
+        inputs, frame = len(layers[0].kernel), traits.frame
+        self._check([inputs, *widths, layers[-1].units], frame)
+        if traits.is_assumed and not isinstance(params, Network):  # bare weights do not show their slopes
+            layers[:-1] = map(
+                Layer, *zip(*(layer[:2] for layer in layers[:-1]), strict=True), self._head.slopes
+            )
+        is_lifted = inputs == self._head.lift.shape[1] and not has_traced(frame)
+        own_lift = carried(_lift_of(frame, inputs)) if frame and is_lifted else None
+        arguments = carried(layers), neurons, own_lift, self._ends, self._head
+        return sealed(_values, *arguments, is_lifted=is_lifted, dtype=jax.dtypes.canonicalize_dtype(float))
 
     def __repr__(self) -> str:
-        return f"Bars(n={self._ends.present.shape[-1]})"
+        return f"Bars(n={self._ends.present.shape[-1] // 2})"
 
-    def _check(self, layers: Sequence[Layer], frame: Frame | None) -> None:
-        d, inputs = (size - 1 for size in self._head.lift.words.shape[:2])
-        hidden = [flags.shape[-1] for flags in self._ends.neurons]
-        given = [len(layers[0].kernel), *(layer.units for layer in layers)]
+    def _widths(self) -> list[int]:
+        return [own.shape[-1] for own in self._head.slopes]
+
+    def _check(self, given: list[int], frame: Frame | None) -> None:
+        d, inputs = self._ends.basis.shape[-1], self._head.lift.shape[-1]
         chosen = len(self._head.logits)
         fits_output = given[-1] >= chosen if chosen else given[-1] == 1
-        if frame is not None and frame.origin.size == given[0] != d:
+        if frame is not None and np.prod(frame.origin.shape) == given[0] != d:
             raise InputError(
                 "These bars are of a part of a slice of full rank, whose inputs could be the slice's or its "
                 "model's. Take the part with one call of slice_through, and pass the model's parameters."
             )
-        if given[0] not in (d, inputs) or given[1:-1] != hidden or not fits_output:
-            expected = "-".join(map(str, [inputs, *hidden, "logits" if chosen else 1]))
+        if given[0] not in (d, inputs) or given[1:-1] != self._widths() or not fits_output:
+            expected = "-".join(map(str, [inputs, *self._widths(), "logits" if chosen else 1]))
             raise InputError(
                 f"These bars are of a {expected} network, but the parameters have the widths "
                 f"{'-'.join(map(str, given))}. Pass what was given to complex_of."
@@ -107,34 +125,29 @@ class Bars:
 
 def bars_of(critical: Skeleton, ends: Int[np.ndarray, "bars 2"], size: int, source: Source) -> Bars:
     """`ends` are rows of `critical`, and are padded to `size` bars."""
+    network, (level, output) = source
     columns = critical.columns
-    d = columns.dimension
-    hidden = composed(source.network.layers)[:-1]
-    _memory.require(
-        2 * size * (8 + d) * sum(layer.units for layer in source.network.layers), f"{size:,} bars"
-    )
+    hidden = traits_of(network).stable or [
+        Stable(np.zeros(layer.neurons), layer.slopes) for layer in network.layers if layer.neurons
+    ]
+    signs = np.concatenate([np.zeros(0), *(own.signs for own in hidden)])
+    _memory.require(2 * size * (8 + columns.dimension) * (len(signs) + 64), f"{size:,} bars")
 
     def padded(array: np.ndarray) -> np.ndarray:
-        by_bar = array.reshape(len(ends), 2, *array.shape[1:])
-        return np.concatenate([by_bar, np.zeros((size - len(ends), *by_bar.shape[1:]), array.dtype)])
+        return np.concatenate([array, np.zeros((2 * size - len(array), *array.shape[1:]), array.dtype)])
 
-    positive = critical.vertices.positive[ends.ravel()]
+    bits = columns.bits[columns.axes :][: columns.hidden]
+    positive = np.tile(signs > 0, (ends.size, 1))
+    positive[:, signs == 0] = unpack(critical.vertices.positive[ends.ravel()], bits)
+    neuron_of_bit = np.full(len(columns.column_of_bit), _NO_NEURON, np.int32)
+    neuron_of_bit[bits] = np.flatnonzero(signs == 0)
     basis = critical.vertices.basis[ends.ravel()]
-    layer_bits = np.split(
-        columns.bits[columns.axes :], np.cumsum([layer.neurons for layer in hidden], dtype=int)
-    )
-    gates = []
-    neurons = []
-    for layer, bits in zip(hidden, layer_bits, strict=False):
-        unbent = (0, layer.units - layer.neurons)
-        bent_gates = np.where(unpack(positive, bits), 1.0, layer.slopes)
-        gates.append(padded(np.pad(bent_gates, [(0, 0), unbent], constant_values=1)))
-        neurons.append(padded(np.pad(basis[..., None] == bits, [(0, 0), (0, 0), unbent])))
-    planes = padded(_fixed_planes(critical)[basis])
-    planes[len(ends) :] = np.eye(d, d + 1)  # x = 0, so that no NaN arises in padding, nor in any derivative
+    planes = carried(padded(_fixed_planes(critical)[basis]))
+    lift = _lift_of(network.frame, columns.dimension)
+    logits = np.ravel(() if output is None else output).astype(np.int32)
     return Bars(
-        _Ends(carried(tuple(gates)), tuple(neurons), carried(planes), np.arange(size) < len(ends)),
-        _head_of(source),
+        _Ends(padded(positive), padded(neuron_of_bit[basis]), planes, np.arange(2 * size) < ends.size),
+        _Head(carried(lift), carried([own.slopes for own in hidden]), logits, carried(level or 0.0)),
     )
 
 
@@ -149,45 +162,38 @@ def _fixed_planes(skeleton: Skeleton) -> Float[np.ndarray, "bits d+1"]:
     return planes
 
 
-def _lift_of(network: Network) -> Float[np.ndarray, "coordinates inputs"]:
-    d = network.widths[0]
-    lift = np.eye(d + 1)
-    if (frame := network.frame) is None:
-        return lift
-    return np.hstack([np.vstack([frame.axes.reshape(d, -1), frame.origin.ravel()]), lift[:, -1:]])
-
-
-def _head_of(source: Source) -> _Head:
-    output = source.choice.output
-    logits = np.ravel(() if output is None else output).astype(np.int32)
-    return _Head(carried(_lift_of(source.network)), logits, carried(source.choice.level or 0.0))
+def _lift_of(frame: Frame | None, d: int) -> Float[np.ndarray, "coordinates inputs"]:
+    return np.eye(d + 1, d) if frame is None else np.vstack([frame.axes.reshape(d, -1), frame.origin.ravel()])
 
 
 def _values(
-    weights: Sequence[tuple[Any, Any]], own_lift: Bits | None, ends: _Ends, head: _Head, *, dtype: Any
+    given: Sequence[Layer],
+    neurons: Int[Array, " kept"],
+    own_lift: Bits | None,
+    ends: _Ends,
+    head: _Head,
+    *,
+    is_lifted: bool,
+    dtype: Any,
 ) -> Float[Array, "n 2"]:
-    *hidden, last = widened(weights)
-    equations = widened(ends.planes)
-    d = equations.shape[-2]
-    constant = np.eye(d + 1)[:, -1:]
+    """`neurons` numbers those of the given layers. `own_lift` is their frame, if they are a slice."""
+    layers = widened(given)
+    if is_lifted:
+        lift = widened(head.lift)
+        if own_lift is not None and own_lift.shape == lift.shape:
+            # A slice of full rank has the shapes of its model, so only its frame tells it apart.
+            lift = jnp.where((widened(own_lift) == lift).all(), np.eye(*lift.shape), lift)
+        layers = [Layer(lift[:-1], lift[-1], np.zeros(0)), *layers]
+    layers = composed(layers)
+    numbers = jnp.split(neurons, np.cumsum([layer.neurons for layer in layers[:-1]], dtype=int))
+    positive = [ends.positive.T[own] for own in numbers]
+    bases = Bases(ends.basis.T, widened(ends.planes).T, ends.present, numbers, positive)
 
-    # Each unit is a column: its gradient, then its value at the origin. The parameters may be a slice's own.
-    lift = widened(head.lift)
-    maps = lift[:, :-1] if len([*hidden, last][0][0]) == lift.shape[1] - 1 else np.eye(d + 1, d)
-    if own_lift is not None and own_lift.words.shape[:2] == lift.shape:
-        # A slice of full rank has the shapes of its model, so only its frame tells it apart.
-        maps = jnp.where((widened(own_lift) == lift).all(), np.eye(d + 1, d), maps)
-    for (kernel, bias), gates, neurons in zip(hidden, widened(ends.gates), ends.neurons, strict=True):
-        maps = maps @ kernel + constant * bias
-        equations += jnp.where(neurons[..., None, :], maps[..., None, :, :], 0).sum(-1)
-        maps = maps * gates[..., None, :]
-    logits = maps @ last[0] + constant * last[1]
+    values = solved(layers, bases).points
+    for layer, is_positive in zip(layers, positive, strict=True):
+        values = layer.kernel.T @ values + layer.bias[:, None]
+        values = values.at[: layer.neurons].multiply(jnp.where(is_positive, 1, layer.slopes[:, None]))
     if len(head.logits):
-        logits = logits.at[..., head.logits].get(mode="fill", fill_value=np.nan)
-    output = logits[..., 0] - logits[..., 1:].sum(-1)
-
-    # Rows of one size let the solve choose its pivots well, however the neurons are scaled.
-    equations /= jax.lax.stop_gradient(jnp.abs(equations[..., :d]).max(-1, keepdims=True))
-    points = jnp.linalg.solve(equations[..., :d], -equations[..., d:])[..., 0]
-    values = (output[..., :d] * points).sum(-1) + output[..., d] - widened(head.level)
-    return jnp.where(ends.present[:, None], values, 0).astype(dtype)
+        values = values.at[head.logits].get(mode="fill", fill_value=np.nan)
+    output = values[0] - values[1:].sum(0) - widened(head.level)
+    return jnp.where(ends.present, output, 0).reshape(-1, 2).astype(dtype)

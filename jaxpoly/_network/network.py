@@ -4,15 +4,15 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from jaxpoly._domain import Box, GivenDomain, read_domain
+from jaxpoly._domain import Box, GivenDomain, is_traced_domain, read_domain
 from jaxpoly._errors import InputError
-from jaxpoly._layers.arrays import as_numpy, is_array, is_traced, read_weights, require_finite
+from jaxpoly._float64.carriers import Wide, narrowed
+from jaxpoly._layers.arrays import as_numpy, has_traced, is_traced, namespace, read_weights, require_finite
 from jaxpoly._layers.frame import Frame
 from jaxpoly._layers.labels import Chain, Labels, as_table, labels_of
 from jaxpoly._layers.layer import Layer
@@ -34,7 +34,8 @@ class Network:
     """A chain of dense layers in float64. Results are exact for these weights.
 
     Make one with `from_params`, `from_function`, `from_file`, `jaxpoly.slice_through` or
-    `jaxpoly.slice_around`. Its arrays are read-only.
+    `jaxpoly.slice_around`. Its arrays are read-only. Inside `jit` or `grad` they may be traced, and the
+    network is then for `complex_of(..., size=...)` and for the bars of a diagram.
 
     Args:
         layers: `Layer` tuples, as another network's `layers` gives them.
@@ -42,7 +43,7 @@ class Network:
         domain: the `Box` or `Polyhedron` on which the layers are the model, or None if they are everywhere.
 
     Raises:
-        InputError: if the layers' shapes do not chain, or a weight is traced or not finite.
+        InputError: if the layers' shapes do not chain, or a weight is not finite.
     """
 
     def __init__(
@@ -51,8 +52,9 @@ class Network:
         self._layers = tuple(_frozen_layer(layer, i) for i, layer in enumerate(layers))
         _check_chain(self._layers)
         inputs = len(self._layers[0].kernel)
-        if domain is not None:  # these refuse one that does not fit
+        if domain is not None and not is_traced_domain(domain):  # these refuse one that does not fit
             domain.bounds(inputs) if isinstance(domain, Box) else read_domain(domain, inputs)
+        self._is_traced = any(is_traced(array) for layer in self._layers for array in layer)
         self._traits = Traits(None if frame is None else _frozen_frame(frame, inputs), domain)
 
     @classmethod
@@ -137,7 +139,7 @@ class Network:
 
         A hidden layer without neurons is a linear step that would round if it were folded into the next.
         """
-        return self._layers
+        return narrowed(self._layers) if self._is_traced else self._layers
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -157,7 +159,7 @@ class Network:
     @property
     def frame(self) -> Frame | None:
         """A slice's `origin`, `axes` and `anchors`. None for any other network."""
-        return self._traits.frame
+        return narrowed(self._traits.frame)
 
     @property
     def domain(self) -> GivenDomain:
@@ -168,43 +170,44 @@ class Network:
         return self._traits.domain
 
     @property
-    def anchors(self) -> Float[np.ndarray, "points d"]:
+    def anchors(self) -> Float[Any, "points d"]:
         """(points, d): the coordinates of the inputs that define a slice. Others raise `InputError`."""
         return self._slice_frame().anchors
 
-    def lift(self, coordinates: ArrayLike) -> Float[np.ndarray, "..."]:
+    def lift(self, coordinates: ArrayLike) -> Float[Any, "..."]:
         """The original model's inputs (..., *input_shape) at a slice's `coordinates` (..., d).
 
         Raises:
             InputError: for another shape, or if this network is not a slice.
         """
         origin, axes, _ = self._slice_frame()
-        return origin + np.tensordot(_read_points(coordinates, axes.shape[:1]), axes, 1)
+        points = _read_points(coordinates, axes.shape[:1])
+        return origin + namespace(points, axes).tensordot(points, axes, 1)
 
-    def project(self, inputs: ArrayLike) -> Float[np.ndarray, "*points d"]:
+    def project(self, inputs: ArrayLike) -> Float[Any, "*points d"]:
         """The coordinates (..., d) of a slice's nearest points to the model's `inputs` (..., *input_shape).
 
         Raises:
             InputError: for another shape, or if this network is not a slice.
         """
         origin, axes, _ = self._slice_frame()
-        return np.tensordot(
-            _read_points(inputs, origin.shape) - origin, np.moveaxis(axes, 0, -1), origin.ndim
-        )
+        shifts = _read_points(inputs, origin.shape) - origin
+        xp = namespace(shifts, axes)
+        return xp.tensordot(shifts, xp.moveaxis(axes, 0, -1), origin.ndim)
 
     def with_layers(self, layers: Iterable[Layer]) -> "Network":
         """Other layers on the same inputs. The frame and domain stay. The errors are the constructor's."""
-        return Network(layers, self.frame, self.domain)
+        return Network(layers, self._traits.frame, self.domain)
 
     def __call__(self, points: ArrayLike) -> Float[Any, "*points outputs"]:
-        """The outputs (..., outputs) at `points` (..., d), in float64. Traced points go through JAX instead.
+        """The outputs (..., outputs) at `points` (..., d), in float64. Traced ones go through JAX instead.
 
         Raises:
             InputError: for points of another shape.
         """
-        if any(map(is_traced, jax.tree.leaves(points, is_leaf=is_array))):
-            return self._call_in_jax(jnp.asarray(points))
         x = _read_points(points, self.widths[:1])
+        if self._is_traced or is_traced(x):
+            return self._call_in_jax(x)
         for layer in self.layers:
             x = layer.activate(x @ layer.kernel + layer.bias)
         return x
@@ -228,10 +231,9 @@ class Network:
         return f"Network({', '.join(notes)})"
 
     def _call_in_jax(self, x: Any) -> Any:
-        _require_points(x, self.widths[:1])
         for layer in self.layers:
             # Copies, since JAX remembers the precision in which it first met a NumPy array.
-            x = x @ np.array(layer.kernel) + np.array(layer.bias)
+            x = jnp.matmul(x, layer.kernel.copy()) + layer.bias.copy()
             if layer.neurons:
                 bent, carried = jnp.split(x, [layer.neurons], -1)
                 x = jnp.concatenate([jnp.where(bent > 0, bent, np.array(layer.slopes) * bent), carried], -1)
@@ -258,8 +260,9 @@ def traits_of(params: Any) -> Traits:
 def with_traits(layers: Iterable[Layer], traits: Traits) -> Network:
     """A `Chain` brings its own labels."""
     network = Network(layers, traits.frame, traits.domain)
-    labels = layers.labels if isinstance(layers, Chain) else traits.labels
-    network._traits = traits._replace(frame=network.frame, labels=labels)
+    if isinstance(layers, Chain):
+        traits = traits._replace(labels=layers.labels, stable=layers.stable)
+    network._traits = traits._replace(frame=network._traits.frame)
     return network
 
 
@@ -269,7 +272,7 @@ def read_layers(params: Any, negative_slope: float | None = None) -> list[Layer]
 
 
 def read_chain(params: Any, negative_slope: float | None = None, *, stacked: bool = False) -> Chain:
-    """The layers of anything that `complex_of` takes, as finite float64 copies. Tracers stay as they are.
+    """The layers of anything that `complex_of` takes, as finite float64 copies. Traced ones stay as they are.
 
     With `stacked`, every array has a leading axis over networks.
     """
@@ -278,33 +281,28 @@ def read_chain(params: Any, negative_slope: float | None = None, *, stacked: boo
     if stacked:
         raise InputError(f"Got the single {params!r}, not a stack. Use complex_of, or put it in a list.")
     require_slope(params.layers, read_slope(negative_slope))
-    return Chain(params.layers, params._labels())
+    return Chain(params._layers, params._labels())
 
 
-def _read_points(points: Any, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
-    array = as_numpy(points, "points").astype(np.float64, copy=False)
-    _require_points(array, shape)
-    return array
-
-
-def _require_points(array: Any, shape: tuple[int, ...]) -> None:
+def _read_points(points: Any, shape: tuple[int, ...]) -> Any:
+    array = (
+        jnp.asarray(points) if has_traced(points) else as_numpy(points, "points").astype(float, copy=False)
+    )
     if array.shape[-len(shape) :] != shape:
         expected = ", ".join(map(str, shape))
         raise InputError(
             f"Got points of shape {array.shape}, but expected (..., {expected}): one point a row."
         )
+    return array
 
 
-def _frozen(value: Any, name: str) -> Float[np.ndarray, "..."]:
+def _frozen(value: Any, name: str) -> Any:
     if type(value) is np.ndarray and value.dtype == np.float64:
         require_finite(value, name)
         # Sharing what is frozen already saves copying the large kernels of a convolution.
         array = value if value.base is None and not value.flags.writeable else value.copy()
     elif is_traced(value):
-        raise InputError(
-            f"{name} is traced, but a Network holds concrete weights. "
-            "Under jit, vmap or grad, pass the parameters to complex_of(params, size=...)."
-        )
+        return value if isinstance(value, Wide) else read_weights(value, name)
     else:
         array = read_weights(value, name)
     array.setflags(write=False)
@@ -316,6 +314,8 @@ def _frozen_layer(layer: Layer, index: int) -> Layer:
         raise InputError(
             "Network takes (kernel, bias, slopes) layers. For parameters, use Network.from_params."
         )
+    if is_traced(layer[2]):
+        raise InputError(f"Layer {index}'s slopes are traced. Read a function with Network.from_function.")
     return Layer(
         *(_frozen(a, f"Layer {index}'s {name}") for name, a in zip(Layer._fields, layer, strict=True))
     )
@@ -323,7 +323,7 @@ def _frozen_layer(layer: Layer, index: int) -> Layer:
 
 def _frozen_frame(frame: Frame, dimension: int) -> Frame:
     origin, axes, anchors = (_frozen(array, "The slice's frame") for array in frame)
-    if origin.ndim == 0 or axes.shape != (dimension, *origin.shape) or anchors.shape[1:] != (dimension,):
+    if not origin.shape or axes.shape != (dimension, *origin.shape) or anchors.shape[1:] != (dimension,):
         raise InputError(
             f"A frame with an origin {origin.shape}, axes {axes.shape} and anchors {anchors.shape} "
             f"does not fit a network with {dimension} inputs."
@@ -335,7 +335,7 @@ def _check_chain(layers: tuple[Layer, ...]) -> None:
     if not layers:
         raise InputError("A Network needs at least one layer, but got none.")
     for i, (kernel, bias, slopes) in enumerate(layers):
-        if kernel.ndim != 2 or not kernel.size or bias.shape != kernel.shape[1:] or slopes.ndim != 1:
+        if len(kernel.shape) != 2 or 0 in kernel.shape or bias.shape != kernel.shape[1:] or slopes.ndim != 1:
             raise InputError(
                 f"Layer {i} has a kernel {kernel.shape}, a bias {bias.shape} and slopes {slopes.shape}, "
                 "but expected (inputs, units), (units,) and (neurons,), with some inputs and units."

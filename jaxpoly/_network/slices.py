@@ -6,13 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from jaxpoly._domain import Box, GivenDomain, Polyhedron, on_slice, part_of, read_domain
+from jaxpoly._domain import (
+    Box,
+    GivenDomain,
+    Hull,
+    Polyhedron,
+    is_traced_domain,
+    on_slice,
+    part_of,
+    read_domain,
+)
 from jaxpoly._errors import InputError
-from jaxpoly._layers.arrays import as_numpy
+from jaxpoly._layers.arrays import as_numpy, has_traced, is_traced
 from jaxpoly._layers.frame import Frame, Patch, frame_through, frames_around, within
+from jaxpoly._layers.labels import Chain
 from jaxpoly._network.network import Network, read_chain, traits_of, with_traits
 from jaxpoly._readers.files import read_file
-from jaxpoly._readers.options import read_options
+from jaxpoly._readers.options import Options, read_options
 from jaxpoly._readers.params import on_input, read_params
 
 
@@ -34,6 +44,8 @@ def slice_through(
     The result has n - 1 inputs. Its coordinates are orthonormal and centred on the mean of the points. Its
     `anchors` are the points' coordinates. Its `lift` and `project` convert between coordinates and inputs.
     Its `domain` is the given one, or else the part of the model's own that lies on the slice.
+
+    The weights, the points and a box's bounds may be traced. All neurons are then kept.
 
     Raises `InputError` if the points span too few dimensions, or if the model cannot be read on them.
     Raises `TooLargeError` if the model is too large for the domain.
@@ -59,11 +71,13 @@ def slice_around(
     If `point` is a stack of shape (n, *input_shape), the result is a list of n networks, which
     `complexes_of` takes. The model's graph is then read only once.
 
+    The weights, the point, the directions and the radius may be traced. All neurons are then kept.
+
     Raises `InputError` if the directions span too few dimensions, or if the model cannot be read.
     Raises `TooLargeError` if too many neurons may bend, and names a radius that would do.
     """
-    size = as_numpy(radius, "radius").astype(np.float64)
-    if size.ndim or not 0 < size < np.inf:
+    size = radius if is_traced(radius) else as_numpy(radius, "radius").astype(np.float64)
+    if size.ndim or not (is_traced(size) or 0 < size < np.inf):
         raise InputError(f"radius must be one finite number above 0, but got {radius!r}.")
     frames = frames_around(point, directions)
     if isinstance(frames, Frame):
@@ -71,17 +85,21 @@ def slice_around(
     return list(_slices(model, frames, Box(-size, size), negative_slope, logits))
 
 
-def domain_on(frame: Frame, given: Any) -> GivenDomain:
+def domain_on(frame: Frame, given: Any) -> Any:
     if isinstance(given, Box | Polyhedron | None):
         return given
     if not isinstance(given, str) or given != "hull":
         raise InputError(f'domain must be "hull", a Box, a Polyhedron or None, but got {given!r:.80}.')
-    points = frame.anchors
+    points: Any = frame.anchors
+    if is_traced(points):
+        return Hull(points)
     return Box(points.min(), points.max()) if len(frame.axes) == 1 else Polyhedron.hull(points)
 
 
 def patch_for(frame: Frame, domain: GivenDomain) -> Frame:
     """What a reader needs to know of a slice with this domain."""
+    if has_traced(frame) or is_traced_domain(domain):
+        return frame
     inputs = len(frame.axes)
     return within(
         frame, domain.bounds(inputs) if isinstance(domain, Box) else read_domain(domain, inputs).bounds
@@ -91,6 +109,11 @@ def patch_for(frame: Frame, domain: GivenDomain) -> Frame:
 def sliced(model: Any, layers: Any, frame: Frame, domain: GivenDomain) -> Network:
     """From the layers that were read on this frame."""
     traits = traits_of(model)
+    if traits.domain and (has_traced(frame) or any(map(is_traced_domain, (traits.domain, domain)))):
+        raise InputError(
+            "The model has a domain of its own, in which a traced slice cannot be checked to lie. Slice the "
+            "original model, or Network(model.layers) if that is the model there too."
+        )
     domain = part_of(on_slice(traits.domain, frame), domain, len(frame.axes))
     return with_traits(layers, traits._replace(frame=frame, domain=domain))
 
@@ -98,18 +121,26 @@ def sliced(model: Any, layers: Any, frame: Frame, domain: GivenDomain) -> Networ
 def _slices(
     model: Any, frames: Sequence[Frame], domain: GivenDomain, negative_slope: float | None, logits: bool
 ) -> Iterator[Network]:
-    source, first = model, None
+    source, first, whole = model, None, None
     for frame in frames:
         patch = patch_for(frame, domain)
         options = read_options(frame.origin.shape, logits, patch)
-        if isinstance(first, Patch) and isinstance(patch, Patch) and first.read_another:
+        if has_traced(frame):  # the model is read on all its inputs, and the slice is a step before those
+            whole = whole or _read(model, negative_slope, options._replace(frame=None))
+            source, layers = whole[0], on_input(whole[1], options)
+        elif isinstance(first, Patch) and isinstance(patch, Patch) and first.read_another:
             layers = first.read_another(patch)
-        elif isinstance(model, Network):
-            layers = on_input(read_chain(model, negative_slope), options)
-        elif isinstance(model, str | os.PathLike):
-            source = read_file(model, options, negative_slope=negative_slope)
-            layers = source.layers
         else:
-            layers = read_params(model, negative_slope, options)
+            source, layers = _read(model, negative_slope, options)
         first = first or patch
         yield sliced(source, layers, frame, domain)
+
+
+def _read(model: Any, negative_slope: float | None, options: Options) -> tuple[Any, Chain]:
+    """What shows the model's traits, and its layers."""
+    if isinstance(model, Network):
+        return model, on_input(read_chain(model, negative_slope), options)
+    if isinstance(model, str | os.PathLike):
+        saved = read_file(model, options, negative_slope=negative_slope)
+        return saved, saved.layers
+    return model, read_params(model, negative_slope, options)

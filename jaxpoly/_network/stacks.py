@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxpoly._errors import InputError, named
-from jaxpoly._layers.arrays import is_array, is_traced
+from jaxpoly._layers.arrays import is_array
 from jaxpoly._layers.labels import Chain, Labels
 from jaxpoly._layers.layer import Layer
 from jaxpoly._network.network import read_chain
@@ -93,7 +93,7 @@ def _stack(group: list[tuple[int, Chain]]) -> Stack:
 
 
 def _require_concrete(layers: Chain) -> Chain:
-    if any(is_traced(layer.kernel) or is_traced(layer.bias) for layer in layers):
+    if layers.is_traced:
         raise InputError(
             "complexes_of got traced weights. Under jit, use jax.vmap of complex_of(params, size=...)."
         )

@@ -15,7 +15,7 @@ from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._errors import InputError
 from jaxpoly._exact.rounding import Errors, without_steps
-from jaxpoly._kernel import Shape, Weights, choose_seeds, prepare
+from jaxpoly._kernel import Factors, Shape, Weights, choose_seeds, prepare
 from jaxpoly._network import Layer
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.quotient import across_idle_lines, first_folded, idle_lines, with_planes
@@ -38,6 +38,7 @@ class Problem:
     fences: tuple[tuple[int, int], ...] = ()
     unfolded: Sequence[Layer] | None = None  # with the linear steps that `layers` have rounded away
     classifier: Sequence[Layer] | None = None  # the user's layers, if only `columns.contenders` are posed
+    factors: Factors | None = None  # of a traced network's layers, with no helpers
 
     @property
     def true_layers(self) -> Sequence[Layer]:
@@ -55,7 +56,7 @@ class Problem:
 
     def weights(self, shape: Shape, xp: ModuleType = np) -> Weights:
         with np.errstate(all="ignore"):
-            weights = prepare(self.layers, self.domain, self.seeds, shape, xp, self.errors)
+            weights = prepare(self.layers, self.domain, self.seeds, shape, xp, self.errors, self.factors)
         return weights._replace(fences=self.fence_words(shape.words)) if self.fences else weights
 
     def fence_words(self, words: int) -> UInt32[np.ndarray, "2 words"]:
@@ -82,7 +83,7 @@ def select(layers: Sequence[Layer], members: int | np.ndarray | slice) -> list[L
     return [Layer(*(part[members] for part in layer)) for layer in layers]
 
 
-def fold(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
+def select_output(layers: Sequence[Layer], level: Any, output: Output) -> list[Layer]:
     """The network whose one output is the chosen F - level. With no choice, a classifier stays one.
 
     A subtraction gets a layer of its own, so that it does not round.

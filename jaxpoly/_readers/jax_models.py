@@ -1,7 +1,7 @@
 """Objects that show their own function: TrainStates, NNX and Equinox modules, and other callable pytrees.
 
 A model is traced each time that it is read, since nothing else shows what a global or a closure now holds.
-If it is a plain chain of its leaves, those are copied, which works on tracers and stacks too. Any other is
+If it is a plain chain of its leaves, those are copied, which is quick and works on stacks too. Any other is
 read from its traced program.
 """
 
@@ -95,7 +95,7 @@ class JaxModel(NamedTuple):
             layers = self._read(reading, options.frame)
         else:
             layers = copy_layers(reading.sources, _rounded(self.arrays, reading.casts), stacked=self.stacked)
-        if not reading.checked and not any(map(is_traced, self.arrays)):
+        if not reading.checked and not reading.program.traced_slots(self.arrays):
             if not self.stacked:
                 builder.check_reading(reading.program, self.arrays, layers, options.frame)
                 reading.checked = True
@@ -104,13 +104,10 @@ class JaxModel(NamedTuple):
         return layers
 
     def _read(self, reading: _Reading, frame: Frame | None) -> Chain:
-        if self.stacked or any(map(is_traced, self.arrays)):
-            raise InputError(
-                "This model is more than a chain of dense layers, so it can be read only with concrete "
-                "weights, one network at a time. Call complex_of outside jit, vmap and grad."
-            )
+        if self.stacked:
+            raise InputError("This model is more than a chain of dense layers. Give a list, not a stack.")
         for i in _used(reading.program):
-            if jnp.issubdtype(self.arrays[i].dtype, jnp.floating):
+            if jnp.issubdtype(self.arrays[i].dtype, jnp.floating) and not is_traced(self.arrays[i]):
                 require_finite(np.asarray(self.arrays[i]), f"The leaf '{reading.names[i]}'")
         modules = [module_named(name.rpartition("/")[0]) for name in reading.names]
         return builder.read_program(reading.program._replace(modules=modules), self.arrays, frame)
@@ -292,6 +289,8 @@ def _find_sources(
     """Read the program with marked weights, and see whether exactly those come out as its layers."""
     used = _used(program)
     if not all(jnp.issubdtype(program.weights[i].dtype, jnp.floating) for i in used):
+        return None
+    if program.traced_slots([None] * len(names)):
         return None
     # These are not 0 or 1, which arithmetic could pass over unseen, and any cast that rounds changes them.
     rng = np.random.default_rng(0)

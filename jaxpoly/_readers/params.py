@@ -73,8 +73,10 @@ def on_input(layers: Chain, options: Options) -> Chain:
         )
     if (frame := options.frame) is None:
         return layers
-    axes = frame.axes.reshape(len(frame.axes), -1)
-    sliced = Chain(merged([Layer(axes, frame.origin.ravel(), np.zeros(0)), *layers]), layers.labels)
+    step = Layer(frame.axes.reshape(len(frame.axes), -1), frame.origin.reshape(-1), np.zeros(0))
+    if (sliced := Chain([step, *layers], layers.labels)).is_traced:
+        return sliced
+    sliced = Chain(merged(sliced), layers.labels)
     if not isinstance(frame, Patch):
         return sliced
     frame.read_another = lambda patch: on_input(layers, options._replace(frame=patch))

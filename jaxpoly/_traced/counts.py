@@ -9,12 +9,13 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly._extraction import choice
+from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._kernel import Vertices, count, hash_terms
 from jaxpoly._problem import Problem
 from jaxpoly._problem.counting import question_for
-from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.flags import Flags
 from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, indices
+from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.true_cells import TrueCells, true_cells
 
@@ -28,7 +29,8 @@ class Known(NamedTuple):
 
 def known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> Known:
     """Of the user's complex, or with `hidden` of that of the hidden neurons alone."""
-    return from_vertices(model.pose(widened(model.exact)), rows, widened(points), widened(errors), hidden)
+    problem = model.pose(widened(model.numbers.exact))
+    return from_vertices(problem, rows, widened(points), widened(errors), hidden)
 
 
 def from_vertices(

@@ -4,6 +4,8 @@ A vertex solves the d equations of its basis, so differentiating that solve is i
 """
 
 import operator
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,10 +15,12 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt32
 
+from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._kernel import WORD
+from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Problem
-from jaxpoly._traced.carriers import Bits, Model, widened
 from jaxpoly._traced.groups import take
+from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
 
 _TILE = 256
@@ -30,6 +34,16 @@ class Corners(NamedTuple):
 
     points: Float[Array, "d vertices"]
     edges: Float[Array, "2*d d vertices"]  # edges 2i and 2i + 1 release bit i of the basis, to - and to +
+
+
+class Bases(NamedTuple):
+    """Which d equations each vertex solves, and on which cell."""
+
+    names: Int[Array, "d vertices"]  # of neurons, or of fixed planes
+    planes: Float[Array, "d+1 d vertices"]  # the equations of the fixed planes, and zeros for the neurons
+    mask: Bool[Array, " vertices"]  # False for padding
+    neurons: Sequence[Int[Any, " _neurons"]]  # the names of each layer's
+    positive: Sequence[Bool[Array, "_neurons vertices"]]
 
 
 class _Equations(NamedTuple):
@@ -53,13 +67,13 @@ def _located(model: Model, rows: Rows, points: Float[Array, "size d"]) -> Float[
 def _(primals: tuple[Model, Rows, Array], tangents: tuple[Model, Rows, Array]) -> tuple[Array, Array]:
     model, rows, _ = primals
 
-    def solved(rounded: Any) -> Array:
-        return _solved(model.pose(model._replace(rounded=rounded).numbers()), rows)
+    def points(rounded: Any) -> Array:
+        return _solved_in_tiles(model.pose(replace(model.numbers, rounded=rounded).widened()), rows)
 
-    return _located(*primals), jax.jvp(solved, (model.rounded,), (tangents[0].rounded,))[1]
+    return _located(*primals), jax.jvp(points, (model.numbers.rounded,), (tangents[0].numbers.rounded,))[1]
 
 
-def _solved(problem: Problem, rows: Rows) -> Float[Array, "size d"]:
+def _solved_in_tiles(problem: Problem, rows: Rows) -> Float[Array, "size d"]:
     """A tile of padding gives zeros for free."""
 
     @partial(jax.checkpoint, prevent_cse=False)
@@ -82,16 +96,25 @@ def in_tiles(tree: Tree) -> Tree:
 
 
 def corners_of(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None = None) -> Corners:
+    columns, basis = problem.columns, rows.basis.T
+    is_on_wall = columns.wall_bits.astype(np.int32)[:, None, None] == basis
+    walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
+    bits = [columns.layout.bits(index)[:count] for index, count in enumerate(columns.neurons)]
+    bases = Bases(basis, walls, rows.mask, bits, [_are_set(rows.positive.T, own) for own in bits])
+    return solved(problem.layers, bases, axes)
+
+
+def solved(layers: Sequence[Layer], bases: Bases, axes: Float[Array, "d d"] | None = None) -> Corners:
     """Near a vertex, equation j is `normals[j] @ x + offsets[j] + coupling[j] @ (the basis's activations)`.
 
     Padding gets the equations x = 0, so that no NaN arises in it, nor in any derivative. With `axes`, the
     results are coordinates y, of the points `y @ axes`.
     """
-    d = rows.dimension
-    found = _equations(problem, rows)
+    d = len(bases.names)
+    found = _equations(layers, bases)
     normals = found.normals if axes is None else (axes[:, :, None] * found.normals[:, None]).sum(2)
-    inverse = _inverse(jnp.where(rows.mask, normals, np.eye(d)[..., None]))
-    points = -(inverse * jnp.where(rows.mask, found.offsets, 0)).sum(1)
+    inverse = _inverse(jnp.where(bases.mask, normals, np.eye(d)[..., None]))
+    points = -(inverse * jnp.where(bases.mask, found.offsets, 0)).sum(1)
 
     # A unit step to - or + activates the released neuron by -leak or 1, which the other equations undo.
     undone = _product(inverse, found.coupling)
@@ -99,22 +122,18 @@ def corners_of(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None = 
     return Corners(points, edges.transpose(2, 0, 1, 3).reshape(2 * d, d, -1))
 
 
-def _equations(problem: Problem, rows: Rows) -> _Equations:
+def _equations(layers: Sequence[Layer], bases: Bases) -> _Equations:
     """Backpropagates from each neuron of a basis, on the cell where the others in it are inactive."""
-    d = rows.dimension
-    basis = rows.basis.T
-    is_on_wall = problem.columns.wall_bits.astype(np.int32)[:, None, None] == basis
-    walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
-    none = jnp.zeros(basis.shape)
-    found = _Equations(walls[:d], walls[d], jnp.zeros((d, *basis.shape)), none)
+    basis, planes = bases.names, bases.planes
+    found = _Equations(planes[:-1], planes[-1], jnp.zeros((len(basis), *basis.shape)), jnp.zeros(basis.shape))
 
     # Each equation's derivatives in each unit's activation, and then in its pre-activation.
-    by_activation = jnp.zeros((problem.layers[-1].units, *basis.shape))
-    for index, layer in reversed(list(enumerate(problem.layers))):
-        bits = problem.columns.layout.bits(index)[: layer.units]
-        slopes = lax.stop_gradient(jnp.pad(layer.slopes, (0, layer.units - layer.neurons), constant_values=1))
-        is_chosen = bits[:, None, None] == basis  # (units, d, vertices)
-        gates = jnp.where(_are_set(rows.positive.T, bits), 1, slopes[:, None])
+    by_activation = jnp.zeros((layers[-1].units, *basis.shape))
+    for layer, names, positive in reversed(list(zip(layers, bases.neurons, bases.positive, strict=True))):
+        carried = 0, layer.units - layer.neurons
+        slopes = lax.stop_gradient(jnp.pad(layer.slopes, carried, constant_values=1))
+        is_chosen = jnp.pad(names[:, None, None] == basis, [carried, (0, 0), (0, 0)])  # (units, d, vertices)
+        gates = jnp.where(jnp.pad(positive, [carried, (0, 0)]), 1, slopes[:, None])
         gates = jnp.where(reduce(operator.or_, jnp.unstack(is_chosen, axis=1)), 0, gates)
         by_input = jnp.where(is_chosen, 1, by_activation * gates[:, None])
         found = found._replace(

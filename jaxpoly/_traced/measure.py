@@ -22,12 +22,13 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxpoly._extraction import choice
-from jaxpoly._traced.carriers import Bits, Model, widened
+from jaxpoly._float64.carriers import Bits, widened
+from jaxpoly._float64.sealed import sealed
 from jaxpoly._traced.flags import all_choices, find, places_of
 from jaxpoly._traced.groups import NOWHERE, Entries, Span, indices, take
 from jaxpoly._traced.implicit import corners_of, in_tiles
+from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
-from jaxpoly._traced.sealed import sealed
 from jaxpoly._traced.topology import first_of_component
 from jaxpoly._traced.true_cells import true_cells
 
@@ -89,7 +90,7 @@ def _(
     primals: tuple[Model, Rows, Points, _Surface], tangents: tuple[Model, Rows, Points, _Surface]
 ) -> tuple[Array, Array]:
     total, gradient = sealed(_measure_and_gradient, *primals, in_turn=not choice.compiled().is_remote)
-    return total, (gradient * tangents[0].rounded).sum()
+    return total, (gradient * tangents[0].numbers.rounded).sum()
 
 
 def _surface_of(rows: Rows) -> _Surface:
@@ -133,7 +134,7 @@ def _surface_of(rows: Rows) -> _Surface:
 
 
 def _measure(model: Model, rows: Rows, points: Points, surface: _Surface) -> Float[Array, ""]:
-    total = _summed(partial(_share, model), model.numbers(), rows, points, surface)
+    total = _summed(partial(_share, model), model.numbers.widened(), rows, points, surface)
     return total.astype(model.dtype)
 
 
@@ -141,7 +142,9 @@ def _measure_and_gradient(
     model: Model, rows: Rows, points: Points, surface: _Surface
 ) -> tuple[Float[Array, ""], Numbers]:
     """Both in one pass over the tiles, which compiles far sooner than a pass there and a pass back."""
-    totals = _summed(jax.value_and_grad(partial(_share, model)), model.numbers(), rows, points, surface)
+    totals = _summed(
+        jax.value_and_grad(partial(_share, model)), model.numbers.widened(), rows, points, surface
+    )
     return jax.tree.map(lambda part: part.astype(model.dtype), totals)
 
 

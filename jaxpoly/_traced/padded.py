@@ -12,18 +12,18 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._arguments import is_index
-from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
+from jaxpoly._domain import GivenDomain, read_carried
 from jaxpoly._errors import InputError, TooLargeError
-from jaxpoly._exact.rounding import without_steps
 from jaxpoly._extraction import choice
 from jaxpoly._extraction.limits import Limit
+from jaxpoly._float64.carriers import Bits, Wide, carried
+from jaxpoly._float64.sealed import sealed
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._network import read_layers, traits_of
-from jaxpoly._problem.problem import Output, fold, read_level, read_output
+from jaxpoly._problem.problem import Output, read_level, read_output
 from jaxpoly._traced import counts, implicit, measure, topology
-from jaxpoly._traced.carriers import Bits, Given, Model, carried, rounded, screened
+from jaxpoly._traced.model import Given, Model, rounded, screened
 from jaxpoly._traced.rows import Rows
-from jaxpoly._traced.sealed import sealed
 from jaxpoly._traced.search import listed, search
 from jaxpoly._traced.status import Status
 
@@ -53,7 +53,7 @@ class PaddedComplex:
     Where `ok` is False, the mask is empty and every count is -1, and `status` says why.
 
     Attributes:
-        vertices: (size, d), differentiable in the weights and the level.
+        vertices: (size, d), differentiable in all that is traced.
         signs: (size, N) int8, the sign of each hidden neuron and then each output at each vertex.
         mask: (size,), True for the rows that are vertices.
         f_vector: (d + 1,), the number of cells of each dimension.
@@ -63,7 +63,7 @@ class PaddedComplex:
     Under `vmap` or `scan`, these and the methods' results gain leading axes.
     """
 
-    vertices: Float[Array, "*batch size d"]  # differentiable in the weights and the level
+    vertices: Float[Array, "*batch size d"]
     signs: Int8[Array, "*batch size N"]
     mask: Bool[Array, "*batch size"]
     f_vector: Int[Array, "*batch d+1"]
@@ -174,30 +174,25 @@ def padded_complex(
     if not Limit.read(max_vertices).allows(size):
         raise TooLargeError(f"size is {size}, but max_vertices is {max_vertices}. size alone is a limit.")
     layers = read_layers(params, negative_slope)
-    inputs = len(layers[0].kernel)
-    pins, domain = split_pins(traits_of(params).domain_for(domain, inputs, output), inputs)
-    region = read_domain(domain, inputs if pins is None else len(pins.free))
+    traits = traits_of(params)
+    traits.require_one_decision(output)
+    pins, region = read_carried(traits.domain, domain, len(layers[0].kernel))
     if not is_traced(level):
         level = read_level(level)
     elif level.shape or jnp.iscomplexobj(level):
         raise InputError(f"level must be one real number, but got {level!r}. For several, use jax.vmap.")
     output = None if output is None else tuple(read_output(output, layers[-1].units))  # hashable
-    given = Given(layers, level, pins, [])
-    if not any(map(is_traced, jax.tree.leaves(layers))):  # the host folds concrete steps, and more sharply
-        layers = layers if pins is None else [pins.step, *layers]
-        known, level = (None, level) if is_traced(level) else (level, None)
-        layers, errors = without_steps(fold(layers, known, output))
-        given, output = Given(layers, level, None, errors or []), None
-    return _extract(carried(given), carried(region), output, int(size))
+    layers = layers if pins is None else [pins.step, *layers]
+    return _extract(carried(Given(layers, level, region)), output, int(size))
 
 
-def _extract(given: Given, domain: Domain, output: Output, size: int) -> PaddedComplex:
+def _extract(given: Given, output: Output, size: int) -> PaddedComplex:
     """In separate steps, so that a program pays only for those that it uses or differentiates."""
     dtype = jax.dtypes.canonicalize_dtype(float)
     network = sealed(screened, given, output=output)
-    found = sealed(search, network, domain, carried(np.finfo(dtype).max), size=size)
-    moving = sealed(rounded, given, found.ok, output=output, dtype=dtype)
-    model = Model(network.numbers, moving, network.packing, domain)
+    found = sealed(search, network, carried(np.finfo(dtype).max), size=size)
+    moving = sealed(rounded, given, found.ok, output=output, size=network.numbers.shape[0], dtype=dtype)
+    model = Model(Wide(network.numbers, moving, found.ok), network.packing, network.domain)
     form = found.rows.form
     d = form.columns.dimension + form.lineality
     shown = sealed(listed, found.rows, found.points, found.is_vertex, size=size)

@@ -13,19 +13,20 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Bool, Float, Int, Int8
 
 from jaxpoly._bits import is_finite, unpack
-from jaxpoly._domain import Domain
+from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._kernel import Vertices, choose_seeds
 from jaxpoly._problem.problem import Problem
-from jaxpoly._traced.carriers import Bits, Screened, all_held, widened
 from jaxpoly._traced.counts import from_vertices
 from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, first_indices, indices, put, take, totals
 from jaxpoly._traced.launch import Outcome, launch
+from jaxpoly._traced.model import Screened
 from jaxpoly._traced.rows import Form, Rows
 from jaxpoly._traced.status import Code, Status
 from jaxpoly._traced.true_cells import max_rows
 
 # The most that a vertex's error bound may be: relative, beyond norm 1. True errors are far below the bound.
 _ACCURACY = 1e-3
+_SHARP = 2.0**-36  # the relative error of a normal that `choose_seeds` has room for
 
 
 class Found(NamedTuple):
@@ -45,15 +46,17 @@ class Listed(NamedTuple):
     signs: Int8[Array, "size N"]
 
 
-def search(network: Screened, domain: Domain, largest: Bits, *, size: int) -> Found:
+def search(network: Screened, largest: Bits, *, size: int) -> Found:
     """`largest` is the largest float of the user's type."""
-    is_exact = network.is_exact & all_held(domain.walls)
-    problem = network.packing.pose(widened(network.numbers), domain)
-    form = Form(problem.columns, lineality=network.packing.shapes[0][0] - problem.columns.dimension)
+    problem = network.packing.pose(widened(network.numbers), network.domain)
+    problem = replace(problem, factors=widened(network.factors))
+    form = Form(problem.columns, network.packing.lineality)
+    lower, upper = problem.domain.bounds
     unusable = [
         (~network.is_finite, Code.NOT_FINITE),
-        (~is_exact, Code.DENORMAL),
-        (~choose_seeds(problem.layers[0], problem.domain.lines, jnp)[1], Code.LOW_RANK),
+        (~network.is_held, Code.DENORMAL),
+        ((lower >= upper).any(), Code.DOMAIN),
+        (~_has_seeds(problem), Code.LOW_RANK),
     ]
     outcome = launch(problem, size, skip=_first(unusable) != Code.OK)
     rows = _rows_of(form, outcome)
@@ -96,6 +99,16 @@ def _first(causes: Sequence[tuple[Any, Code]]) -> Int[Array, ""]:
     for applies, cause in reversed(causes):
         code = jnp.where(applies, np.int32(cause), code)
     return code
+
+
+def _has_seeds(problem: Problem) -> Bool[Array, ""]:
+    """Whether the first layer surely cuts all the domain's lines. Normals that cancelled to noise do not."""
+    first, lines = problem.layers[0], problem.domain.lines
+    spans = choose_seeds(first, lines, jnp)[1]
+    if problem.errors is None or not len(lines):
+        return spans
+    is_sharp = problem.errors[0][:-1].max(0) <= _SHARP * abs(first.kernel).max(0)
+    return spans & is_sharp[problem.seeds].all()
 
 
 def _rows_of(form: Form, outcome: Outcome) -> Rows:

@@ -19,6 +19,7 @@ class Code(IntEnum):
     COLLISION = 5
     NOT_FINITE = 6
     DENORMAL = 7
+    DOMAIN = 8
 
 
 _EAGER = "Call complex_of without size, outside jit"
@@ -32,9 +33,12 @@ _MESSAGES = {
     Code.LOW_RANK: "The first layer's normals do not clearly span the input space, so R^d may have no vertex "
     f"to start from. {_EAGER}, or pass domain=Box(...).",
     Code.COLLISION: f"Two hashes collided, by a rare chance. {_EAGER}, which tries again with others.",
-    Code.NOT_FINITE: "A weight or the level is NaN or infinite. If training diverged, use earlier weights.",
+    Code.NOT_FINITE: "A weight, a bound or the level is NaN or infinite, as a slice's axes are if its points "
+    "or directions span too few dimensions. If training diverged, use earlier weights.",
     Code.DENORMAL: "A weight, a wall or the level is a denormal, which the device reads as zero, or is "
     f"beyond what its float64 holds exactly. {_EAGER}, or round that number yourself.",
+    Code.DOMAIN: "The traced box is empty or flat, or reaches beyond the network's own domain. Give lower < "
+    "upper on every axis. To hold an input at a traced value, use slice_around.",
 }
 
 
@@ -64,6 +68,7 @@ class Status:
     COLLISION: ClassVar[int] = Code.COLLISION
     NOT_FINITE: ClassVar[int] = Code.NOT_FINITE
     DENORMAL: ClassVar[int] = Code.DENORMAL
+    DOMAIN: ClassVar[int] = Code.DOMAIN
 
     def __eq__(self, other: object) -> Any:
         return self.code == _code_of(other)

@@ -13,6 +13,9 @@ from scipy import sparse
 from jaxpoly._errors import TooLargeError
 from jaxpoly._layers.labels import Labels
 from jaxpoly._layers.steps import fineness, is_exact_product, is_exact_sum, spans
+from jaxpoly._readers.builder.unknowns import Unknown
+
+Fixed = np.ndarray | Unknown  # A flat array that does not depend on the input.
 
 MAX_WEIGHTS = 2**27  # 1 GiB of dense float64 kernels.
 MAX_ENTRIES = 2**25  # Of one sparse matrix on the way there.
@@ -44,6 +47,7 @@ class Draft:
     """
 
     is_exact = True  # Whether its values may never round.
+    folds = True  # Whether it may add and multiply numbers where that rounds nothing.
 
     def __init__(self, inputs: int, room: float = MAX_WEIGHTS) -> None:
         self._most_weights = room
@@ -54,6 +58,28 @@ class Draft:
         self._copies: list[dict[int, int]] = [{}]
         self.labels: dict[int, list[Labels]] = {}  # of the neurons at each depth
         self.module = ""  # whose operation is being read
+
+    def numbers(self, values: Any) -> Float[np.ndarray, " n"]:
+        """What stands in its matrices for an array that does not depend on the input."""
+        return values
+
+    def adds_exactly(self, a: Float[np.ndarray, " n"], b: Float[np.ndarray, " n"]) -> bool:
+        a, b = _finite(a), _finite(b)
+        return bool((is_exact_sum(a, b) if self.folds else (a == 0) | (b == 0)).all())
+
+    def multiplies_exactly(self, left: sparse.csr_array, right: sparse.csr_array, vector: np.ndarray) -> bool:
+        """Whether `left @ right` and `left @ vector` are sure to round nothing."""
+        is_shuffle = _only_picks(right) and np.bincount(right.indices).max(initial=0) <= 1
+        if _only_picks(left) or (is_shuffle and not vector.any()):
+            return True
+        if not self.folds:
+            return False
+        if max(*left.shape, right.shape[1]) <= _SMALL:
+            return is_exact_product(spans(left.toarray(), np.column_stack([right.toarray(), vector])))
+        sizes, grids = abs(left), _fineness(left)
+        if not is_exact_product((sizes @ abs(vector)) * (grids @ fineness(vector))):
+            return False
+        return is_shuffle or is_exact_product((sizes @ abs(right)).multiply(grids @ _fineness(right)).data)
 
     def append(self, depth: int, units: Units) -> Int[np.ndarray, " units"]:
         if depth == len(self.widths):
@@ -133,7 +159,7 @@ class Affine:
     depth: int
     stored: sparse.csr_array
     offset: Float[np.ndarray, " n"]
-    parent: "tuple[Affine, np.ndarray, np.ndarray] | None" = None
+    parent: "tuple[Affine, Any, Any] | None" = None
     kinks: dict[bytes, Any] = field(default_factory=dict, init=False)
     _carried: "Affine | None" = field(default=None, init=False)
 
@@ -173,16 +199,19 @@ class Affine:
             value = value._carried
         return value
 
-    def rescaled(self, scale: Float[np.ndarray, " n"], shift: Float[np.ndarray, " n"]) -> "Affine":
-        value = self if (scale == 1).all() else self.mapped(selection(np.arange(len(self)), len(self), scale))
-        if self.draft.is_exact and not is_exact_sum(_finite(value.offset), _finite(shift)).all():
+    def rescaled(self, scale: Fixed, shift: Fixed) -> "Affine":
+        factors, terms = self.draft.numbers(scale), self.draft.numbers(shift)
+        count = len(self)
+        value = self if (factors == 1).all() else self.mapped(selection(np.arange(count), count, factors))
+        if self.draft.is_exact and not self.draft.adds_exactly(value.offset, terms):
             value = value.as_step
-        return Affine(self.draft, self.depth, value.stored, value.offset + shift, (self, scale, shift))
+        return Affine(self.draft, self.depth, value.stored, value.offset + terms, (self, scale, shift))
 
     def mapped(self, operator: sparse.csr_array) -> "Affine":
         terms = int(np.diff(self.stored.indptr)[operator.indices].sum())
         require_room(min(terms, operator.shape[0] * self.stored.shape[1]))
-        rounds = self.draft.is_exact and not multiplies_exactly(operator, self.stored, _finite(self.offset))
+        draft = self.draft
+        rounds = draft.is_exact and not draft.multiplies_exactly(operator, self.stored, _finite(self.offset))
         value = self.as_step if rounds else self
         return Affine(self.draft, self.depth, operator @ value.stored, operator @ value.offset)
 
@@ -199,8 +228,8 @@ class Affine:
         return self.rescaled(np.full(len(self), -1.0), np.zeros(len(self)))
 
 
-def constant(draft: Draft, values: Float[np.ndarray, " n"]) -> Affine:
-    return Affine(draft, 0, sparse.csr_array((len(values), draft.widths[0])), values)
+def constant(draft: Draft, values: Fixed) -> Affine:
+    return Affine(draft, 0, sparse.csr_array((len(values), draft.widths[0])), draft.numbers(values))
 
 
 def at_one_depth(values: Sequence[Affine]) -> list[Affine]:
@@ -216,19 +245,6 @@ def concatenate(values: Sequence[Affine]) -> Affine:
     )
 
 
-def multiplies_exactly(left: sparse.csr_array, right: sparse.csr_array, vector: np.ndarray) -> bool:
-    """Whether `left @ right` and `left @ vector` are sure to round nothing."""
-    is_shuffle = _only_picks(right) and np.bincount(right.indices).max(initial=0) <= 1
-    if _only_picks(left) or (is_shuffle and not vector.any()):
-        return True
-    if max(*left.shape, right.shape[1]) <= _SMALL:
-        return is_exact_product(spans(left.toarray(), np.column_stack([right.toarray(), vector])))
-    sizes, grids = abs(left), _fineness(left)
-    if not is_exact_product((sizes @ abs(vector)) * (grids @ fineness(vector))):
-        return False
-    return is_shuffle or is_exact_product((sizes @ abs(right)).multiply(grids @ _fineness(right)).data)
-
-
 def _only_picks(matrix: sparse.csr_array) -> bool:
     return bool(np.diff(matrix.indptr).max(initial=0) <= 1 and (abs(matrix.data) == 1).all())
 
@@ -238,12 +254,12 @@ def _fineness(matrix: sparse.csr_array) -> sparse.csr_array:
 
 
 def _add_exactly(a: Affine, b: Affine) -> bool:
-    if not is_exact_sum(_finite(a.offset), _finite(b.offset)).all():
+    if not a.draft.adds_exactly(a.offset, b.offset):
         return False
     if not np.isin(a.stored.indices, b.stored.indices).any():
         return True
     total = a.matrix + b.matrix
-    return not ((total - a.matrix != b.matrix).nnz or (total - b.matrix != a.matrix).nnz)
+    return a.draft.folds and not ((total - a.matrix != b.matrix).nnz or (total - b.matrix != a.matrix).nnz)
 
 
 def _finite(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:

@@ -16,7 +16,6 @@ from jaxpoly._readers.builder.affine import (
     Affine,
     Draft,
     Units,
-    multiplies_exactly,
     require_room,
     selection,
     widened,
@@ -40,7 +39,8 @@ def finish(output: Affine) -> Chain:
     levels.reverse()
     for level, index in zip(levels, accumulate(map(_has_neurons, levels), initial=0), strict=False):
         _require_finite(level, index)
-    levels = _with_narrow_start(levels)
+    if draft.folds:
+        levels = _with_narrow_start(levels)
     require_room(sum(map(_weights, levels)), 2 * MAX_WEIGHTS, "weights as dense layers and linear steps")
     return Chain(map(_dense, levels), labels)
 
@@ -75,7 +75,7 @@ def _with_layer(draft: Draft, depth: int, following: Units) -> list[Units]:
     carried, reading = matrix[read], following.matrix[:, read]
     readers = np.flatnonzero(np.diff(reading.indptr))
     if len(readers) < len(read):
-        if not multiplies_exactly(reading[readers], carried, np.zeros(len(read))):
+        if not draft.multiplies_exactly(reading[readers], carried, np.zeros(len(read))):
             carried = draft.add_step(depth - 1, carried, np.zeros(len(read)))
         carried, reading = reading[readers] @ carried, selection(readers, reading.shape[0]).T
     count, inputs = carried.shape

@@ -4,6 +4,7 @@ A value stays a curve of one affine array for as long as it can, and gets its ne
 mixed with something else. So a leaky ReLU is one neuron, and both kinks of relu6 lie in one layer.
 """
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -14,8 +15,9 @@ from jaxtyping import Bool, Float, Int
 
 from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import curve
-from jaxpoly._readers.builder.affine import FAR, Affine, at_one_depth, concatenate, constant, selection
+from jaxpoly._readers.builder.affine import FAR, Affine, Fixed, at_one_depth, concatenate, constant, selection
 from jaxpoly._readers.builder.curve import Curve
+from jaxpoly._readers.builder.unknowns import Unknown, derived, sample_of
 
 # Two spellings of one affine map may differ by the rounding of a few float64 operations.
 _ROUNDING = 64 * np.finfo(np.float64).eps
@@ -41,56 +43,61 @@ class Bent:
     """
 
     base: Affine
-    curve: Curve
+    curve: Curve | Unknown
     step: str = ""
-    parent: "tuple[Bent, np.ndarray, np.ndarray] | None" = None
+    parent: "tuple[Bent, Fixed, Fixed] | None" = None
 
     def __len__(self) -> int:
         return len(self.base)
 
+    @property
+    def jumps(self) -> bool:
+        return bool(curve.jumps(sample_of(self.curve)))
+
     @cached_property
     def affine(self) -> Affine:
-        if curve.jumps(self.curve):
+        if self.jumps:
             raise NotPiecewiseLinearError(f"takes a discontinuous value, with a step made by {self.step}")
-        if self.parent and not curve.jumps(self.parent[0].curve):
+        if self.parent and not self.parent[0].jumps:
             return self.parent[0].affine.rescaled(*self.parent[1:])
-        return _with_neurons(self.base, curve.without_false_knots(self.curve))
+        if isinstance(self.curve, Unknown):
+            return _with_unknown_neurons(self.base, derived(curve.as_relus, self.curve))
+        return _with_neurons(self.base, curve.trimmed(curve.without_false_knots(self.curve)))
 
-    def rescaled(self, scale: Float[np.ndarray, " n"], shift: Float[np.ndarray, " n"]) -> "Bent":
-        knots, slopes, intercepts = self.curve
-        moved = Curve(knots, scale[:, None] * slopes, scale[:, None] * intercepts + shift[:, None])
+    def rescaled(self, scale: Fixed, shift: Fixed) -> "Bent":
+        moved = derived(curve.rescaled, self.curve, scale, shift)
         return Bent(self.base, moved, self.step, (self, scale, shift))
 
 
-Value = Affine | Bent | np.ndarray
+Value = Affine | Bent | Fixed
 
 
 def as_affine(value: Value) -> Affine:
-    assert not isinstance(value, np.ndarray)
+    assert not isinstance(value, Fixed)
     return value.affine if isinstance(value, Bent) else value
 
 
 def take(value: Value, index: Int[np.ndarray, " m"]) -> Value:
     if len(index) == len(value) and (index == np.arange(len(index))).all():
         return value
-    if isinstance(value, np.ndarray):
-        return value[index]
-    if isinstance(value, Bent) and curve.jumps(value.curve):
-        return Bent(value.base.take(index), Curve(*(array[index] for array in value.curve)), value.step)
+    if isinstance(value, Fixed):
+        return derived(operator.getitem, value, index)
+    if isinstance(value, Bent) and value.jumps:
+        return Bent(value.base.take(index), derived(curve.take, value.curve, index), value.step)
     return as_affine(value).take(index)
 
 
 def joined(values: list[Value]) -> Affine:
     """One after the other. At least one of them must depend on the input."""
-    draft = next(as_affine(value).draft for value in values if not isinstance(value, np.ndarray))
-    return concatenate([constant(draft, v) if isinstance(v, np.ndarray) else as_affine(v) for v in values])
+    draft = next(as_affine(value).draft for value in values if not isinstance(value, Fixed))
+    return concatenate([constant(draft, v) if isinstance(v, Fixed) else as_affine(v) for v in values])
 
 
 def add(a: Value, b: Value) -> Value:
-    a, b = (b, a) if isinstance(a, np.ndarray) else (a, b)
-    if isinstance(a, np.ndarray):
-        return a + b
-    if isinstance(b, np.ndarray):
+    a, b = (b, a) if isinstance(a, Fixed) else (a, b)
+    if isinstance(a, Fixed):
+        return derived(operator.add, a, b)
+    if isinstance(b, Fixed):
         return a.rescaled(np.ones(len(a)), b)
     if (isinstance(a, Bent) or isinstance(b, Bent)) and (bent := _on_one_base(curve.add, a, b)):
         return bent
@@ -98,7 +105,9 @@ def add(a: Value, b: Value) -> Value:
 
 
 def negate(a: Value) -> Value:
-    return a.rescaled(np.full(len(a), -1.0), np.zeros(len(a))) if isinstance(a, Bent) else -a
+    if isinstance(a, Fixed):
+        return derived(operator.neg, a)
+    return a.rescaled(np.full(len(a), -1.0), np.zeros(len(a)))
 
 
 def subtract(a: Value, b: Value) -> Value:
@@ -106,14 +115,14 @@ def subtract(a: Value, b: Value) -> Value:
 
 
 def multiply(a: Value, b: Value) -> Value:
-    a, b = (b, a) if isinstance(a, np.ndarray) or _is_step(b) else (a, b)
-    if not isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+    a, b = (b, a) if isinstance(a, Fixed) or _is_step(b) else (a, b)
+    if not isinstance(a, Fixed) and isinstance(b, Fixed):
         return a.rescaled(b, np.zeros(len(a)))
     if bent := _on_one_base(curve.multiply, a, b):
         return bent
     if isinstance(a, Bent) and _is_step(a):
         factor = _fitted(as_affine(b), a.base)
-        if factor and (product := curve.multiply(a.curve, factor)):
+        if factor and (product := _combined(curve.multiply, a.curve, factor)):
             return Bent(a.base, product, a.step)
         raise NotPiecewiseLinearError(f"switches discontinuously, at a step made by {a.step}")
     raise NotPiecewiseLinearError("multiplies two values that both depend on the input")
@@ -121,11 +130,8 @@ def multiply(a: Value, b: Value) -> Value:
 
 def of_sign(a: Value, b: Value, rule: Callable[[np.ndarray], np.ndarray], step: str) -> Bent:
     """The step function `rule(sign(a - b))`."""
-
-    def compare(f: Curve, g: Curve) -> Curve:
-        return curve.of_sign(curve.add(f, Curve(g.knots, -g.slopes, -g.intercepts)), rule)
-
-    bent = _on_one_base(compare, a, b) or _on_one_base(compare, subtract(a, b), np.zeros(len(a)))
+    bent = _on_one_base(curve.compare, a, b, options=(rule,))
+    bent = bent or _on_one_base(curve.compare, subtract(a, b), np.zeros(len(a)), options=(rule,))
     assert bent is not None
     return Bent(bent.base, bent.curve, step)
 
@@ -138,18 +144,18 @@ def select(condition: Value, if_false: Value, if_true: Value) -> Value:
 
 def maximum(a: Value, b: Value) -> Value:
     a, b = _unmasked(a, b, -np.inf)
-    if _common_base([a, b]) is None:
-        a, b = _swapped(a, b, is_far_below(_offset(b), _offset(a)))
-        return add(b, maximum(subtract(a, b), np.zeros(len(a))))
-    return select(of_sign(a, b, lambda sign: sign > 0, ""), b, a)
+    if bent := _on_one_base(curve.maximum, a, b):
+        return bent
+    a, b = _swapped(a, b, is_far_below(_offset(b), _offset(a)))
+    return add(b, maximum(subtract(a, b), np.zeros(len(a))))
 
 
 def minimum(a: Value, b: Value) -> Value:
     a, b = _unmasked(a, b, np.inf)
-    if _common_base([a, b]) is None:
-        a, b = _swapped(a, b, is_far_below(-_offset(a), -_offset(b)))
-        return subtract(a, maximum(subtract(a, b), np.zeros(len(a))))
-    return select(of_sign(a, b, lambda sign: sign > 0, ""), a, b)
+    if bent := _on_one_base(curve.minimum, a, b):
+        return bent
+    a, b = _swapped(a, b, is_far_below(-_offset(a), -_offset(b)))
+    return subtract(a, maximum(subtract(a, b), np.zeros(len(a))))
 
 
 def is_far_below(a: Float[np.ndarray, " n"], b: Float[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
@@ -178,16 +184,23 @@ def _swapped(a: Value, b: Value, *masks: Any) -> tuple[Value, Value]:
 
 
 def _is_step(value: Value) -> bool:
-    return isinstance(value, Bent) and not value.curve.slopes.any()
+    return isinstance(value, Bent) and not sample_of(value.curve).slopes.any()
 
 
-def _on_one_base(combine: Callable[..., Curve | None], *values: Value) -> Bent | None:
+def _on_one_base(combine: Callable[..., Curve | None], *values: Value, options: tuple = ()) -> Bent | None:
     """Combine the values as curves, if they are all functions of one affine array."""
     base = _common_base(list(values))
-    result = None if base is None else combine(*(_as_curve(value, base) for value in values))
+    result = (
+        None if base is None else _combined(combine, *options, *(_as_curve(value, base) for value in values))
+    )
     if base is None or result is None:
         return None
     return Bent(base, result, next((v.step for v in values if isinstance(v, Bent) and v.step), ""))
+
+
+def _combined(combine: Callable[..., Curve | None], *arguments: Any) -> Curve | Unknown | None:
+    result = derived(combine, *arguments)
+    return curve.trimmed(result) if isinstance(result, Curve) else result
 
 
 def _common_base(values: list[Value]) -> Affine | None:
@@ -196,22 +209,22 @@ def _common_base(values: list[Value]) -> Affine | None:
     return next((base for base in candidates if all(_as_curve(value, base) for value in values)), None)
 
 
-def _as_curve(value: Value, base: Affine) -> Curve | None:
-    if isinstance(value, np.ndarray):
-        return curve.line(0.0, value)
+def _as_curve(value: Value, base: Affine) -> Curve | Unknown | None:
+    if isinstance(value, Fixed):
+        return derived(curve.line, np.zeros(len(value)), value)
     if isinstance(value, Bent):
         return value.curve if value.base is base else None
     return next((line for ancestor, line in _ancestors(value) if ancestor is base), None)
 
 
-def _ancestors(value: Affine) -> Iterator[tuple[Affine, Curve]]:
+def _ancestors(value: Affine) -> Iterator[tuple[Affine, Curve | Unknown]]:
     """The arrays that this one was rescaled from, nearest first, each with the line that leads back."""
-    scale, shift = np.ones(len(value)), np.zeros(len(value))
-    yield value, curve.line(scale, shift)
+    line = curve.line(np.ones(len(value)), np.zeros(len(value)))
+    yield value, line
     while value.parent:
-        value, inner_scale, inner_shift = value.parent
-        scale, shift = scale * inner_scale, scale * inner_shift + shift
-        yield value, curve.line(scale, shift)
+        value, scale, shift = value.parent
+        line = derived(curve.after, line, scale, shift)
+        yield value, line
 
 
 def _fitted(value: Affine, base: Affine) -> Curve | None:
@@ -252,6 +265,18 @@ def _with_neurons(base: Affine, f: Curve) -> Affine:
     if rest.any() or not terms:
         terms.append(base.rescaled(rest, np.zeros(len(base))))
     return reduce(Affine.__add__, terms).rescaled(np.ones(len(base)), shift)
+
+
+def _with_unknown_neurons(base: Affine, terms: Unknown) -> Affine:
+    """Takes what `curve.as_relus` gives. Any knot may turn out to be padding, so each gets a neuron."""
+    none, values = np.zeros(len(base)), []
+    for j in range(len(terms)):
+        scale, shift, weight = (derived(operator.getitem, terms, (j, part)) for part in range(3))
+        value = base.rescaled(scale, shift)
+        if j:
+            value = base.draft.neurons(value, none, labels_of(base.module, np.arange(len(base))))
+        values.append(value.rescaled(weight, none))
+    return reduce(Affine.__add__, values)
 
 
 def _new_kinks(

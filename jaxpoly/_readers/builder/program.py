@@ -5,7 +5,6 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -40,6 +39,17 @@ class Slot:
         return prod(self.shape)
 
 
+@dataclass(frozen=True)
+class Bound:
+    """A primitive with its parameters. Unlike a `partial`, it equals another of the same."""
+
+    primitive: Any
+    params: tuple[tuple[str, Any], ...]
+
+    def __call__(self, *arrays: Any) -> Any:
+        return self.primitive.bind(*arrays, **dict(self.params))
+
+
 class Operation(NamedTuple):
     """`run` computes it on arrays. `sources` are JAX's records of the calls that it is nested in."""
 
@@ -47,7 +57,7 @@ class Operation(NamedTuple):
     params: dict[str, Any]
     inputs: list[Slot]
     outputs: list[Slot]
-    run: Callable[..., Any]
+    run: Bound
     sources: tuple[Any, ...]
 
     def place(self) -> str:
@@ -96,6 +106,12 @@ class Program(NamedTuple):
                 operations.append(operation)
         return self._replace(output=output, operations=operations[::-1])
 
+    def traced_slots(self, weights: Sequence[Any]) -> list[Slot]:
+        """The traced arrays that it reads, among these weights or in the function's closure."""
+        given = dict(zip(self.weights, weights, strict=True))
+        needed = [self.output, *(slot for operation in self.operations for slot in operation.inputs)]
+        return [slot for slot in dict.fromkeys(needed) if is_traced(given.get(slot, slot.value))]
+
     def outline(self) -> list[Any]:
         """A description that is equal only for programs that compute the same from the same weights."""
         made = (slot for operation in self.operations for slot in operation.outputs)
@@ -103,7 +119,8 @@ class Program(NamedTuple):
 
         def describe(slot: Slot) -> tuple[Any, ...]:
             is_key = jax.dtypes.issubdtype(slot.dtype, jax.dtypes.extended)
-            content = slot if is_key or slot.value is None else np.asarray(slot.value).tobytes()
+            is_hidden = is_key or slot.value is None or is_traced(slot.value)
+            content = slot if is_hidden else np.asarray(slot.value).tobytes()
             return slot.shape, slot.dtype, numbers.get(slot, content)
 
         steps = [(step.name, step.params, *map(describe, step.inputs)) for step in self.operations]
@@ -239,7 +256,7 @@ class _Recording:
         if name in _CALLS:
             return self.inline(params.get("jaxpr") or params["call_jaxpr"], inputs, sources)
         outputs = [self.slot(var.aval) for var in eqn.outvars]
-        run = partial(eqn.primitive.bind, **params)
+        run = Bound(eqn.primitive, tuple(params.items()))
         self.operations.append(Operation(name, params, inputs, outputs, run, sources))
         return outputs
 
@@ -249,14 +266,5 @@ class _Recording:
                 f"The model returns arrays of shapes {[slot.shape for slot in self.outputs]}, but must "
                 "return one array of outputs. Give Network.from_function a function that picks it."
             )
-        output = self.outputs[0]
-        program = Program(function, self.inputs[:-1], self.inputs[-1], output, self.operations).ending_at(
-            output
-        )
-        needed = [output, *(slot for operation in program.operations for slot in operation.inputs)]
-        if any(is_traced(slot.value) for slot in needed):
-            raise InputError(
-                "The function closes over traced values, but its weights must be concrete. "
-                "Read it outside jit, vmap and grad."
-            )
-        return program
+        *weights, x = self.inputs
+        return Program(function, weights, x, self.outputs[0], self.operations).ending_at(self.outputs[0])

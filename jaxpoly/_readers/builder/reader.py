@@ -16,15 +16,17 @@ from jaxpoly._layers.frame import Frame, Patch
 from jaxpoly._layers.labels import Chain
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import affine, rules
-from jaxpoly._readers.builder.affine import Affine, Draft
+from jaxpoly._readers.builder.affine import Affine, Draft, Fixed
 from jaxpoly._readers.builder.check import Original, check_layers
 from jaxpoly._readers.builder.heads import find_head
 from jaxpoly._readers.builder.layers import finish
+from jaxpoly._readers.builder.marks import traced_layers
 from jaxpoly._readers.builder.nnx_modules import keeping_modules, on_a_copy
 from jaxpoly._readers.builder.pointwise import Bent, NotPiecewiseLinearError, as_affine
 from jaxpoly._readers.builder.program import Operation, Program, Slot, trace, trace_translation
 from jaxpoly._readers.builder.reduction import reduced_layers
 from jaxpoly._readers.builder.refusals import to_eval_mode, unreadable
+from jaxpoly._readers.builder.unknowns import Unknown, derived
 from jaxpoly._readers.options import Options, Shape
 
 _MAX_ELEMENTS = 2**22
@@ -39,7 +41,8 @@ def read_function(f: Callable[[Any], Any], shape: Shape, options: Options) -> Ch
         program = trace(lambda _, x: call(x), [], shape)
     program = settle_head(program, options.logits)
     layers = read_program(program, [], options.frame)
-    check_reading(program, [], layers, options.frame)
+    if not program.traced_slots([]):
+        check_reading(program, [], layers, options.frame)
     return layers
 
 
@@ -79,24 +82,30 @@ def settle_head(program: Program, logits: bool) -> Program:
 
 
 def read_program(program: Program, weights: Sequence[Any], frame: Frame | None = None) -> Chain:
-    """On a patch, the layers have only the neurons that may bend there."""
+    """On a patch, concrete layers have only the neurons that may bend there."""
     _screen(program)
     run = partial(_run, program, weights, frame)
+    inputs = program.input.size if frame is None else len(frame.axes)
     # Infinite bounds are legal, and weights that end up infinite or NaN are refused by `finish`.
     with np.errstate(all="ignore"):
+        if program.traced_slots(weights):
+            return traced_layers(run, inputs)
         if not isinstance(frame, Patch):
-            return finish(run(Draft(program.input.size if frame is None else len(frame.axes))))
+            return finish(run(Draft(inputs)))
         frame.read_another = partial(read_program, program, weights)
         convolutions = (own for own in program.operations if own.name == "conv_general_dilated")
         if sum(own.outputs[0].size for own in convolutions) <= _FEW_FEATURES:
             with contextlib.suppress(TooLargeError):
-                return without_stable(finish(run(Draft(len(frame.axes)))), frame.bounds)
+                return without_stable(finish(run(Draft(inputs))), frame.bounds)
         return reduced_layers(run, frame.bounds)
 
 
 def _run(program: Program, weights: Sequence[Any], frame: Frame | None, draft: Draft) -> Affine:
     x = _input(draft, frame)
     values: dict[Slot, Any] = dict(zip(program.weights, weights, strict=True)) | {program.input: x}
+    rng = np.random.default_rng(0)
+    for slot in program.traced_slots(weights):
+        values[slot] = Unknown.traced(values.get(slot, slot.value), rng)
     last_use = {slot: operation for operation in program.operations for slot in operation.inputs}
     owners = dict(zip(program.weights, program.modules, strict=False))
     for operation in program.operations:
@@ -104,7 +113,7 @@ def _run(program: Program, weights: Sequence[Any], frame: Frame | None, draft: D
         owner = next(filter(None, map(owners.get, operation.inputs)), "")
         draft.module = owner or operation.scope()
         results = _apply(operation, [_fetch(values, slot) for slot in operation.inputs])
-        if isinstance(results[0], np.ndarray):
+        if isinstance(results[0], Fixed):
             owners |= dict.fromkeys(operation.outputs, owner)
         values.update(zip(operation.outputs, results, strict=True))
         for slot in operation.inputs:
@@ -186,15 +195,18 @@ def _input(draft: Draft, frame: Frame | None) -> Affine:
 
 def _fetch(values: dict[Slot, Any], slot: Slot) -> Any:
     value = values.get(slot, slot.value)
-    return value if isinstance(value, Affine | Bent) else rules.concrete(value)
+    return value if isinstance(value, Affine | Bent | Unknown) else rules.concrete(value)
+
+
+def _flattened(array: Any) -> Any:
+    return array.astype(np.float64).ravel()
 
 
 def _apply(operation: Operation, values: list[Any]) -> list[Any]:
     if not any(isinstance(value, Affine | Bent) for value in values):
-        return rules.run(operation, values)
-    flat = [
-        value if isinstance(value, Affine | Bent) else value.astype(np.float64).ravel() for value in values
-    ]
+        is_unknown = any(isinstance(value, Unknown) for value in values)
+        return (rules.run_later if is_unknown else rules.run)(operation, values)
+    flat = [value if isinstance(value, Affine | Bent) else derived(_flattened, value) for value in values]
     if any(isinstance(value, np.ndarray) and np.isnan(value).any() for value in flat):
         raise InputError(
             f"The operation '{operation.name}'{operation.place()} has NaN among its weights, but they must "
@@ -208,8 +220,8 @@ def _apply(operation: Operation, values: list[Any]) -> list[Any]:
 
 
 def _output(value: Any, draft: Draft) -> Affine:
-    if isinstance(value, np.ndarray):
-        return affine.constant(draft, value.astype(np.float64).ravel())
+    if isinstance(value, Fixed):
+        return affine.constant(draft, derived(_flattened, value))
     try:
         return as_affine(value)
     except NotPiecewiseLinearError as error:

@@ -3,6 +3,7 @@
 Such values are flat: their shapes are in the operation. Constant operands are flat float64 arrays.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,8 +16,10 @@ from scipy import sparse
 
 from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import affine, filters, operators, pointwise, reduction
+from jaxpoly._readers.builder.affine import Fixed
 from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine
-from jaxpoly._readers.builder.program import Operation, Slot
+from jaxpoly._readers.builder.program import Bound, Operation, Slot
+from jaxpoly._readers.builder.unknowns import Unknown, derived, sample_of
 
 Rule = Callable[..., Value | list[Value]]
 
@@ -61,6 +64,21 @@ def run(operation: Operation, arrays: list[Any]) -> list[Any]:
     return [concrete(result) for result in (results if isinstance(results, list | tuple) else [results])]
 
 
+def run_later(operation: Operation, values: list[Any]) -> list[Any]:
+    """The same for an operation on weights, of which some are unknown."""
+    if operation.name in COPIES - {"stop_gradient"}:
+        return values
+    samples = run(operation, [sample_of(value) for value in values])
+    return [Unknown(_result, (operation.run, i, *values), sample) for i, sample in enumerate(samples)]
+
+
+def _result(primitive: Bound, index: int, *arrays: Any) -> jax.Array:
+    result = jax.tree.leaves(primitive(*arrays))[index]
+    # XLA would drop a cast that is followed by a wider one.
+    is_cast = primitive.primitive.name == "convert_element_type" and result.dtype != np.float64
+    return jax.lax.optimization_barrier(result) if is_cast else result
+
+
 def _picks_from_a_vector(array: np.ndarray, indices: np.ndarray, params: dict[str, Any]) -> bool:
     """Whether a gather takes single elements of a vector, all of them within its bounds."""
     is_single = params["slice_sizes"] == (1,) and indices.shape[-1:] == (1,)
@@ -95,9 +113,9 @@ def _convert(operation: Operation, value: Value) -> Value:
 
 def _divide(operation: Operation, *values: Value) -> Value:
     a, b = _broadcast(operation, values)
-    if not isinstance(b, np.ndarray) or not is_float(operation.outputs[0]):
+    if not isinstance(b, Fixed) or not is_float(operation.outputs[0]):
         raise NotPiecewiseLinearError("divides by a value that depends on the input, or divides integers")
-    return pointwise.multiply(a, 1 / b)
+    return pointwise.multiply(a, derived(operator.truediv, 1.0, b))
 
 
 def _compare(rule: Callable[[np.ndarray], np.ndarray], operation: Operation, *values: Value) -> Value:
@@ -112,7 +130,7 @@ def _logical(function: Callable[..., Value], operation: Operation, *values: Valu
 
 
 def _select(operation: Operation, condition: Value, *cases: Value) -> Value | list[Value]:
-    if isinstance(condition, np.ndarray):
+    if isinstance(condition, Fixed):
         return _move(operation, condition, *cases)
     if len(cases) != 2:
         raise NotPiecewiseLinearError("switches between more than two cases")
@@ -121,6 +139,9 @@ def _select(operation: Operation, condition: Value, *cases: Value) -> Value | li
 
 def _move(operation: Operation, *values: Value) -> list[Value]:
     """Run the operation on the positions of the elements, and see where they end up."""
+    operands = zip(operation.inputs, values, strict=True)
+    if any(isinstance(value, Unknown) and not is_float(slot) for slot, value in operands):
+        return [_accumulate(operation, *values)]
     data: list[Value] = []
     arrays: list[np.ndarray] = []
     for slot, value in zip(operation.inputs, values, strict=True):
@@ -141,11 +162,11 @@ def _move(operation: Operation, *values: Value) -> list[Value]:
 
 
 def _dot(operation: Operation, *values: Value) -> Value:
-    side = int(isinstance(values[0], np.ndarray))
-    if not isinstance(weights := values[1 - side], np.ndarray):
+    side = int(isinstance(values[0], Fixed))
+    if not isinstance(values[1 - side], Fixed):
         raise NotPiecewiseLinearError("multiplies two values that both depend on the input")
-    weights = weights.reshape(operation.inputs[1 - side].shape)
     x = as_affine(values[side])
+    weights = x.draft.numbers(values[1 - side]).reshape(operation.inputs[1 - side].shape)
     arguments = operation.inputs[side].shape, weights, side, operation.params["dimension_numbers"]
     if x.draft.is_exact:
         return x.mapped(operators.contraction(*arguments))
@@ -153,33 +174,41 @@ def _dot(operation: Operation, *values: Value) -> Value:
 
 
 def _convolve(operation: Operation, x: Value, weights: Value) -> Value:
-    if not isinstance(weights, np.ndarray) or operation.params["batch_group_count"] != 1:
+    if not isinstance(weights, Fixed) or operation.params["batch_group_count"] != 1:
         raise NotPiecewiseLinearError("has a filter that depends on the input, or groups along the batch")
     x = as_affine(x)
-    arguments = operation.inputs[0].shape, weights.reshape(operation.inputs[1].shape), operation.params
+    numbers = x.draft.numbers(weights).reshape(operation.inputs[1].shape)
+    arguments = operation.inputs[0].shape, numbers, operation.params
     # With many groups, as in a depthwise convolution, the matrix is small.
-    if x.draft.is_exact or operation.params["feature_group_count"] ** 3 > weights.size:
+    if x.draft.is_exact or operation.params["feature_group_count"] ** 3 > numbers.size:
         return x.mapped(operators.convolution(*arguments))
     return filters.convolved(x, *arguments)
 
 
-def _accumulate(operation: Operation, *values: Any) -> Value:
-    """A sum with no closed form here: its matrix is what it does to each basis vector."""
+def _accumulate(operation: Operation, *values: Value) -> Value:
+    """A linear operation with no closed form here, or with indices that are unknown."""
     operands = list(zip(operation.inputs, values, strict=True))
-    if not all(is_float(slot) or isinstance(value, np.ndarray) for slot, value in operands):
+    if not all(is_float(slot) or isinstance(value, Fixed) for slot, value in operands):
         raise NotPiecewiseLinearError("has an index or a mask that depends on the input")
-    data = [value for slot, value in operands if is_float(slot)]
-    ends = np.cumsum([len(value) for value in data])
-    affine.require_room(int(ends[-1]) ** 2)
-
-    def image(vector: Any) -> jax.Array:
-        parts = iter(jnp.split(vector, ends[:-1]))
-        arrays = [(next(parts) if is_float(s) else v).astype(s.dtype).reshape(s.shape) for s, v in operands]
-        return operation.run(*arrays).ravel()
-
+    x = pointwise.joined([value for slot, value in operands if is_float(slot)])
+    affine.require_room(len(x) ** 2)
+    types = [jax.ShapeDtypeStruct(slot.shape, slot.dtype) for slot in operation.inputs]
+    indices = [value for slot, value in operands if not is_float(slot)]
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
-        matrix = np.asarray(jax.vmap(image)(np.eye(ends[-1]))).astype(np.float64)
-    return pointwise.joined(data).mapped(sparse.csr_array(matrix.T))
+        matrix = x.draft.numbers(derived(_images_of_a_basis, operation.run, types, len(x), *indices))
+    return x.mapped(sparse.csr_array(np.reshape(np.asarray(matrix), (len(x), -1)).T))
+
+
+def _images_of_a_basis(primitive: Bound, types: list[Any], size: int, *indices: Any) -> jax.Array:
+    def image(vector: Any) -> jax.Array:
+        parts = iter(jnp.split(vector, np.cumsum([own.size for own in types if is_float(own)])))
+        others = iter(indices)
+        arrays = [
+            next(parts if is_float(own) else others).astype(own.dtype).reshape(own.shape) for own in types
+        ]
+        return primitive(*arrays)
+
+    return jax.vmap(image)(jnp.eye(size)).astype(np.float64).ravel()
 
 
 def _groups(operation: Operation) -> Int[np.ndarray, "results terms"]:

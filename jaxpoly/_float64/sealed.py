@@ -17,7 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import get_abstract_mesh, use_abstract_mesh
 
 from jaxpoly import _forks
-from jaxpoly._extraction.settings import settings
+from jaxpoly._float64.settings import settings
 
 Flags = tuple[bool, ...]
 Type = jax.ShapeDtypeStruct
