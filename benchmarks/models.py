@@ -20,6 +20,17 @@ class MLP(nn.Module):
         return nn.Dense(self.widths[-1])(x)
 
 
+class ResNet(nn.Module):
+    """Two residual blocks with BatchNorm."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
+        h = nn.Dense(16)(x)
+        for _ in range(2):
+            h += nn.Dense(16)(nn.relu(nn.BatchNorm(use_running_average=not train, momentum=0.9)(h)))
+        return nn.Dense(1)(nn.relu(h))
+
+
 class CNN(nn.Module):
     """For one 28 x 28 x 1 image."""
 

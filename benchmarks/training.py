@@ -10,8 +10,8 @@ import numpy as np
 import optax
 
 from benchmarks.common import Options, Table, Timing, first_and_warm, isolated, timed, widths_of
-from benchmarks.models import MLP, flax_stack
-from jaxpoly import Box, PaddedComplex, complex_of, complexes_of
+from benchmarks.models import MLP, ResNet, flax_stack
+from jaxpoly import Box, PaddedComplex, complex_of, complexes_of, slice_through
 
 BOX = Box(-1, 1)
 STEPS = 300
@@ -28,6 +28,12 @@ def training(options: Options) -> None:
     )
     for name in options.rows(TRAINED):
         table.row(name, *isolated(_training_row, name))
+    table = Table(
+        "The same for a residual network with BatchNorm and 20 inputs, on a slice through each minibatch of 64.",
+        *("most vertices", "steps ok", "plain ms", "regions and Betti ms", "compile s"),
+    )
+    for _ in options.rows(["residual"]):
+        table.row(*isolated(_residual_row))
 
 
 def initializations(options: Options) -> None:
@@ -76,6 +82,38 @@ def _training_row(name: str) -> tuple[Any, ...]:
         *(TRAINED[name], int(vertices.max()), int(ok.sum()), 1e3 * plain.warm / STEPS),
         *(1e3 * logged.warm / STEPS, logged.compiling, 1e3 * penalty.warm / STEPS, penalty.compiling),
     )
+
+
+def _residual_row() -> tuple[Any, ...]:
+    model = ResNet()
+    optimizer = optax.adam(0.02)
+    batches = np.random.default_rng(1).normal(size=(STEPS, 64, 20)).astype(np.float32)
+    start = model.init(jax.random.key(0), batches[0])
+
+    def fit(params: Any, variables: Any, batch: jax.Array) -> tuple[jax.Array, Any]:
+        logits, statistics = model.apply({**variables, "params": params}, batch, True, mutable="batch_stats")
+        labels = batch[:, 0] * batch[:, 1] > 0
+        return optax.sigmoid_binary_cross_entropy(logits[:, 0], labels).mean(), statistics
+
+    def topology(variables: Any, batch: jax.Array) -> tuple[Any, ...]:
+        p = complex_of(slice_through(partial(model.apply, variables), batch[:3], domain="hull"), size=1024)
+        return p.status.needed, p.ok, p.num_regions, p.boundary_betti()
+
+    def run(log: Callable[[Any, jax.Array], Any]) -> tuple[Timing, Any]:
+        def step(state: Any, batch: jax.Array) -> tuple[Any, Any]:
+            variables, moments = state
+            gradient, statistics = jax.grad(fit, has_aux=True)(variables["params"], variables, batch)
+            updates, moments = optimizer.update(gradient, moments)
+            params = optax.apply_updates(variables["params"], updates)
+            return ({"params": params, **statistics}, moments), log(variables, batch)
+
+        train = jax.jit(lambda own: jax.lax.scan(step, (own, optimizer.init(own["params"])), batches))
+        return first_and_warm(lambda own: jax.block_until_ready(train(own))[1], [start] * 4)
+
+    plain, _ = run(lambda *_: None)
+    logged, (vertices, ok, *_) = run(topology)
+    milliseconds = 1e3 * plain.warm / STEPS, 1e3 * logged.warm / STEPS
+    return int(vertices.max()), int(ok.sum()), *milliseconds, logged.compiling
 
 
 def _initialized_row(name: str, domain: Box | None) -> tuple[Any, ...]:

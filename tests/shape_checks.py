@@ -16,7 +16,7 @@ from beartype import BeartypeConf, beartype
 from jaxtyping import AbstractArray, install_import_hook
 
 # Packages, and single functions. A Domain is a pytree, so JAX may fill it with leaves that are no arrays.
-UNCHECKED = ["_extraction", "_kernel", "_traced", "Domain.__init__"]
+UNCHECKED = ["_extraction", "_float64", "_kernel", "_traced", "Domain.__init__"]
 CAN_CHECK = sys.version_info < (3, 15)  # jaxtyping's import hook does not run on later ones
 _check = beartype(conf=BeartypeConf(is_random=False))  # of a list it checks one entry, always the first
 

@@ -29,7 +29,7 @@ from jaxpoly._kernel.weights import Weights
 
 _PRIMES = 512
 _WORTH_PADDING = 64  # units
-_EXPONENT_BITS = 11
+_LEAST_EXPONENT = -1074 - 52
 _LOW_BITS = 5  # of an exponent. Its power is the product of one for these and one for the rest.
 _SPLIT = 2.0**26
 
@@ -76,7 +76,7 @@ def are_zero(
     flat, restore = _flattened(numbers)
     whole, exponents = _as_binary(flat)
     terms = max(plan.shape.widest, FIELD, *(own.shape[-1] - 1 for own in numbers.kernels)) + 2
-    primes = largest_primes((54 - terms.bit_length()) // 2, _PRIMES)
+    primes, powers = _primes_and_powers((54 - terms.bit_length()) // 2)
     # A determinant is at most the product of its rows' sums of sizes.
     row_bits = partial(_row_bits, depths, numbers, restore(_fraction_bits(whole, exponents)))
     total_bits = plan.shape.dimension * row_bits(basis_layers) + row_bits(claim_layers)
@@ -89,7 +89,7 @@ def are_zero(
     def next_prime(proof: tuple[Scalar, Array]) -> tuple[Scalar, Array]:
         tried, stands = proof
         prime = entry(primes.astype(float), tried)
-        residues = restore(_residues(plan, whole, exponents, prime))
+        residues = restore(_residues(whole, exponents, prime, entry(powers, tried).astype(float)))
         if weights.factors:
             residues = residues._replace(kernels=_multiplied_out(residues.kernels, depths, runs, prime))
         cells = _Cells(plan, runs, residues, positive, prime)
@@ -181,7 +181,7 @@ def _row_bits(
     def digits(sizes: Array) -> Array:
         raised = 1.01 * xp.maximum(sizes, 1)
         # A steep slope can overflow, and infinity has no exponent.
-        return xp.where(xp.isinf(raised), 2**_EXPONENT_BITS, binary_parts(raised, xp)[1])
+        return xp.where(xp.isinf(raised), 2048, binary_parts(raised, xp)[1])
 
     own = zip(numbers.kernels, fractions.kernels, strict=True)
     terms = [after.max((1, 2)) + digits(abs(kernel).sum(2).max(1)) for kernel, after in own]
@@ -198,31 +198,31 @@ def _reduced(values: Array, prime: Float[Array, ""]) -> Array:
 
 
 def _residues(
-    plan: Plan, whole: Float[Array, " n"], exponents: Int[Array, " n"], prime: Float[Array, ""]
+    whole: Float[Array, " n"],
+    exponents: Int[Array, " n"],
+    prime: Float[Array, ""],
+    powers: Float[Array, " _"],
 ) -> Float[Array, " n"]:
     """Of `whole * 2^exponents`."""
-    high = plan.xp.floor(whole / _SPLIT)
+    high = namespace(whole).floor(whole / _SPLIT)
     residues = _reduced(_reduced(high, prime) * _SPLIT + (whole - high * _SPLIT), prime)
-    small = np.arange(2**_LOW_BITS, dtype=np.int32)
-    large = np.arange(-(2**_EXPONENT_BITS) + len(small), 2**_EXPONENT_BITS, len(small), dtype=np.int32)
-    powers = _powers_of_two(plan, np.concatenate([small, large]), prime)
-    residues = _reduced(residues * take(powers, exponents & len(small) - 1), prime)
-    return _reduced(residues * take(powers, len(small) + (exponents - large[0] >> _LOW_BITS)), prime)
+    places = exponents - _LEAST_EXPONENT
+    residues = _reduced(residues * take(powers, places & 2**_LOW_BITS - 1), prime)
+    return _reduced(residues * take(powers, 2**_LOW_BITS + (places >> _LOW_BITS)), prime)
 
 
-def _powers_of_two(
-    plan: Plan, exponents: Int[np.ndarray, " n"], prime: Float[Array, ""]
-) -> Float[Array, " n"]:
-    """By repeated squaring. Modulo an odd prime, halving is multiplying by (prime + 1) / 2."""
-    xp = plan.xp
-
-    def with_digit(digit: Scalar, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        powers, squares = state
-        factors = xp.where(np.abs(exponents) >> digit & 1 == 1, squares, 1)
-        return _reduced(powers * factors, prime), _reduced(squares * squares, prime)
-
-    first = xp.ones(len(exponents)), xp.where(exponents < 0, (prime + 1) / 2, 2)
-    return plan.loop(0, _EXPONENT_BITS, with_digit, first)[0]
+@remembered
+def _primes_and_powers(size: int) -> tuple[Int[np.ndarray, " primes"], Int[np.ndarray, "primes powers"]]:
+    """Modulo each prime, 2 to each value of an exponent's low bits, and then to each value of its rest."""
+    primes = largest_primes(size, _PRIMES)
+    powers = [np.ones_like(primes)]
+    for _ in range(2**_LOW_BITS):
+        powers.append(2 * powers[-1] % primes)
+    stride = powers.pop()
+    powers.append(np.array([pow(2, _LEAST_EXPONENT, prime) for prime in primes.tolist()]))
+    for _ in range(_LEAST_EXPONENT, 1024, 2**_LOW_BITS):
+        powers.append(stride * powers[-1] % primes)
+    return primes, ((np.stack(powers) + primes // 2) % primes - primes // 2).T.astype(np.int32, order="C")
 
 
 def _equations(cells: _Cells, basis: Int[Array, "d tile"], layers: Scalar) -> Float[Array, "d d+1 tile"]:

@@ -20,11 +20,19 @@ from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.true_cells import TrueCells, true_cells
 
 
+_FEW_ROWS = 2**13
+
+
 class Known(NamedTuple):
     """Counts that need no cells."""
 
     cells: Int[Array, " d+1"]  # of each dimension
     is_certain: Bool[Array, ""]  # never for a degenerate network
+
+
+def needs_vertex_counts(rows: Rows) -> bool:
+    """In a small plane complex, building the cells is about as quick, and spares compiling a second way."""
+    return rows.dimension > 2 or len(rows.mask) > _FEW_ROWS
 
 
 def known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> Known:
@@ -51,16 +59,16 @@ def from_vertices(
     return Known(cells, is_certain)
 
 
-def f_vector(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:
+def f_vector(rows: Rows, known: Known | None, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:
     def counted() -> Array:
         cells = true_cells(rows)
         return _count(cells) if rows.form.columns.outputs == 1 else _count_without_matches(cells)
 
-    counts = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells)
+    counts = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells) if known else counted()
     return jnp.where(ok, jnp.pad(counts, (rows.form.lineality, 0)), -1)
 
 
-def num_regions(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, ""]:
+def num_regions(rows: Rows, known: Known | None, ok: Bool[Array, ""]) -> Int[Array, ""]:
     """`known` is of the hidden neurons."""
 
     def counted() -> Array:
@@ -68,7 +76,8 @@ def num_regions(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, ""]
 
     if rows.form.columns.hidden == 0:  # on R^d, that complex has no vertex
         return jnp.where(ok, np.int32(1), -1)
-    return jnp.where(ok, lax.cond(ok & ~known.is_certain, counted, lambda: known.cells[-1]), -1)
+    regions = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells[-1]) if known else counted()
+    return jnp.where(ok, regions, -1)
 
 
 def _count(cells: TrueCells) -> Int[Array, " d+1"]:

@@ -219,7 +219,9 @@ def _num_regions(model: Model, rows: Rows, points: Bits, errors: Bits, ok: Array
     return _counted(counts.num_regions, (), rows, _known(model, rows, points, errors, hidden=True), ok)
 
 
-def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> counts.Known:
+def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> counts.Known | None:
+    if not counts.needs_vertex_counts(rows):
+        return None
     shaped: Any = jax.ShapeDtypeStruct
     like = counts.Known(shaped((rows.dimension + 1,), np.int32), shaped((), bool))
     arrays = model, rows, points, errors

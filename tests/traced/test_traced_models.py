@@ -21,7 +21,7 @@ class Residual(nn.Module):
     @nn.compact
     def __call__(self, x):
         h = nn.Dense(6)((x - 0.1307) / 0.3081)
-        h = h + nn.Dense(6)(nn.PReLU(0.1)(nn.BatchNorm(use_running_average=True)(nn.Dense(5)(h))))
+        h = h + nn.Dense(6)(nn.PReLU()(nn.BatchNorm(use_running_average=True)(nn.Dense(5)(h))))
         return nn.Dense(1)(nn.relu(h))
 
 

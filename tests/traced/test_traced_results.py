@@ -27,7 +27,8 @@ from traced_checks import (
 )
 
 import jaxpoly
-from jaxpoly._traced import Status, carriers, launch, sealed
+from jaxpoly._float64 import carriers, sealed
+from jaxpoly._traced import Status, launch
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::FutureWarning")  # of dtypes
 
@@ -180,7 +181,7 @@ def test_each_failure_has_its_status_and_spoils_no_other_member():
 def test_a_denormal_is_flagged_unless_the_device_keeps_it(dtype, small, is_exact):
     numbers = np.array([small, -small, 0, -0.0, 1, jnp.finfo(dtype).max]).astype(dtype)
     with jax.enable_x64(True):
-        assert jax.jit(carriers._is_held)(numbers).tolist() == [is_exact] * 2 + [True] * 4
+        assert jax.jit(jax.vmap(carriers.all_held))(numbers).tolist() == [is_exact] * 2 + [True] * 4
         assert not is_exact or jax.jit(carriers.widened)(numbers)[0] == float(numbers[0]) != 0
 
 
