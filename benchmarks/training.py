@@ -29,7 +29,7 @@ def training(options: Options) -> None:
     for name in options.rows(TRAINED):
         table.row(name, *isolated(_training_row, name))
     table = Table(
-        "The same for a residual network with BatchNorm and 20 inputs, on a slice through each minibatch of 64.",
+        "The same for a residual network with BatchNorm, on a slice through each minibatch of 64.",
         *("most vertices", "steps ok", "plain ms", "regions and Betti ms", "compile s"),
     )
     for _ in options.rows(["residual"]):

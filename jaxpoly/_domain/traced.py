@@ -53,7 +53,7 @@ def read_carried(own: Any, given: Any, inputs: int) -> tuple[Pins | None, Domain
     axes = np.arange(inputs) if pins is None else pins.free
     like = read_domain(free, len(axes))
     if isinstance(own, Box):
-        limits = _sides(own)
+        limits: Any = _sides(own)
     else:
         limits = own and (_hull(own, inputs).walls if isinstance(own, Hull) else walls_of(own))
     arguments = carried([_sides(given), limits, like.walls])

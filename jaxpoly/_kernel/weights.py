@@ -102,8 +102,8 @@ def prepare(
         is_exact = is_exact & _is_unclamped(run.kernel, 3) & _is_unclamped(run.slopes, 2)
         runs.append(run)
     if factors:
-        first, *later = *factors, *([as_matrix(helper)] for helper in layers[len(factors) :])
-        factors = [[np.eye(d + 1, d) * frame.scale, *first], *later]
+        helpers = [[as_matrix(layer)] for layer in layers[len(factors) :]]
+        factors = [[np.eye(d + 1, d) * frame.scale, *factors[0]], *factors[1:], *helpers]
 
     # The first layer as equations in X, without the inputs that are padding.
     equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]

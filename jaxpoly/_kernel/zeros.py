@@ -71,7 +71,7 @@ def are_zero(
     depths = [np.arange(run.start, run.stop, dtype=np.int32) for run in runs]
     if weights.factors:
         numbers = numbers._replace(kernels=tuple(own.T[None] for part in weights.factors for own in part))
-        depths = [np.int32([depth]) for depth, part in enumerate(weights.factors) for _ in part]
+        depths = [np.array([depth], np.int32) for depth, part in enumerate(weights.factors) for _ in part]
 
     flat, restore = _flattened(numbers)
     whole, exponents = _as_binary(flat)
@@ -100,7 +100,6 @@ def are_zero(
     return plan.repeat(undecided, next_prime, (xp.int32(0), can_stand))[1]
 
 
-@remembered
 def largest_primes(size: int, count: int) -> Int[np.ndarray, " count"]:
     """The largest primes below 2^size."""
     candidates = np.arange(2**size - 1, max(2**size - 64 * count - 256, 2 ** (size - 1)), -2)

@@ -47,10 +47,10 @@ class Source(NamedTuple):
 class _Ends(NamedTuple):
     """The vertex at each end of each bar. The model's hidden neurons are numbered from 0."""
 
-    positive: Bool[np.ndarray | Array, "ends neurons"]
-    basis: Int[np.ndarray | Array, "ends d"]  # _NO_NEURON for a plane that no weight moves, such as a wall
+    positive: Bool[Any, "ends neurons"]
+    basis: Int[Any, "ends d"]  # _NO_NEURON for a plane that no weight moves, such as a wall
     planes: Bits  # (ends, d, d + 1): the equations of those, and zeros for the neurons
-    present: Bool[np.ndarray | Array, " ends"]  # False for padding
+    present: Bool[Any, " ends"]  # False for padding
 
 
 class _Head(NamedTuple):

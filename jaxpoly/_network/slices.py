@@ -76,7 +76,7 @@ def slice_around(
     Raises `InputError` if the directions span too few dimensions, or if the model cannot be read.
     Raises `TooLargeError` if too many neurons may bend, and names a radius that would do.
     """
-    size = radius if is_traced(radius) else as_numpy(radius, "radius").astype(np.float64)
+    size: Any = radius if is_traced(radius) else as_numpy(radius, "radius").astype(np.float64)
     if size.ndim or not (is_traced(size) or 0 < size < np.inf):
         raise InputError(f"radius must be one finite number above 0, but got {radius!r}.")
     frames = frames_around(point, directions)

@@ -19,7 +19,6 @@ from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.true_cells import TrueCells, true_cells
 
-
 _FEW_ROWS = 2**13
 
 

@@ -264,7 +264,7 @@ def _with_neurons(base: Affine, f: Curve) -> Affine:
         terms.append(kinks.values.rescaled(weight, np.zeros(len(base))))
     if rest.any() or not terms:
         terms.append(base.rescaled(rest, np.zeros(len(base))))
-    return reduce(Affine.__add__, terms).rescaled(np.ones(len(base)), shift)
+    return reduce(Affine.__add__, terms).rescaled(np.ones(len(base)), np.asarray(shift))
 
 
 def _with_unknown_neurons(base: Affine, terms: Unknown) -> Affine:

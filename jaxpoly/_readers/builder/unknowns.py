@@ -40,7 +40,7 @@ def derived(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _Result(NamedTuple):
-    index: int  # among the traced arrays, and then the results of the steps
+    place: int  # among the traced arrays, and then the results of the steps
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,13 @@ class Recipe:
         ]
         leaves, structure = jax.tree.flatten(steps)
         content = structure, *map(_content_of, leaves)
-        wanted = tuple(results[own].index for own in unknowns)
+        wanted = tuple(results[own].place for own in unknowns)
         return cls(steps, wanted, content), [own.arguments[0] for own in traced]
 
     def __call__(self, traced: Sequence[Any]) -> list[Any]:
         results = list(traced)
         for function, arguments in self.steps:
-            results.append(function(*(results[a.index] if isinstance(a, _Result) else a for a in arguments)))
+            results.append(function(*(results[a.place] if isinstance(a, _Result) else a for a in arguments)))
         return [results[index] for index in self.wanted]
 
 
