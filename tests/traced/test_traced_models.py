@@ -86,7 +86,7 @@ def test_gradients_reach_points_directions_and_bounds(kind):
 
     arguments = jax.tree.map(np.float32, (LAYERS, POINTS, 0.7))
     gradient, padded = jax.grad(loss, has_aux=True)(arguments)
-    assert_same(padded, complex_at(arguments))
+    assert tuple(padded.f_vector.tolist()) == complex_at(arguments).f_vector
     assert_gradient(gradient, eager, arguments)
 
 
