@@ -142,7 +142,8 @@ class OnCpu(InNumpy):
 
     def plan(self, shape: Shape, room: int) -> Plan:
         tile, pair_tile = (112, 512) if room <= SMALL else (496 if shape.widest <= 64 else 240, 2048)
-        return CpuPlan(shape, room, tile, pair_tile, _window(shape, 256, 2**14), settles=shape.is_deep)
+        window = _window(shape, 256, 2**14)
+        return CpuPlan(shape, room, tile, pair_tile, window, settles=shape.is_deep, sifts=room > SMALL)
 
     def plan_in_step(self, shape: Shape, room: int) -> Plan:
         """For networks that share their loops."""

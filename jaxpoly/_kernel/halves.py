@@ -46,8 +46,10 @@ class Sources(NamedTuple):
     basis: Int[Array, "rows d"]
     releases: UInt64[Array, " 2*bits"]  # see `HashTerms`
     rays: Scalar = 0  # how many halves have no partner
-    # If given, a segment gets no place where both of its ends have the same mark.
-    marks: Bool[Array, " rows"] | None = None
+    # With `sifts`, a segment gets no place unless just one of its ends has a bit set in `marks`. Partners
+    # share a slot of any table, so the halves of a slot that has only one kind can be dropped at once.
+    marks: UInt32[Array, "rows words"] | None = None
+    sifts: Bool[Array, ""] = np.False_
 
 
 class Segments(NamedTuple):

@@ -37,6 +37,8 @@ class PairSteps(NamedTuple):
 
 @dataclass(frozen=True)
 class CpuPlan(Plan):
+    sifts: bool = False  # see `Sources`. It takes longer to compile, and pays in a large round.
+
     xp: ClassVar[ModuleType] = jnp
 
     @property

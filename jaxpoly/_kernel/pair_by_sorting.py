@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 from jaxtyping import Bool, Int, UInt64
 
+from jaxpoly._kernel import bits
 from jaxpoly._kernel.halves import LEFT_OUT, PlacesFor, Segments, Sources, joined
 from jaxpoly._kernel.plan import ROW_BITS
 
@@ -35,8 +36,8 @@ def pair(sources: Sources, segments: Segments, places_for: PlacesFor) -> tuple[S
         return sources.keys[rows] + sources.releases[2 * sources.basis[rows, choices >> 1] + (choices & 1)]
 
     tagged = _tagged(sources, source_bits, low)
-    if sources.marks is not None and len(tagged) > _WORTH_SIFTING:
-        tagged = _sifted(tagged, sources.marks.take(rows_of(tagged)))
+    if sources.sifts and sources.marks is not None and len(tagged) > _WORTH_SIFTING:
+        tagged = _sifted(tagged, bits.any_set(sources.marks[: sources.stop]).take(rows_of(tagged)))
     tagged.sort()
 
     matches_next = tagged[1:] ^ tagged[:-1] <= low
@@ -86,10 +87,7 @@ def _tagged(sources: Sources, source_bits: int, low: np.uint64) -> Tagged:
 
 
 def _sifted(tagged: Tagged, marks: Bool[np.ndarray, " halves"]) -> Tagged:
-    """Drops most of the segments whose ends have the same mark, and no other. That is cheaper than sorting.
-
-    Partners share a slot of a table. They stay if the halves in that slot do not all have one mark.
-    """
+    """Drops most of the segments whose ends have the same mark, which is cheaper than sorting them."""
     slot_bits = len(tagged).bit_length() + 1
     slots = (tagged >> np.uint64(64 - slot_bits)).view(np.int64)
     last_mark = np.empty(2**slot_bits, bool)

@@ -16,6 +16,7 @@ Halves go through the steps in rising order, retries included. So the first half
 the whole attempt, and two partners see the same entry even if their steps differ.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -23,6 +24,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int, UInt64
 
+from jaxpoly._kernel import bits
 from jaxpoly._kernel.arrays import Scalar, read, take
 from jaxpoly._kernel.halves import (
     LEFT_OUT,
@@ -75,12 +77,53 @@ def pair(plan: CpuPlan, sources: Sources, segments: Segments, places_for: Places
     halves = 2 * sources.positions * (sources.stop - sources.start)
     none = jnp.zeros_like(halves)
     attempt = _Attempt(number=none, halves=halves, done=none, retries=none)
+    if plan.sifts and sources.marks is not None:
+        # A loop of one step or none writes in place, where a branch would copy.
+        sift = partial(_sift, plan, sources)
+        attempt, retries = plan.loop(0, sources.sifts.astype(np.int32), sift, (attempt, segments.retries))
+        segments = segments._replace(retries=retries)
     balance = none
     for steps in plan.pair_steps:
         attempt, segments, gained = _in_steps(plan, steps, sources, attempt, segments, places_for)
         balance += gained
     # A ray has one half, which holds its slot and is never found.
     return segments, (balance != sources.rays) | (attempt.halves > 0)
+
+
+def _sift(
+    plan: CpuPlan, sources: Sources, zero: Scalar, state: tuple[_Attempt, Halves]
+) -> tuple[_Attempt, Halves]:
+    """In place of the first attempt, lists the halves whose slot has some half of the other mark."""
+    attempt, retries = state
+    size, count = plan.pair_tile, sources.stop - sources.start
+    tiles = lax.div(count + (size - 1), np.int32(size))
+    steps = 2 * sources.positions * tiles
+    slots = jnp.minimum(4 * attempt.halves, len(retries) // 2).astype(np.uint64)
+    idle = len(retries) // 2 * 2
+
+    def places_of(step: Scalar) -> tuple[Halves, Int[Array, " tile"]]:
+        """Each slot has a place for either mark. The last tile may overlap the one before."""
+        choice, at = lax.div(step, tiles), sources.start + lax.rem(step, tiles) * size
+        start = jnp.minimum(at, len(sources.keys) - size)
+        rows = start + lax.iota(np.int32, size)
+        own, basis, marks = (read(part, start, size) for part in (sources.keys, sources.basis, sources.marks))
+        change = take(sources.releases, 2 * read(basis, choice >> 1, 1, axis=1)[:, 0] + (choice & 1))
+        is_real = (rows >= at) & (rows < sources.stop) & (own != LEFT_OUT) & (change != LEFT_OUT)
+        slot = ((own + change >> 32) * slots >> 32).astype(np.int32)
+        return choice << ROW_BITS | rows, jnp.where(is_real, 2 * slot + bits.any_set(marks), idle)
+
+    def note(step: Scalar, seen: Array) -> Array:
+        return seen.at[places_of(step)[1]].set(1, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def keep(step: Scalar, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        """The places come from the step before, since XLA is slow to look them up as it works them out."""
+        retries, kept, halves, places = state
+        return *plan.append(retries, kept, halves, take(seen, places ^ 1) != 0), *places_of(step + 1)
+
+    # Starting from the loop's own index keeps XLA from moving this work out of that loop.
+    seen = plan.loop(0, steps, note, jnp.full(idle + 2, zero, np.uint8))
+    retries, kept, *_ = plan.loop(0, steps, keep, (retries, zero, *places_of(zero)))
+    return attempt._replace(number=zero + 1, halves=kept), retries
 
 
 def _in_steps(

@@ -138,9 +138,8 @@ def _find_segments(plan: Plan, terms: HashTerms, store: Store, this: _Round) -> 
 
     old_zeros = plan.shape.dimension - this.number  # a basis rises, so they come first
     sources = Sources(this.start, this.stop, old_zeros, store.keys, store.vertices.basis, releases)
-    if not plan.needs(bits.count(this.new[None]) != 1):
-        # One neuron alone, as the output is, cuts few of the segments.
-        sources = sources._replace(marks=bits.any_set(store.ahead[: this.stop]))
+    # One neuron alone, as the output is, cuts few of the segments.
+    sources = sources._replace(marks=store.ahead, sifts=bits.count(this.new[None])[0] == 1)
     found, collided = pair(
         plan, sources, Segments(store.segments, this.stop, store.table, store.retries), cuts
     )

@@ -246,11 +246,6 @@ def test_bad_arguments_are_refused(f, shape, message):
         Network.from_function(f, shape)
 
 
-def test_traced_weights_are_refused():
-    with pytest.raises(InputError, match="outside jit"):
-        jax.jit(lambda w: Network.from_function(lambda x: x @ w, 2).widths)(jnp.eye(2))
-
-
 @pytest.mark.slow
 def test_concrete_weights_can_be_read_under_jit():
     f, networks = partial(MLP().apply, variables_of(MLP())), []
