@@ -154,8 +154,7 @@ class OnCpu(InNumpy):
         in_step = self.plan_in_step(shape, _snug_room(rows))
         if rows < 1500:
             return in_step
-        plan = self.plan(shape, min(in_step.room, SMALL))
-        return replace(plan, room=in_step.room, window=in_step.window, batched=True, in_turn=True)
+        return replace(in_step, tile=240, pair_tile=1024, in_turn=True, sifts=True)
 
     def width(self, plan: Plan, networks: int) -> int:
         return min(64, _floor_power(2**27 // store_bytes(plan)))
