@@ -6,4 +6,4 @@ from jaxpoly._domain.domain import Domain, GivenDomain, in_words, read_domain
 from jaxpoly._domain.parts import on_slice, part_of
 from jaxpoly._domain.pins import Pins, split_pins
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron
-from jaxpoly._domain.traced import Hull, is_traced_domain, read_carried
+from jaxpoly._domain.traced import TracedHull, is_traced_domain, read_carried

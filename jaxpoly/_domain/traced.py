@@ -21,7 +21,7 @@ _ROUNDING = 2.0**-40  # relative, and ample for a hull's walls
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Hull:
+class TracedHull:
     """The simplex with these traced corners, which is the domain "hull" of a traced slice."""
 
     corners: Wide
@@ -31,7 +31,9 @@ class Hull:
 
 
 def is_traced_domain(given: Any) -> bool:
-    return isinstance(given, Hull) or (isinstance(given, Box) and has_traced([given.lower, given.upper]))
+    return isinstance(given, TracedHull) or (
+        isinstance(given, Box) and has_traced([given.lower, given.upper])
+    )
 
 
 def read_carried(own: Any, given: Any, inputs: int) -> tuple[Pins | None, Domain]:
@@ -44,7 +46,7 @@ def read_carried(own: Any, given: Any, inputs: int) -> tuple[Pins | None, Domain
     if not (is_traced_domain(own) or is_traced_domain(given)):
         pins, given = split_pins(part_of(own, given, inputs), inputs)
         return pins, carried(read_domain(given, inputs if pins is None else len(pins.free)))
-    if isinstance(given, Hull) and own is None:
+    if isinstance(given, TracedHull) and own is None:
         return None, _hull(given, inputs)
     if not isinstance(given, Box):
         raise InputError("Only a Box can be checked to lie in a traced domain. Give one, or no domain.")
@@ -55,7 +57,7 @@ def read_carried(own: Any, given: Any, inputs: int) -> tuple[Pins | None, Domain
     if isinstance(own, Box):
         limits: Any = _sides(own)
     else:
-        limits = own and (_hull(own, inputs).walls if isinstance(own, Hull) else walls_of(own))
+        limits = own and (_hull(own, inputs).walls if isinstance(own, TracedHull) else walls_of(own))
     arguments = carried([_sides(given), limits, like.walls])
     walls, bounds = in_float64(_box, *arguments, inputs=inputs, axes=tuple(axes.tolist()))
     return pins, carried(replace(like, walls=walls, bounds=bounds))
@@ -90,7 +92,7 @@ def _is_within(bounds: Float[Array, "2 d"], limits: Any) -> Bool[Array, ""]:
     return (terms.sum(1) + offsets >= _ROUNDING * abs(terms).sum(1)).all()
 
 
-def _hull(hull: Hull, d: int) -> Domain:
+def _hull(hull: TracedHull, d: int) -> Domain:
     if len(hull.corners) != d + 1:
         raise InputError(f"The network has {d} inputs, but its domain is {hull}.")
     like = Domain.polyhedron(Polyhedron(np.vstack([-np.eye(d), np.ones(d)]), np.eye(d + 1)[-1]))

@@ -48,17 +48,17 @@ class _Place(NamedTuple):
 
 def assemble(plan: Plan, weights: Weights, tile: Candidates) -> Systems:
     xp = plan.xp
-    frame = weights.frame
+    domain = weights.domain
     d = plan.shape.dimension
-    wall_bits = len(frame.nearness)
-    nearness = reduced(np.minimum, take(frame.nearness, kept(tile.basis, tile.basis < wall_bits)))
+    wall_bits = len(domain.nearness)
+    nearness = reduced(np.minimum, take(domain.nearness, kept(tile.basis, tile.basis < wall_bits)))
 
     def row(bit: Int[Array, " tile"]) -> tuple[Array, Array]:
         """Each lane holds a wall or a neuron. Its terms for the other are zero."""
         coefficients, constant, exposure = _equation(plan, weights, tile.positive, bit)
         gradient, constant = coefficients[:d], coefficients[-1] + constant
         if plan.needs(is_wall := bit < wall_bits):
-            wall = kept(take(frame.walls.T, bit).T, is_wall)
+            wall = kept(take(domain.walls.T, bit).T, is_wall)
             gradient, constant = gradient + wall[:d], constant + wall[d]
         return xp.concatenate([gradient, (constant * nearness)[None]]), exposure
 

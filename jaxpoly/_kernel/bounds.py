@@ -9,7 +9,7 @@ from jaxpoly._kernel.arrays import Array, kept, namespace, squared_length
 from jaxpoly._kernel.layout import COORDINATES, FIRST_WALL
 from jaxpoly._kernel.scaling import SMALLEST
 from jaxpoly._kernel.solve import GUESS_LENGTH, NullVector, Solutions
-from jaxpoly._kernel.weights import UNIT_ROUNDOFF, Frame
+from jaxpoly._kernel.weights import UNIT_ROUNDOFF, ScaledDomain
 
 _WALLS_ROUNDING = 2.0**-40  # of the mean of a polyhedron's 4,096 walls, in a guess
 
@@ -41,7 +41,7 @@ def error_radius(null: NullVector, rounding: Rounding) -> Float[Array, " tile"]:
 
 
 def coordinates(
-    frame: Frame, solutions: Solutions, radius: Float[Array, " tile"], zero: UInt32[Array, " tile"]
+    domain: ScaledDomain, solutions: Solutions, radius: Float[Array, " tile"], zero: UInt32[Array, " tile"]
 ) -> tuple[Float[Array, "d tile"], Float[Array, " tile"]]:
     """Each solution as a point or a unit direction of the input space, and a bound on its error.
 
@@ -51,16 +51,16 @@ def coordinates(
     point = solutions.null.point
     axes = np.arange(len(point) - 1, dtype=np.uint32)[:, None]
     is_infinite = zero & 1 == 1
-    largest = frame.scale.max()
+    largest = domain.scale.max()
     # In units of the largest scale, the input is `upper / lower`.
-    upper = xp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] * (frame.scale / largest)[:, None])
+    upper = xp.where(zero >> COORDINATES + axes & 1 == 1, 0.0, point[:-1] * (domain.scale / largest)[:, None])
     length = xp.sqrt(squared_length(upper))
     lower = xp.where(is_infinite, length, point[-1])
     unit = xp.where(is_infinite, 1.0, largest / solutions.systems.nearness)
     x = upper / lower * unit
 
-    low, high = frame.bounds[..., None]
-    walls = (zero & frame.box_walls) >> FIRST_WALL + 2 * axes
+    low, high = domain.bounds[..., None]
+    walls = (zero & domain.box_walls) >> FIRST_WALL + 2 * axes
     # Each coordinate is the sum of three terms, of which two are zero. No vertex is on an infinite wall.
     x = kept(xp.where(is_infinite, x, xp.minimum(xp.maximum(x, low), high)), walls & 3 == 0)
     for bound, side in ((low, 1), (high, 2)):

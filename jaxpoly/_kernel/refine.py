@@ -48,7 +48,7 @@ def refine(plan: Plan, weights: Weights, vertices: Vertices) -> Vertices:
     rounding = passed.rounding._replace(assembly=passed.rounding.assembly * _share_of_rounding(plan))
     radius = np.where(weights.is_exact, bounds.error_radius(null, rounding), np.inf)
     point, error = bounds.coordinates(
-        weights.frame, solutions, radius, bits.as_words(passed.signs.zero)[:, 0]
+        weights.domain, solutions, radius, bits.as_words(passed.signs.zero)[:, 0]
     )
     return vertices._replace(point=point.T, error=error)
 

@@ -91,7 +91,7 @@ def filter_signs(
 ) -> Verdicts:
     """Completes the signs of the candidates' layer and all later ones. `sharply` adds the ellipsoids."""
     _, _, radius, signs = forward_pass(plan, weights, tile, solutions, sharply=sharply, reads_signs=True)
-    x, error = bounds.coordinates(weights.frame, solutions, radius, signs.zero[0] | signs.zero[1] << FIELD)
+    x, error = bounds.coordinates(weights.domain, solutions, radius, signs.zero[0] | signs.zero[1] << FIELD)
     vertices = Vertices(bits.as_words(signs.positive), bits.as_words(signs.zero), tile.basis.T, x.T, error)
     return Verdicts(vertices, signs.suspects == 0)
 

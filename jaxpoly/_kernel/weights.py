@@ -46,7 +46,7 @@ class Run(NamedTuple):
     twins: Int[Array, "*batch layers width"]  # units with the same number here are multiples of one another
 
 
-class Frame(NamedTuple):
+class ScaledDomain(NamedTuple):
     """The domain, in the kernel's coordinates."""
 
     walls: Float[Array, "*batch d+1 wall_bits"]  # positive inside; an unused bit repeats the wall at infinity
@@ -58,7 +58,7 @@ class Frame(NamedTuple):
 
 class Weights(NamedTuple):
     runs: tuple[Run, ...]
-    frame: Frame
+    domain: ScaledDomain
     cutting: UInt32[Array, "*batch words"]  # the bits of the neurons, except the seeds
     rounds: Int[Array, "*batch layers+1"]  # the most neurons of one layer that can define a vertex
     # Later layers cut only on the - side of these first-layer neurons, and on the + side of these.
@@ -88,8 +88,8 @@ def prepare(
     batch = layers[0].bias.shape[:-1]
     roundoff = 1.01 * UNIT_ROUNDOFF * (max(layer.units for layer in layers) + d + len(layers) + 4)
     axes = axis_exponents(layers[0], domain, xp)
-    frame = _frame(domain, axes, shape, xp)
-    is_exact = _is_unclamped(frame.walls, 2)
+    scaled = _scaled(domain, axes, shape, xp)
+    is_exact = _is_unclamped(scaled.walls, 2)
     for error in errors if errors and not factors else ():
         is_exact = is_exact & (error == 0).all((-2, -1))
 
@@ -103,7 +103,7 @@ def prepare(
         runs.append(run)
     if factors:
         helpers = [[as_matrix(layer)] for layer in layers[len(factors) :]]
-        factors = [[np.eye(d + 1, d) * frame.scale, *factors[0]], *factors[1:], *helpers]
+        factors = [[np.eye(d + 1, d) * scaled.scale, *factors[0]], *factors[1:], *helpers]
 
     # The first layer as equations in X, without the inputs that are padding.
     equations = runs[0].kernel[..., 0, np.r_[:d, -1], :]
@@ -111,14 +111,14 @@ def prepare(
     is_seed = (seeds[..., None] == np.arange(equations.shape[-1])).any(-2)
     neurons = tuple(layer.neurons for layer in layers)
     cutting, rounds = _neuron_tables(shape.layout, neurons)
-    walls = frame.walls[..., FIRST_WALL : FIRST_WALL + domain.outer_walls]
+    walls = scaled.walls[..., FIRST_WALL : FIRST_WALL + domain.outer_walls]
     return Weights(
         runs=tuple(_with_twins(run, is_exact, xp) for run in runs),
-        frame=frame,
+        domain=scaled,
         cutting=cutting & ~seed_words(seeds, shape).sum(-2, dtype=np.uint32),
         rounds=xp.broadcast_to(rounds, (*batch, len(rounds))),
         fences=xp.zeros((*batch, 2, shape.words), np.uint32),
-        mentions=_mentions(xp.concatenate([frame.walls, magnitudes], -1)),
+        mentions=_mentions(xp.concatenate([scaled.walls, magnitudes], -1)),
         first_neurons=_first_neurons(equations, is_seed, neurons[0], xp),
         inward=_unit(walls, xp).sum(-1) / max(walls.shape[-1], 1),
         roundoff=xp.full(batch, roundoff),
@@ -195,7 +195,7 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
     return run._replace(twins=xp.where(is_twin & xp.asarray(is_exact)[..., None, None], first, units))
 
 
-def _frame(domain: Domain, axes: Int[Array, "*batch d"], shape: Shape, xp: ModuleType) -> Frame:
+def _scaled(domain: Domain, axes: Int[Array, "*batch d"], shape: Shape, xp: ModuleType) -> ScaledDomain:
     *batch, d = axes.shape
     units = _padded(axes, d + 1, xp)[..., None]
     largest = (exponents_of(domain.walls.mT, xp) + units).max(-2, keepdims=True)
@@ -208,7 +208,9 @@ def _frame(domain: Domain, axes: Int[Array, "*batch d"], shape: Shape, xp: Modul
     steepest = exponents_of(walls[..., :-1, :], xp).max(-2)
     nearness = xp.where(steepest > NO_EXPONENT, power_of_two(xp.clip(steepest + 1, -340, 0), xp), 1)
     box_walls = np.uint32(4**d - 1 << FIRST_WALL if domain.is_box else 0)
-    return Frame(walls, nearness, domain.bounds, xp.full(tuple(batch), box_walls), power_of_two(axes, xp))
+    return ScaledDomain(
+        walls, nearness, domain.bounds, xp.full(tuple(batch), box_walls), power_of_two(axes, xp)
+    )
 
 
 def _mentions(equations: Float[Array, "*batch d+1 n"]) -> UInt32[Array, "*batch n"]:

@@ -63,7 +63,7 @@ def are_zero(
 
     runs, positive = plan.shape.runs, claims.positive
     kernels = tuple(run.kernel.mT for run in weights.runs)
-    numbers = _Numbers(kernels, tuple(run.slopes for run in weights.runs), weights.frame.walls)
+    numbers = _Numbers(kernels, tuple(run.slopes for run in weights.runs), weights.domain.walls)
     # Every traced program has to compile this, and few ever run it.
     if plan.without_host and len(runs) > 1 and (width := plan.shape.widest) <= _WORTH_PADDING:
         runs, numbers = (RunShape(0, plan.shape.layers, width, width),), _as_one_run(numbers, width)

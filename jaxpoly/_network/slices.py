@@ -9,8 +9,8 @@ import numpy as np
 from jaxpoly._domain import (
     Box,
     GivenDomain,
-    Hull,
     Polyhedron,
+    TracedHull,
     is_traced_domain,
     on_slice,
     part_of,
@@ -92,7 +92,7 @@ def domain_on(frame: Frame, given: Any) -> Any:
         raise InputError(f'domain must be "hull", a Box, a Polyhedron or None, but got {given!r:.80}.')
     points: Any = frame.anchors
     if is_traced(points):
-        return Hull(points)
+        return TracedHull(points)
     return Box(points.min(), points.max()) if len(frame.axes) == 1 else Polyhedron.hull(points)
 
 

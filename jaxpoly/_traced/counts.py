@@ -83,7 +83,7 @@ def _count(cells: TrueCells) -> Int[Array, " d+1"]:
     def add(entries: Entries, counts: Array) -> Array:
         return counts + _by_dimension(cells.flags, entries, cells.is_first(entries))
 
-    return cells.flags.span.fold(add, jnp.zeros(cells.flags.rows.dimension + 1, np.int32))
+    return cells.flags.span.reduce_tiles(add, jnp.zeros(cells.flags.rows.dimension + 1, np.int32))
 
 
 def _count_without_matches(cells: TrueCells) -> Int[Array, " d+1"]:
@@ -108,7 +108,9 @@ def _count_without_matches(cells: TrueCells) -> Int[Array, " d+1"]:
         table, holders = span.look_up(table, names, jnp.where(is_part, steps, NOWHERE))
         return table, counts + _by_dimension(cells.flags, backward(steps), is_part & (holders == steps))
 
-    return span.fold(add, (span.empty_table(), jnp.zeros(cells.flags.rows.dimension + 1, np.int32)))[1]
+    return span.reduce_tiles(add, (span.empty_table(), jnp.zeros(cells.flags.rows.dimension + 1, np.int32)))[
+        1
+    ]
 
 
 def _by_dimension(flags: Flags, entries: Entries, counts: Bool[Array, " tile"]) -> Int[Array, " d+1"]:

@@ -37,7 +37,7 @@ class Span(NamedTuple):
     def covering(cls, wanted: Bool[Array, " room"]) -> "Span":
         return cls(jnp.where(wanted, indices(len(wanted)) + 1, 0).max(), len(wanted))
 
-    def fold(self, step: Callable[[Entries, Any], Carry], carry: Carry) -> Carry:
+    def reduce_tiles(self, step: Callable[[Entries, Any], Carry], carry: Carry) -> Carry:
         """Calls `step` on each tile, in rising order. The last one is filled up with NOWHERE."""
         size = min(choice.compiled().step_floats // 2**7, self.room)
 

@@ -29,7 +29,7 @@ Tree = TypeVar("Tree")
 Matrices = Float[Array, "d d vertices"]
 
 
-class Corners(NamedTuple):
+class Solved(NamedTuple):
     """The vertices are on the last axis, which XLA vectorises best and compiles soonest."""
 
     points: Float[Array, "d vertices"]
@@ -79,7 +79,7 @@ def _solved_in_tiles(problem: Problem, rows: Rows) -> Float[Array, "size d"]:
     @partial(jax.checkpoint, prevent_cse=False)
     def step(tile: Rows) -> Array:
         blank = jnp.zeros(tile.basis.shape)
-        return lax.cond(tile.mask.any(), lambda: corners_of(problem, tile).points.T, lambda: blank)
+        return lax.cond(tile.mask.any(), lambda: solved_rows(problem, tile).points.T, lambda: blank)
 
     return lax.collapse(lax.map(step, in_tiles(rows)), 0, 2)[: len(rows.mask)]
 
@@ -95,7 +95,7 @@ def in_tiles(tree: Tree) -> Tree:
     return jax.tree.map(tiled, tree)
 
 
-def corners_of(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None = None) -> Corners:
+def solved_rows(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None = None) -> Solved:
     columns, basis = problem.columns, rows.basis.T
     is_on_wall = columns.wall_bits.astype(np.int32)[:, None, None] == basis
     walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
@@ -104,7 +104,7 @@ def corners_of(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None = 
     return solved(problem.layers, bases, axes)
 
 
-def solved(layers: Sequence[Layer], bases: Bases, axes: Float[Array, "d d"] | None = None) -> Corners:
+def solved(layers: Sequence[Layer], bases: Bases, axes: Float[Array, "d d"] | None = None) -> Solved:
     """Near a vertex, equation j is `normals[j] @ x + offsets[j] + coupling[j] @ (the basis's activations)`.
 
     Padding gets the equations x = 0, so that no NaN arises in it, nor in any derivative. With `axes`, the
@@ -119,7 +119,7 @@ def solved(layers: Sequence[Layer], bases: Bases, axes: Float[Array, "d d"] | No
     # A unit step to - or + activates the released neuron by -leak or 1, which the other equations undo.
     undone = _product(inverse, found.coupling)
     edges = jnp.stack([found.leaks * undone - inverse, inverse - undone])
-    return Corners(points, edges.transpose(2, 0, 1, 3).reshape(2 * d, d, -1))
+    return Solved(points, edges.transpose(2, 0, 1, 3).reshape(2 * d, d, -1))
 
 
 def _equations(layers: Sequence[Layer], bases: Bases) -> _Equations:

@@ -26,7 +26,7 @@ from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._float64.sealed import sealed
 from jaxpoly._traced.flags import all_choices, find, places_of
 from jaxpoly._traced.groups import NOWHERE, Entries, Span, indices, take
-from jaxpoly._traced.implicit import corners_of, in_tiles
+from jaxpoly._traced.implicit import in_tiles, solved_rows
 from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.topology import first_of_component
@@ -120,7 +120,9 @@ def _surface_of(rows: Rows) -> _Surface:
             extras = extras.at[firsts].add(is_true.astype(np.int32) - is_perturbed, mode="drop")
             return extras, is_solid | (is_true & (dimension == d)).any()
 
-        extras, is_solid = flags.span.fold(tally, (jnp.zeros(flags.span.room, np.int32), jnp.array(False)))
+        extras, is_solid = flags.span.reduce_tiles(
+            tally, (jnp.zeros(flags.span.room, np.int32), jnp.array(False))
+        )
         holders = take(cells.holders, flags.entry(indices(len(rows.mask))[:, None], facets))
         exists = rows.mask[:, None] & (holders != NOWHERE)
         return jnp.where(exists, take(extras, holders), 0), is_solid
@@ -198,13 +200,13 @@ def _rounded_out(
 
 def _share(model: Model, numbers: Numbers, axes: _Axes, tile: _Tile) -> Float[Array, ""]:
     """Goes up through the cells at each vertex, and keeps every edge's part orthogonal to each cell."""
-    corners = corners_of(model.pose(numbers), tile.rows, axes.matrix)
+    found = solved_rows(model.pose(numbers), tile.rows, axes.matrix)
     # A point that is solved in these coordinates is the sharper, but only the kernel's has a certified error.
-    solved = lax.stop_gradient(corners.points)
+    solved = lax.stop_gradient(found.points)
     moves = solved - tile.apexes.T - tile.points.T
     is_within = jnp.abs((axes.matrix[:, :, None] * moves[:, None]).sum(0)).max(0) <= tile.errors
-    points = tile.points.T + jnp.where(is_within & tile.rows.mask, moves, 0) + (corners.points - solved)
-    edges = corners.edges / lax.stop_gradient(jnp.abs(corners.edges).max(1, keepdims=True))
+    points = tile.points.T + jnp.where(is_within & tile.rows.mask, moves, 0) + (found.points - solved)
+    edges = found.edges / lax.stop_gradient(jnp.abs(found.edges).max(1, keepdims=True))
 
     volumes = jnp.ones((1, len(tile.points)))  # (cells, vertices)
     upright = edges[None]  # (cells, edges, d, vertices)

@@ -136,7 +136,7 @@ def _true_vertices(rows: Rows) -> Bool[Array, " rows"]:
         table, holders = span.look_up(table, names, entries)
         return table, put(is_vertex, entries, (holders == entries).astype(np.int32))
 
-    return span.fold(keep_first, (span.empty_table(), is_vertex.astype(np.int32)))[1] > 0
+    return span.reduce_tiles(keep_first, (span.empty_table(), is_vertex.astype(np.int32)))[1] > 0
 
 
 def _decides_top(rows: Rows) -> Bool[Array, " rows"]:

@@ -124,7 +124,9 @@ def _graph_of(rows: Rows) -> _Graph:
         return table, traits, join(parents, jnp.where((is_edge & is_segment)[:, None], ends, 0))
 
     off_boundary = jnp.tile(np.eye(1, 1 + top.shape[1], dtype=np.int32), (count * 2 * d, 1))
-    _, traits, parents = flags.span.fold(pair, (flags.span.empty_table(), off_boundary, indices(count)))
+    _, traits, parents = flags.span.reduce_tiles(
+        pair, (flags.span.empty_table(), off_boundary, indices(count))
+    )
     traits = traits.reshape(count, 2 * d, -1)
 
     rows = replace(rows, mask=rows.mask & is_point)
@@ -155,7 +157,9 @@ def _cells_of(graph: _Graph) -> _Cells:
         return table, put(holders, entries, found), lower(traits, found, own_traits)
 
     all_traits = jnp.ones((span.room, graph.traits.shape[-1]), np.int32)
-    _, holders, traits = span.fold(group, (span.empty_table(), jnp.full(span.room, NOWHERE), all_traits))
+    _, holders, traits = span.reduce_tiles(
+        group, (span.empty_table(), jnp.full(span.room, NOWHERE), all_traits)
+    )
     return _Cells(flags, holders, traits)
 
 
@@ -189,7 +193,7 @@ def _census_of(cells: _Cells, compactified: bool) -> _Census:
         return census._replace(parents=join(census.parents, links))
 
     parents = indices(1 + len(regions) * len(flags.rows.mask))
-    return flags.span.fold(count, _Census(jnp.int32(0), jnp.int32(0), parents))
+    return flags.span.reduce_tiles(count, _Census(jnp.int32(0), jnp.int32(0), parents))
 
 
 @cache

@@ -56,7 +56,7 @@ def true_cells(rows: Rows) -> TrueCells:
         return table, put(holders, entries, found), narrow(zero, found, take(rows.zero, flags.row(entries)))
 
     all_bits = jnp.full((span.room, rows.zero.shape[1]), ~np.uint32(0))
-    _, holders, zero = span.fold(group_flags, (span.empty_table(), nowhere, all_bits))
+    _, holders, zero = span.reduce_tiles(group_flags, (span.empty_table(), nowhere, all_bits))
 
     true_names = partial(_true_signs, flags, zero)
 
@@ -66,7 +66,7 @@ def true_cells(rows: Rows) -> TrueCells:
         table, found = span.look_up(table, true_names, jnp.where(is_cell, entries, NOWHERE))
         return table, put(firsts, entries, found)
 
-    return TrueCells(flags, holders, zero, span.fold(group_cells, (span.empty_table(), nowhere))[1])
+    return TrueCells(flags, holders, zero, span.reduce_tiles(group_cells, (span.empty_table(), nowhere))[1])
 
 
 def _true_signs(flags: Flags, zero: UInt32[Array, "flags words"], holders: Entries) -> tuple[Words, Words]:

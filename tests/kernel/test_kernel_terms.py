@@ -25,7 +25,7 @@ from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.refine import _basis_values, _share_of_rounding
 from jaxpoly._kernel.signs import forward_pass
 from jaxpoly._kernel.solve import NullVector, Solutions, null_vectors, solve
-from jaxpoly._kernel.weights import Frame
+from jaxpoly._kernel.weights import ScaledDomain
 from jaxpoly._network import Layer
 from jaxpoly._problem.counting import question_for
 
@@ -371,9 +371,9 @@ def test_coordinates_are_within_their_error(scale, radius, is_infinite):
     true *= to_fractions(np.array([scale / 4, scale, 0 if is_infinite else 1 / 2]))
 
     def coordinates(scales, point, radius, zero):
-        frame = Frame(None, None, np.array([[-np.inf] * 2, [np.inf] * 2]), np.uint32(0), scales)
+        domain = ScaledDomain(None, None, np.array([[-np.inf] * 2, [np.inf] * 2]), np.uint32(0), scales)
         solutions = Solutions(Systems(None, None, 1 / 2, None), NullVector(point, None, None, None))
-        return bounds.coordinates(frame, solutions, radius, zero)
+        return bounds.coordinates(domain, solutions, radius, zero)
 
     zero = np.full(LANES, is_infinite, np.uint32)
     x, error = coordinates(np.array([scale / 4, scale]), point.T, np.float64(radius), zero)

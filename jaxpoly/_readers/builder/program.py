@@ -40,7 +40,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundPrimitive:
     """A primitive with its parameters. Unlike a `partial`, it equals another of the same."""
 
     primitive: Any
@@ -57,7 +57,7 @@ class Operation(NamedTuple):
     params: dict[str, Any]
     inputs: list[Slot]
     outputs: list[Slot]
-    run: Bound
+    run: BoundPrimitive
     sources: tuple[Any, ...]
 
     def place(self) -> str:
@@ -256,7 +256,7 @@ class _Recording:
         if name in _CALLS:
             return self.inline(params.get("jaxpr") or params["call_jaxpr"], inputs, sources)
         outputs = [self.slot(var.aval) for var in eqn.outvars]
-        run = Bound(eqn.primitive, tuple(params.items()))
+        run = BoundPrimitive(eqn.primitive, tuple(params.items()))
         self.operations.append(Operation(name, params, inputs, outputs, run, sources))
         return outputs
 

@@ -18,7 +18,7 @@ from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import affine, filters, operators, pointwise, reduction
 from jaxpoly._readers.builder.affine import Fixed
 from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine
-from jaxpoly._readers.builder.program import Bound, Operation, Slot
+from jaxpoly._readers.builder.program import BoundPrimitive, Operation, Slot
 from jaxpoly._readers.builder.unknowns import Unknown, derived, sample_of
 
 Rule = Callable[..., Value | list[Value]]
@@ -72,7 +72,7 @@ def run_later(operation: Operation, values: list[Any]) -> list[Any]:
     return [Unknown(_result, (operation.run, i, *values), sample) for i, sample in enumerate(samples)]
 
 
-def _result(primitive: Bound, index: int, *arrays: Any) -> jax.Array:
+def _result(primitive: BoundPrimitive, index: int, *arrays: Any) -> jax.Array:
     result = jax.tree.leaves(primitive(*arrays))[index]
     # XLA would drop a cast that is followed by a wider one.
     is_cast = primitive.primitive.name == "convert_element_type" and result.dtype != np.float64
@@ -199,7 +199,7 @@ def _accumulate(operation: Operation, *values: Value) -> Value:
     return x.mapped(sparse.csr_array(np.reshape(np.asarray(matrix), (len(x), -1)).T))
 
 
-def _images_of_a_basis(primitive: Bound, types: list[Any], size: int, *indices: Any) -> jax.Array:
+def _images_of_a_basis(primitive: BoundPrimitive, types: list[Any], size: int, *indices: Any) -> jax.Array:
     def image(vector: Any) -> jax.Array:
         parts = iter(jnp.split(vector, np.cumsum([own.size for own in types if is_float(own)])))
         others = iter(indices)
