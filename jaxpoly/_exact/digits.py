@@ -13,13 +13,17 @@ from scipy import sparse
 from jaxpoly._blocks import in_blocks
 from jaxpoly._exact.integers import as_integers
 
-_FEW = 2**7  # entries of a matrix that Python's own integers multiply sooner
+_FEW = 2**8  # entries of a matrix that Python's own integers multiply sooner
 
 
 class Digits(NamedTuple):
     """A matrix of integers, as a dense or a sparse matrix for each digit, lowest first."""
 
     matrices: list[Any]
+
+    @property
+    def T(self) -> "Digits":
+        return Digits([matrix.T for matrix in self.matrices])
 
     def __matmul__(self, other: Shaped[np.ndarray, "k m"]) -> Shaped[np.ndarray, "n m"]:
         assert len(other) <= 2**21

@@ -15,8 +15,8 @@ from jaxpoly._layers.layer import Layer
 
 _UNDERFLOW = 2.0**-1000
 
-# Gives the sign of each affine map at the point with that index.
-Decide = Callable[[Int[np.ndarray, " n"], Shaped[np.ndarray, "n d+1"]], Int8[np.ndarray, " n"]]
+# For the points with these indices, integer vectors. A sign is that on the first where it is not zero.
+Probes = Callable[[Int[np.ndarray, " n"]], Shaped[np.ndarray, "n probes d+1"]]
 
 
 class _IntegerLayer(NamedTuple):
@@ -33,6 +33,7 @@ class ExactNetwork:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._layers = layers
         self._starts = np.cumsum([0, *(layer.neurons for layer in layers)])
+        self._widest = max(layer.units for layer in layers)
         self._integers: dict[int, _IntegerLayer] = {}  # by depth
         self.exact_signs = 0  # how many signs needed integers so far
 
@@ -51,9 +52,8 @@ class ExactNetwork:
         """The affine map of each neuron on its cell, up to a positive factor, with the constant last."""
         rows = np.empty((len(neurons), len(self._layers[0].kernel) + 1), object)
         depths = np.searchsorted(self._starts, neurons, side="right") - 1
-        widest = max(layer.units for layer in self._layers)
         for depth in np.unique(depths).tolist():
-            for part in in_blocks(np.flatnonzero(depths == depth), widest):
+            for part in in_blocks(np.flatnonzero(depths == depth), self._widest):
                 units = neurons[part] - self._starts[depth]
                 rows[part] = self.unit_maps(active[cells[part]], depth, units)[0]
         return rows
@@ -66,21 +66,18 @@ class ExactNetwork:
         units, places = np.unique(np.broadcast_to(unit, len(active)), return_inverse=True)
         columns = as_integers(np.append(np.vstack([last.kernel[:, units], last.bias[units]]), 1))
         maps = columns[:-1].reshape(len(last.kernel) + 1, -1)[:, places]
-        layers = [self._in_integers(below) for below in range(depth)]
         # Backpropagation: each step writes the maps in the inputs of one more layer.
-        for below, (matrix, slopes, _) in reversed(list(enumerate(layers))):
-            sides = np.ones(maps.shape, bool)
-            sides[: self._layers[below].neurons] = active[:, self._starts[below] : self._starts[below + 1]].T
-            maps = matrix @ (maps * np.where(sides, slopes[-1:], slopes[:, None]))
-        return maps.T, Fraction(1, columns[-1] * prod(layer.scale for layer in layers))
+        for below in reversed(range(depth)):
+            gates = self._gates(active[:, self._starts[below] : self._starts[below + 1]].T, below)
+            maps = self._in_integers(below).matrix @ (maps * gates)
+        scale = prod(self._in_integers(below).scale for below in range(depth))
+        return maps.T, Fraction(1, columns[-1] * scale)
 
     def signs_at(
         self, points: Shaped[np.ndarray, "points d+1"], zero: Bool[np.ndarray, "points neurons"] | None = None
     ) -> Int8[np.ndarray, "points neurons"]:
         """The signs at points in integer homogeneous coordinates, some of whose zeros may be known."""
-        return self._signs(
-            as_floats(points), points != 0, zero, lambda i, rows: signs_of((rows * points[i]).sum(1))
-        )
+        return self._signs(as_floats(points), points != 0, zero, lambda some: points[some, None])
 
     def signs_beside(
         self,
@@ -93,15 +90,12 @@ class ExactNetwork:
         The first is toward `aim`, in integer homogeneous coordinates. The others are along each axis.
         """
 
-        def decide(i: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            value = (rows * as_integers(homogeneous[i])).sum(1, keepdims=True)
-            terms = np.hstack(
-                [signs_of(value), signs_of(rows @ aim[:, None]), signs_of(rows[:, :-1]) * steps[i]]
-            )
-            return terms[np.arange(len(i)), (terms != 0).argmax(1)]
+        def probes(some: np.ndarray) -> np.ndarray:
+            axes = steps[some, :, None] * np.eye(len(aim), dtype=object)[:-1]
+            return np.hstack([as_integers(homogeneous[some, None]), np.tile(aim, (len(some), 1, 1)), axes])
 
         homogeneous = np.hstack([points, np.ones((len(points), 1))])
-        return self._signs(homogeneous, np.ones(homogeneous.shape, bool), None, decide)
+        return self._signs(homogeneous, np.ones(homogeneous.shape, bool), None, probes)
 
     @np.errstate(all="ignore")  # an overflow only leaves a sign undecided
     def _signs(
@@ -109,25 +103,23 @@ class ExactNetwork:
         points: Float[np.ndarray, "points d+1"],
         live: Bool[np.ndarray, "points d+1"],
         zero: Bool[np.ndarray, "points neurons"] | None,
-        decide: Decide,
+        probes: Probes,
     ) -> Int8[np.ndarray, "points neurons"]:
-        """A forward pass with a running error bound, which leaves to `decide` what it cannot certify."""
+        """A forward pass with a running error bound, and one in integers for the points that it doubts."""
         signs = np.zeros((len(points), self._starts[-1]), np.int8)
+        doubts = np.zeros(len(points), int)
         values, errors = points, _UNDERFLOW * live
-        for layer, start in zip(self._layers, self._starts, strict=False):
-            matrix, columns = np.vstack([layer.kernel, layer.bias]), slice(start, start + layer.neurons)
+        for depth, layer in enumerate(self._layers):
+            matrix, columns = np.vstack([layer.kernel, layer.bias]), slice(*self._starts[depth : depth + 2])
             roundoff = (len(matrix) + 4) * 2.0**-52
             z = values @ matrix
             bound = (errors + roundoff * np.abs(values)) @ np.abs(matrix) * (1 + roundoff) + _UNDERFLOW
             reached = live.astype(np.float32) @ (matrix != 0).astype(np.float32) > 0
 
-            unknown = reached[:, : layer.neurons] & (zero is None or ~zero[:, columns])
-            signs[:, columns] = np.where(unknown, np.where(z[:, : layer.neurons] > 0, 1, -1), 0)
-            certain = (np.abs(z) > bound) & np.isfinite(z)
-            i, j = np.nonzero(unknown & ~certain[:, : layer.neurons])
-            if len(i):
-                signs[i, start + j] = decide(i, self.rows(signs > 0, i, start + j))
-                self.exact_signs += len(i)
+            wanted = reached[:, : layer.neurons] & (zero is None or ~zero[:, columns])
+            certain = ((np.abs(z) > bound) & np.isfinite(z))[:, : layer.neurons]
+            signs[:, columns] = np.where(wanted & certain, np.sign(z[:, : layer.neurons]), 0)
+            doubts += (wanted & ~certain).sum(1)
 
             gates = np.ones(z.shape)
             gates[:, : layer.neurons] = np.where(signs[:, columns] < 0, layer.slopes, signs[:, columns])
@@ -137,7 +129,25 @@ class ExactNetwork:
             errors = (
                 np.hstack([np.where(passes, bound * np.abs(gates), 0), errors[:, -1:]]) + _UNDERFLOW * live
             )
+        for some in filter(len, in_blocks(np.flatnonzero(doubts), self._widest)):
+            signs[some] = self._integer_signs(probes(some))
+        self.exact_signs += int(doubts.sum())
         return signs
+
+    def _integer_signs(self, probes: Shaped[np.ndarray, "n probes d+1"]) -> Int8[np.ndarray, "n neurons"]:
+        values, found = np.concatenate(probes).T, []
+        for depth, layer in enumerate(self._layers):
+            values = self._in_integers(depth).matrix.T @ values
+            signs = signs_of(values[: layer.neurons]).reshape(layer.neurons, *probes.shape[:2])
+            found.append(np.take_along_axis(signs, (signs != 0).argmax(2, keepdims=True), 2)[..., 0])
+            values = values * self._gates(np.repeat(found[-1] > 0, probes.shape[1], 1), depth)
+        return np.vstack(found).T
+
+    def _gates(self, active: Bool[np.ndarray, "neurons n"], depth: int) -> Shaped[np.ndarray, "units n"]:
+        """What each unit of a layer is multiplied by, given which of its neurons are positive."""
+        slopes = self._in_integers(depth).slopes
+        sides = np.vstack([active, np.ones((len(slopes) - len(active), active.shape[1]), bool)])
+        return np.where(sides, slopes[-1:], slopes[:, None])
 
     def _in_integers(self, depth: int) -> _IntegerLayer:
         if depth not in self._integers:
