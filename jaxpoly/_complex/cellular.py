@@ -317,11 +317,6 @@ def rims_of(cells: Cellular) -> Groups:
     return _geometry.counterclockwise(rims, cells._skeleton, cells._cells.vertex_rows, cells.vertices)
 
 
-def readable(cells: Cellular) -> dict[str, np.ndarray]:
-    """The arrays that a saved file offers to other programs."""
-    return {"vertices": cells.vertices, "signs": cells.signs, "wall_signs": cells.wall_signs(0)}
-
-
 def frozen(array: ArrayType) -> ArrayType:
     array.flags.writeable = False
     return array

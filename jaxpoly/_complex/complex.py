@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from jaxpoly import _questions
 from jaxpoly._arguments import is_index, read_index
 from jaxpoly._complex import degeneracy, storage, subsets, summaries
-from jaxpoly._complex.cellular import readable
 from jaxpoly._complex.dual import SignComplex
 from jaxpoly._complex.location import read_points, regions_at
 from jaxpoly._complex.regions import LinearRegions
@@ -105,7 +104,7 @@ class Complex(CellComplex):
             InputError: unless `column` is from 0 to N - 1.
         """
         column = read_index(column, sum(self.network.widths[1:]), "column", "a sign column")
-        return self._subcomplex(subsets.zero_set_name(column))
+        return self._subcomplex(subsets.ZERO_SET + str(column))
 
     def extrema(self, output: int | None = None) -> _questions.Extrema:
         """The `minimum` and `maximum` of F over the domain, and points `argmin` and `argmax` that reach them.
@@ -181,7 +180,7 @@ class Complex(CellComplex):
             raise InputError(
                 "A network with one output has no classes. Use sublevel_set() or superlevel_set()."
             )
-        return self._subcomplex(subsets.class_name(read_index(c, classes, "c", "a class")))
+        return self._subcomplex(subsets.CLASS + str(read_index(c, classes, "c", "a class")))
 
     def persistence(self, *, superlevel: bool = False) -> Diagram:
         """The bars of the sets F <= t over GF(2), in every dimension, or with `superlevel` of F >= t.
@@ -213,7 +212,7 @@ class Complex(CellComplex):
             InputError: if the file cannot be written. An earlier file there is then intact.
         """
         saved = storage.Saved(self.network, self.domain, self._skeleton, choice=self._choice)
-        storage.write(path, saved, readable(self))
+        storage.write(path, saved, self)
 
     def __repr__(self) -> str:
         title = summaries.title(self.network, self.domain)

@@ -29,14 +29,10 @@ class Stack(NamedTuple):
         return select(self.layers, rows), self.domain[rows]
 
 
-class Members(NamedTuple):
-    stacks: list[Stack]
-    traits: list[Traits]  # for each member
-    domains: list[GivenDomain]  # for each member, in its free inputs
-
-
-def read_members(params: Any, negative_slope: float | None, domain: Any, request: Request) -> Members:
-    """From the arguments of `complexes_of`."""
+def read_members(
+    params: Any, negative_slope: float | None, domain: Any, request: Request
+) -> tuple[list[Stack], list[Traits], list[GivenDomain]]:
+    """From the arguments of `complexes_of`. Each member has traits, and a domain in its free inputs."""
     params = params if is_stack(params) else list(params)
     givens = list(domain) if np.iterable(domain) and not isinstance(domain, str) else None
     networks = (read_stacks if givens is None else read_stacks_or_one)(params, negative_slope)
@@ -57,7 +53,8 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
     if givens is None and any(own.domain or own.is_multilabel for own in traits):
         givens = [domain] * count
 
-    found = Members([], traits, [None] * count)
+    stacks: list[Stack] = []
+    domains: list[GivenDomain] = [None] * count
     for members, layers, labels in networks:
         inputs = layers[0].kernel.shape[1]
         alike = defaultdict(list)  # the rows whose domains are of one kind, each with its pins and its domain
@@ -70,7 +67,7 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
                     )
                     pins, given = split_pins(given, inputs)
                     region = read_domain(given, inputs if pins is None else len(pins.free))
-            found.domains[member], traits[member] = given, own.analysed(pins, given, request.output)
+            domains[member], traits[member] = given, own.analysed(pins, given, request.output)
             alike[region.kind, pins is None].append((row, pins, region))
         for group in alike.values():
             places, all_pins, regions = zip(*group, strict=True)
@@ -78,8 +75,8 @@ def read_members(params: Any, negative_slope: float | None, domain: Any, request
             with named(members[rows[0]]):
                 free = request.select_output([*_pinning(all_pins), *_rows_of(layers, rows)])
             stacked = region.stacked(rows.shape) if givens is None else _stacked(regions)
-            found.stacks.extend(_by_layout(Stack(members[rows], free, stacked)))
-    return found
+            stacks.extend(_by_layout(Stack(members[rows], free, stacked)))
+    return stacks, traits, domains
 
 
 def _by_layout(stack: Stack) -> list[Stack]:

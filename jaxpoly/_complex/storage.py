@@ -14,6 +14,7 @@ from jaxpoly._bits import Words, pack, unpack
 from jaxpoly._blocks import in_blocks
 from jaxpoly._complex import archive
 from jaxpoly._complex.archive import Arrays
+from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._kernel import Vertices
 from jaxpoly._layers.labels import Chain, from_table
@@ -38,8 +39,9 @@ class Saved(NamedTuple):
     chosen: Arrays = MappingProxyType({})  # which cells a subcomplex of chosen ones has
 
 
-def write(path: str | os.PathLike[str], saved: Saved, readable: Arrays) -> None:
-    """The `readable` arrays are for other programs."""
+def write(path: str | os.PathLike[str], saved: Saved, cells: Cellular) -> None:
+    """The vertices and signs of the `cells` are for other programs to read."""
+    readable = {"vertices": cells.vertices, "signs": cells.signs, "wall_signs": cells.wall_signs(0)}
     arrays = _network_arrays(saved.network) | _domain_arrays(saved.domain) | _skeleton_arrays(saved.skeleton)
     if saved.subset is not None:
         arrays["subset"] = saved.subset

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxpoly import _geometry, _questions
 from jaxpoly._arguments import read_index, read_path
 from jaxpoly._complex import storage, subsets, summaries
-from jaxpoly._complex.cellular import Cellular, readable
+from jaxpoly._complex.cellular import Cellular
 from jaxpoly._complex.files import replacing
 from jaxpoly._complex.location import read_points
 from jaxpoly._domain import GivenDomain
@@ -178,7 +178,7 @@ class Subcomplex(CellComplex):
         own = self._skeleton.only(self._selector.holds(vertices.positive, vertices.zero))
         chosen = self._chosen.arrays() if self._chosen else {}
         saved = storage.Saved(self.network, self.domain, own, self._name, chosen=chosen)
-        storage.write(path, saved, readable(self))
+        storage.write(path, saved, self)
 
     def __repr__(self) -> str:
         title = summaries.title(self.network, self.domain)

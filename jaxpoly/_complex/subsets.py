@@ -17,24 +17,17 @@ SUBLEVEL = "sublevel set"
 SUPERLEVEL = "superlevel set"
 PREIMAGE = "preimage"
 CHOSEN = "chosen cells"
-_ZERO_SET = "zero set of column "
-
-
-def class_name(c: int) -> str:
-    return f"class {c}"
-
-
-def zero_set_name(column: int) -> str:
-    return f"{_ZERO_SET}{column}"
+CLASS = "class "  # a number follows this, and the next
+ZERO_SET = "zero set of column "
 
 
 def column_of(name: str) -> int | None:
     """Of a zero set."""
-    return int(name.removeprefix(_ZERO_SET)) if name.startswith(_ZERO_SET) else None
+    return int(name.removeprefix(ZERO_SET)) if name.startswith(ZERO_SET) else None
 
 
 def is_surface(name: str) -> bool:
-    return name == BOUNDARY or name.startswith(_ZERO_SET)
+    return name == BOUNDARY or name.startswith(ZERO_SET)
 
 
 def selector_of(name: str, columns: Columns) -> Selector:
@@ -47,7 +40,7 @@ def selector_of(name: str, columns: Columns) -> Selector:
         return columns.superlevel_set()
     if (column := column_of(name)) is not None:
         return columns.zero_set(column)
-    return columns.class_region(int(name.removeprefix("class ")))
+    return columns.class_region(int(name.removeprefix(CLASS)))
 
 
 class Chosen:
