@@ -149,7 +149,7 @@ def _contours(cx: Complex | Subcomplex, levels: Any, corners: _view.Corners) -> 
 
 def _default_colour(cells: Subcomplex) -> Any:
     """A side of the boundary has the colour of its class."""
-    classes = [subsets.class_name(c) for c in range(cells.network.widths[-1])]
+    classes = [subsets.CLASS + str(c) for c in range(cells.network.widths[-1])]
     for names in classes, [subsets.SUBLEVEL, subsets.SUPERLEVEL]:
         if cells.name in names:
             return _style.STRONG[names.index(cells.name) % len(_style.STRONG)]
