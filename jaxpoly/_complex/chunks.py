@@ -15,7 +15,7 @@ from jaxpoly._extraction.programs import DeviceFull
 from jaxpoly._extraction.runner import Runner
 from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._kernel import Plan
-from jaxpoly._pieces import has_many_logits, may_fold
+from jaxpoly._pieces import has_many_logits, may_reduce
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import needs_axes
 
@@ -98,7 +98,7 @@ def jobs(request: Request, stack: Stack, wanted: Int[np.ndarray, " places"]) -> 
     for places in filter(len, (wanted[~axes], wanted[axes])):
         typical = request.pose(*stack.take(places[0]))
         size = estimates.likely_rows(typical)
-        strategy = None if may_fold(typical) else choice.strategy_for(typical.columns, size, len(places))
+        strategy = None if may_reduce(typical) else choice.strategy_for(typical.columns, size, len(places))
         if strategy is None or size > strategy.largest_in_stack:
             yield from (Job(request, stack, own) for own in places[:, None])
             continue

@@ -53,7 +53,7 @@ def multiplied_out(steps: Sequence[Layer]) -> tuple[Any, Any]:
     matrix = as_matrix(steps[0])
     error = namespace(matrix).zeros(matrix.shape)
     for layer in steps[1:]:
-        matrix, error = _through(matrix, error, layer)
+        matrix, error = through(matrix, error, layer)
     return matrix, error
 
 
@@ -83,12 +83,12 @@ def _folded(steps: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
     return matrix, error
 
 
-def _through(matrix: Any, error: Any, layer: Layer) -> tuple[Any, Any]:
+def through(matrix: Any, error: Any, layer: Layer) -> tuple[Any, Any]:
     """Products of numbers on coarse grids add up exactly, so only the small rest of each factor rounds."""
     kernel = layer.kernel
     terms = kernel.shape[-2]
     bits = (53 - terms.bit_length()) // 2
-    left, right = leading(matrix, bits, -1), leading(kernel, bits, -2)
+    left, right = _leading(matrix, bits, -1), _leading(kernel, bits, -2)
     left_rest, right_rest = matrix - left, kernel - right
     product = _times(left, right) + (_times(left_rest, right) + _times(matrix, right_rest))
 
@@ -102,10 +102,10 @@ def _through(matrix: Any, error: Any, layer: Layer) -> tuple[Any, Any]:
     return product, error + is_bias * 2.0**-52 * abs(product)
 
 
-def leading(values: Any, bits: int, axis: int) -> Any:
+def _leading(values: Any, bits: int, axis: int) -> Any:
     """Cut down to a grid with so many bits below the largest entry along the axis. The rest is a float."""
     xp = namespace(values)
-    power = (abs(values).max(axis, keepdims=True).view(np.int64) & _EXPONENT).view(np.float64)
+    power = (abs(values).max(axis, keepdims=True, initial=0).view(np.int64) & _EXPONENT).view(np.float64)
     grid = xp.maximum(power * 2.0 ** (1 - bits), _LEAST_SIZE)
     return xp.trunc(values / grid) * grid
 

@@ -67,11 +67,10 @@ def contenders_of(layers: Sequence[Layer], domain: Domain) -> tuple[int, ...]:
         doubtful = np.delete(table.plays, list(leaders), 1)
         is_wanted = doubtful.any(1) & (doubtful.any(0).sum() > _FEW // 2) & (2 * count <= _MOST_BOXES)
         axes = np.where(is_wanted, len(finished) % domain.dimension, -1)
-        return halving.across(axes, table.boxes[:, 0] / 2 + table.boxes[:, 1] / 2)
+        return axes, halving.middles(table.boxes)
 
     whole = _Boxes(domain.bounds[None], np.ones((1, layers[-1].units), bool))
     found = halving.halve(examine(whole), cuts_for, examine)
-    assert found is not None
     plays = np.asarray(found.plays.any(0))
     plays[:2] |= plays.sum() < 2  # a classifier stays one
     return () if plays.all() else tuple(np.flatnonzero(plays).tolist())

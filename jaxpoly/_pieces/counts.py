@@ -27,9 +27,9 @@ from jaxpoly._kernel import WORD
 from jaxpoly._memory import SMALLER
 from jaxpoly._network import Layer
 from jaxpoly._pieces import cuts
-from jaxpoly._pieces.folding import Folder
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._pieces.spread import find_piece, spread
+from jaxpoly._pieces.stand_in import Whole
 from jaxpoly._problem import Problem, Skeleton
 from jaxpoly._problem.problem import pose_exactly
 from jaxpoly._problem.tournament import only_logits
@@ -78,13 +78,13 @@ def counts_in_boxes(
 def _total(
     layers: Sequence[Layer], whole: Problem, pieces: list[Piece], limit: Limit, show: Callable[[float], None]
 ) -> tuple[tuple[int, ...], int]:
-    # Only bounded pieces are folded, and their layers lack the helpers that an open domain may need.
+    # Only bounded pieces are reduced, and their layers lack the helpers that an open domain may need.
     d = whole.columns.dimension
-    folder = Folder(pose_exactly(layers, Domain.box(np.repeat([[0.0], [1.0]], d, 1))).true_layers)
+    network = Whole(pose_exactly(layers, Domain.box(np.repeat([[0.0], [1.0]], d, 1))).true_layers)
 
     def work(runner: Runner, piece: Piece) -> Arrays:
         problem = pose_exactly(layers, piece.domain)
-        return [_counts(find_piece(runner, problem, piece, folder), _cut_words(whole, problem, piece))]
+        return [_counts(find_piece(runner, problem, piece, network), _cut_words(whole, problem, piece))]
 
     totals = np.zeros(d + 2, np.int64)
     done = 0.0

@@ -1,6 +1,6 @@
 """Chooses the pieces for a whole complex. The figures here steer the speed, and never the complex.
 
-A box is cut into boxes, which bounds each piece's memory and lets it be folded. A *fence* is a cut along a
+A box is cut into boxes, which bounds each piece's memory and lets it be reduced. A *fence* is a cut along a
 first-layer neuron. It adds no vertices of its own and suits any domain, but every piece must find the whole
 first layer. So fences serve for the first few cuts, and where boxes cannot.
 
@@ -17,17 +17,20 @@ from jaxpoly._domain import Domain
 from jaxpoly._extraction.estimates import Boxes, crossings, neuron_values, points_in, typical_vertices
 from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._pieces import halving
-from jaxpoly._pieces.folding import may_fold
 from jaxpoly._pieces.piece import Piece
+from jaxpoly._pieces.stand_in import may_reduce
 from jaxpoly._problem import Problem
 
 _WORTH_CUTTING = 2**15  # rows
 _USUAL_WIDTH = 64  # units in a layer, for which that holds
-_WORTH_BOXES = 2**19
-_LARGEST = 2**19
-_USUAL_EXTRA = 0.12  # of the vertices, for a cut. In many dimensions it is more, and pieces stay larger.
+_WORTH_BOXES = 2**19  # rows, from which cheap boxes beat fences
+_LARGEST = 2**19  # rows in a box, if a cut adds the usual share of vertices
+_USUAL_EXTRA = 0.12  # In many dimensions a cut adds more, so boxes stay larger ...
+_MOST_GROWTH = 32  # ... by up to this factor
+_WORTH_DOUBLING = 2**22  # rows, at which a cut may double the vertices. With fewer, it may add less.
 _ENOUGH_PIECES = 64  # to keep the cores busy
 _MOST_PIECES = 2**16
+_STALLED = 0.85  # of a box's vertices, in one of its halves
 _MOST_FENCES = 4
 _SAMPLES = 128
 
@@ -53,7 +56,7 @@ def pieces_of(problem: Problem, rows: float, strategy: Strategy) -> list[Piece]:
         rows = min(rows, typical_vertices(crossed)[0])
     if rows < strategy.fewest_rows_to_cut(problem.columns):
         return [Piece(domain, rows)]
-    fences = 0 if may_fold(problem) else _fences_for(problem, rows / scale)
+    fences = 0 if may_reduce(problem) else _fences_for(problem, rows / scale)
     if crossed is not None:
         is_cheap = _extra_share(crossed)[0] < _USUAL_EXTRA / 2
         if not fences or (rows > _WORTH_BOXES * scale and is_cheap):
@@ -84,14 +87,15 @@ def boxes_of(problem: Problem, scale: float, salt: int = 0) -> tuple[Boxes, Floa
         count = len(boxes) + sum(len(own.boxes) for own in finished)
         rows = share * typical_vertices(crossed) / scale
         extra = _extra_share(crossed)
-        # A box is cut for one of two reasons. The first is memory. Where cuts add many vertices, as they do
-        # in many dimensions, a box may be up to 32 times as large before that applies.
-        is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, 32)
-        # The second is to keep the cores busy. The first cut may double the vertices. A later one may add a
-        # share that grows with the box: a quarter at a million rows.
-        is_cheap = extra < (1 if count == 1 else rows / 2**22)
-        is_large = rows > (_worth_a_first_cut(problem) if count == 1 else _WORTH_CUTTING)
-        is_wanted = is_too_large | (is_large & is_cheap & (count < _ENOUGH_PIECES))
+        # A box is cut to bound its memory, or else to keep the cores busy.
+        is_too_large = rows > _LARGEST * np.clip((extra / _USUAL_EXTRA) ** 3, 1, _MOST_GROWTH)
+        if count == 1:  # a second core makes up for twice the vertices
+            helps_cores = (rows > _worth_a_first_cut(problem)) & (extra < 1)
+        else:
+            helps_cores = (
+                (rows > _WORTH_CUTTING) & (extra < rows / _WORTH_DOUBLING) & (count < _ENOUGH_PIECES)
+            )
+        is_wanted = is_too_large | helps_cores
         is_wanted &= (stalls <= problem.columns.dimension) & (count < _MOST_PIECES)
 
         # The cuts are random, so that no vertex lies on them. The first few also share out the work evenly.
@@ -99,15 +103,14 @@ def boxes_of(problem: Problem, scale: float, salt: int = 0) -> tuple[Boxes, Floa
         places = points_in(problem, boxes, random.uniform(0.49, 0.51, (len(boxes), 1, boxes.shape[2])))[:, 0]
         for index in np.flatnonzero(is_wanted & (count < _ENOUGH_PIECES)):
             places[index] = _median(problem, boxes[index], axes[index], random)
-        return halving.across(np.where(is_wanted, axes, -1), places)
+        return np.where(is_wanted, axes, -1), places
 
     def examine(halves: _Boxes) -> _Boxes:
         crossed = crossings(problem, halves.boxes)
-        has_stalled = typical_vertices(crossed) > 0.85 * typical_vertices(halves.crossed)
+        has_stalled = typical_vertices(crossed) > _STALLED * typical_vertices(halves.crossed)
         return _Boxes(halves.boxes, crossed, halves.stalls + has_stalled)
 
     found = halving.halve(first, cuts_for, examine)
-    assert found is not None
     return found.boxes, share * typical_vertices(found.crossed)
 
 

@@ -16,9 +16,9 @@ from jaxpoly._domain import Domain
 from jaxpoly._extraction.estimates import Boxes, crossings, inner_vertices, typical_vertices
 from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._pieces import halving
-from jaxpoly._pieces.folding import width_of
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._pieces.reduction import Reduced
+from jaxpoly._pieces.stand_in import may_reduce
 from jaxpoly._problem import Problem
 
 # Costs are in multiply-adds. They steer the speed, and never the complex.
@@ -42,14 +42,12 @@ class _Boxes(NamedTuple):
 @np.errstate(all="ignore")
 def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[Piece] | None:
     """None if the network gains too little from that."""
+    if not (may_reduce(problem) and problem.domain.is_box):
+        return None
     bounds = problem.domain.bounds[None]
     crossed = crossings(problem, bounds) + 1 / problem.columns.dimension
     width, room = _best_width(problem, strategy)
-    if (
-        not width
-        or not problem.domain.is_box
-        or typical_vertices(crossed)[0] > _MOST_PIECES * _rows(problem, room)
-    ):
+    if not width or typical_vertices(crossed)[0] > _MOST_PIECES * _rows(problem, room):
         return None
 
     def examined(row: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -61,31 +59,26 @@ def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[
             return box, box[1] - box[0], crossed, bending, source, False
         own = source.within(box)
         is_loose = own.crossed.sum() < room / _BENDING / 3  # its ranges are loose, and cutting is no cure
-        is_done = width_of(own) <= width or is_loose
+        is_done = own.width <= width or is_loose
         source = own if is_done or 2 * own.size < source.size else source
-        return box, box[1] - box[0], own.crossed + 1 / len(crossed), own.counts.sum(), source, is_done
+        return box, box[1] - box[0], own.crossed + 1 / len(crossed), own.bending, source, is_done
 
     def examine(table: _Boxes) -> _Boxes:
         return _Boxes(
             *map(np.array, zip(*in_threads(examined, zip(*table, strict=True), cores()), strict=True))
         )
 
-    def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts | None:
-        if len(table.boxes) > 4 * _MOST_PIECES or len(finished) > 16 * problem.columns.dimension:
-            return None  # many neurons meet in a point
-        axes = np.where(table.is_done, -1, table.crossed.argmax(1))
-        return halving.across(axes, halving.middles(table.boxes))
+    def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts:
+        # Where many neurons meet in a point, halving never ends.
+        is_hopeless = len(table.boxes) > 4 * _MOST_PIECES or len(finished) > 16 * problem.columns.dimension
+        return np.where(table.is_done | is_hopeless, -1, table.crossed.argmax(1)), halving.middles(
+            table.boxes
+        )
 
-    first = _Boxes(
-        bounds,
-        np.diff(bounds, axis=1)[0],
-        crossed,
-        _BENDING * crossed.sum(1),
-        np.array([whole]),
-        np.zeros(1, bool),
-    )
+    sides, bending = np.diff(bounds, axis=1)[0], _BENDING * crossed.sum(1)
+    first = _Boxes(bounds, sides, crossed, bending, np.array([whole]), np.zeros(1, bool))
     found = halving.halve(examine(first), cuts_for, examine)
-    if found is None or not found.is_done.all():
+    if not found.is_done.all():
         return None
     widths = [max(padded_width(own), width if len(found.boxes) > 1 else 0) for own in found.source]
     parts = zip(found.boxes, typical_vertices(found.crossed), found.source, widths, strict=True)
@@ -102,8 +95,7 @@ def reduced_if_worthwhile(problem: Problem, whole: Reduced, piece: Piece) -> Pie
 
 
 def padded_width(reduced: Reduced) -> int:
-    needed = width_of(reduced)
-    return next((width for width in _WIDTHS if width >= needed), needed)
+    return next((width for width in _WIDTHS if width >= reduced.width), reduced.width)
 
 
 def _best_width(problem: Problem, strategy: Strategy) -> tuple[int, float]:

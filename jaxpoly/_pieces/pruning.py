@@ -60,9 +60,7 @@ def leaves_of(
         is_wanted = (newest.bending > _FEW) & (len(finished) < _MOST_HALVINGS * d)
         is_wanted &= _BOUNDING * (bounded + 2 * is_wanted.sum()) <= budget
         _memory.require(2**10 * is_wanted.sum(), f"Halving {is_wanted.sum():,} boxes")
-        return halving.across(
-            np.where(is_wanted, newest.crossed.argmax(1), -1), halving.middles(newest.boxes)
-        )
+        return np.where(is_wanted, newest.crossed.argmax(1), -1), halving.middles(newest.boxes)
 
     def examine(halves: Leaves) -> Leaves:
         """The cost grows with the bending neurons, so boxes are grouped by their parents' number."""
@@ -75,7 +73,6 @@ def leaves_of(
         return halving.joined(list(in_threads(lambda rows: _met(steps, halves.boxes[rows]), groups, threads)))
 
     leaves = halving.halve(_met(steps, root), cuts_for, examine)
-    assert leaves is not None
     return (
         leaves if np.prod(np.diff(leaves.boxes, axis=1) / np.diff(root, axis=1), 2).sum() < _FILLED else None
     )

@@ -119,7 +119,7 @@ class Search:
             self.draw()
             return self._cuts(table)
 
-        for leaves in filter(None, halving.steps(waiting, cuts_for, self._examined)):
+        for leaves in halving.steps(waiting, cuts_for, self._examined):
             owners = zip(leaves.boxes, leaves.rows, leaves.account, strict=True)
             accounts = dict.fromkeys(account or Account(box, rows) for box, rows, account in owners)
             closing = [account for account in accounts if not account.is_closed]
@@ -148,7 +148,7 @@ class Search:
                 account.spent += (1 + _STEP / len(is_wanted)) / (32 if is_missed else 1)
                 has_credit = account.spent < _RUN + _VERTEX * account.rows and not account.is_closed
                 is_wanted[row] &= has_credit and not is_reached[row]
-        return halving.across(np.where(is_wanted, table.axis, -1), halving.middles(table.boxes))
+        return np.where(is_wanted, table.axis, -1), halving.middles(table.boxes)
 
     @np.errstate(all="ignore")
     def _examined(self, parts: _Open) -> _Open:

@@ -18,12 +18,12 @@ from jaxpoly._extraction.strategies import NUMPY
 from jaxpoly._kernel import Vertices
 from jaxpoly._network import Layer
 from jaxpoly._pieces import cuts, halving, surfaces
-from jaxpoly._pieces.folding import Folder, may_fold
 from jaxpoly._pieces.narrowing import narrow_pieces
 from jaxpoly._pieces.piece import Piece, no_vertices, own_vertices, side_by_side
 from jaxpoly._pieces.pruning import Leaves, leaves_of
 from jaxpoly._pieces.searching import Search
 from jaxpoly._pieces.spread import Work, find_piece, spread
+from jaxpoly._pieces.stand_in import Whole, may_reduce
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.skeleton import take
 from jaxpoly._problem.target import Target
@@ -85,7 +85,7 @@ class _Joiner:
         self._run_limit = limit.lifted() if kept else limit
         self._show = show
         self._kept = kept
-        self._folder = Folder(problem.true_layers)
+        self._whole = Whole(problem.true_layers)
         self._found: list[Arrays] = []  # of each piece so far: its vertices, and then the host's effort
         self._count = 0  # of those vertices
 
@@ -96,15 +96,11 @@ class _Joiner:
         problem = self._problem
         rows = estimates.likely_rows(problem)
         runner = self.runner(rows)
-        scale = runner.strategy.piece_scale
+        is_large = may_reduce(problem) or cuts.is_worth_cutting(rows, runner.strategy.piece_scale)
         with serial_blas():
-            if not (may_fold(problem) or cuts.is_worth_cutting(rows, scale)) or self._run_limit.is_far_passed(
-                problem
-            ):
+            if not is_large or self._run_limit.is_far_passed(problem):
                 return self._in_one(runner, Piece(problem.domain, rows))
-            pieces = (
-                narrow_pieces(problem, self._folder.whole, runner.strategy) if may_fold(problem) else None
-            )
+            pieces = narrow_pieces(problem, self._whole.reduced, runner.strategy)
             pieces = pieces or cuts.pieces_of(problem, rows, runner.strategy)
             if len(pieces) == 1:
                 return self._in_one(runner, pieces[0]._replace(domain=problem.domain))
@@ -176,7 +172,7 @@ class _Joiner:
 
     def _own_part(self, runner: Runner, piece: Piece) -> Arrays:
         problem = piece.problem(self._problem)
-        skeleton = find_piece(runner, problem, piece, self._folder)
+        skeleton = find_piece(runner, problem, piece, self._whole)
         vertices = self._kept_of(problem, skeleton.vertices)
         return *own_vertices(self._problem, problem, vertices), skeleton.exact_signs, skeleton.host_settled
 

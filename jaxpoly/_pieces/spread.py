@@ -10,9 +10,9 @@ from jaxpoly._blocks import in_threads
 from jaxpoly._extraction import hosts, limits
 from jaxpoly._extraction.hosts import Arrays
 from jaxpoly._extraction.runner import Runner, Task
-from jaxpoly._pieces.folding import Folder, fold, may_fold
 from jaxpoly._pieces.narrowing import reduced_if_worthwhile
 from jaxpoly._pieces.piece import Piece
+from jaxpoly._pieces.stand_in import Whole, may_reduce, stand_in_for
 from jaxpoly._problem import Problem, Skeleton
 
 Work = Callable[[Runner, Piece], Arrays]
@@ -20,17 +20,14 @@ Work = Callable[[Runner, Piece], Arrays]
 _SPARE = 1.75  # room, over the estimate
 
 
-def find_piece(runner: Runner, problem: Problem, piece: Piece, folder: Folder) -> Skeleton:
-    """`problem` is the piece's own. The skeleton is too, whether or not the network was folded on the way."""
-    if may_fold(problem):
-        piece = reduced_if_worthwhile(problem, folder.whole, piece)
-    folded = None
-    if piece.reduced is not None:
-        folded = fold(problem, piece.reduced, piece.width, is_padded=runner.strategy.way == "compiled")
-    if folded is None:
+def find_piece(runner: Runner, problem: Problem, piece: Piece, whole: Whole) -> Skeleton:
+    """`problem` is the piece's own. The skeleton is too, even if a reduced network stood in on the way."""
+    if may_reduce(problem):
+        piece = reduced_if_worthwhile(problem, whole.reduced, piece)
+    if not (stand_in := piece.reduced and stand_in_for(problem, piece.reduced, piece.width)):
         return runner.find(Task(problem))
-    skeleton = runner.find(Task(folded.problem, lambda _: folded.exact(folder)))
-    return replace(skeleton, problem=problem, vertices=folded.expand(skeleton.vertices))
+    skeleton = runner.find(Task(stand_in.problem, lambda _: stand_in.exact(whole)))
+    return replace(skeleton, problem=problem, vertices=stand_in.expand(skeleton.vertices))
 
 
 def spread(

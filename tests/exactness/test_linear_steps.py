@@ -191,7 +191,7 @@ def test_pinned_inputs_alone_and_in_a_batch():
         assert_identical(member, cx)
 
 
-@pytest.mark.parametrize("force", [forced.folds, forced.boxes, forced.pruned])
+@pytest.mark.parametrize("force", [forced.reduced, forced.boxes, forced.pruned])
 def test_pieces_read_the_true_layers(force, monkeypatch):
     force(monkeypatch.setattr)
     for kind in "zero_bias", "integer":

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxpoly._domain import Domain
 from jaxpoly._extraction.strategies import InNumpy, OnGpu
-from jaxpoly._pieces import cuts, folding, narrowing, pruning, skeletons
+from jaxpoly._pieces import cuts, narrowing, pruning, skeletons, stand_in
 from jaxpoly._pieces.piece import Piece
 
 
@@ -41,8 +41,8 @@ def boxes(patch, places=(0, 0.5)):
     patch(cuts, "pieces_of", pieces)
 
 
-def folds(patch):
-    patch(folding, "_NARROW", 0)
+def reduced(patch):
+    patch(stand_in, "_NARROW", 0)
     patch(narrowing, "_LEAST_GAIN", 0)
     patch(narrowing, "_WIDTHS", (16,))  # which needs no program of its own
     patch(narrowing, "_best_width", lambda problem, strategy: (16, 6.0))

@@ -1,4 +1,4 @@
-"""Fences, boxes and folding change how the work is done, and never the complex."""
+"""Fences, boxes and reduced networks change how the work is done, and never the complex."""
 
 from fractions import Fraction
 
@@ -12,7 +12,7 @@ from same import assert_identical
 
 import jaxpoly
 from jaxpoly._exact import ranges
-from jaxpoly._pieces import cuts, folding, narrowing, spread
+from jaxpoly._pieces import cuts, narrowing, spread, stand_in
 from jaxpoly._pieces.reduction import BENDS, Reduced
 
 BOX = jaxpoly.Box(-1, 1)
@@ -57,12 +57,12 @@ def test_the_chosen_boxes_fill_the_domain(monkeypatch):
 
 @pytest.mark.parametrize("kind", networks.MAKERS)
 @pytest.mark.parametrize("box", [(0.25, 0.5), (-1.0, 1.0)])
-def test_folding(kind, box, monkeypatch):
-    forced.folds(monkeypatch.setattr)
-    folded = []
-    monkeypatch.setattr(spread, "fold", lambda *a, **k: folded.append(folding.fold(*a, **k)) or folded[-1])
+def test_reduced_networks(kind, box, monkeypatch):
+    forced.reduced(monkeypatch.setattr)
+    made = []
+    monkeypatch.setattr(spread, "stand_in_for", lambda *a: made.append(stand_in.stand_in_for(*a)) or made[-1])
     check(networks.MAKERS[kind]((2, 5, 4, 4, 1), 4), box)
-    assert folded and all(folded)
+    assert made and all(made)
 
 
 def test_a_wide_network_runs_on_the_neurons_that_bend(strategy, monkeypatch):
@@ -84,7 +84,7 @@ def test_a_wide_network_runs_on_the_neurons_that_bend(strategy, monkeypatch):
     assert sorted(bent.tolist()) == sorted(expected.signs.tolist())
 
     problem = cx._skeleton.problem
-    assert folding.width_of(Reduced.whole(problem.layers).within(problem.domain.bounds)) <= 9
+    assert Reduced.whole(problem.layers).within(problem.domain.bounds).width <= 9
 
 
 @pytest.mark.parametrize("widths", [(1, 600, 600, 3), (2, 80, 70, 1)])
@@ -98,7 +98,7 @@ def test_halves_that_are_reduced_from_their_parents_give_the_whole_complex(width
     box = jaxpoly.Box(-1, 1)
     monkeypatch.setattr(narrowing, "_best_width", lambda *_: (32, 40.0))
     cut = jaxpoly.complex_of(layers, domain=box)
-    monkeypatch.setattr(folding, "_NARROW", 1000)
+    monkeypatch.setattr(stand_in, "_NARROW", 1000)
     assert_identical(cut, jaxpoly.complex_of(layers, domain=box))
 
 
@@ -117,19 +117,18 @@ def test_reduced_neurons_are_within_their_errors_and_the_others_keep_their_signs
     for radius in (0.8, 0.3, 0.05):
         box = unit * (0.4 + radius * np.array([[-1.0, -1], [1, 1]]))
         reduced = reduced.within(box)
-        x = exactly(np.vstack([box, rng.uniform(*box, (4, 2))]))
-        variables = np.hstack([x, exactly(np.ones((len(x), 1)))])
+        x = inputs = exactly(np.vstack([box, rng.uniform(*box, (4, 2))]))
         signs = np.split(reduced.signs, np.cumsum([layer.neurons for layer in layers]))
-        for layer, stage, own in zip(layers, reduced.stages, signs, strict=False):
+        for layer, small, error, own in zip(layers, reduced.layers, reduced.errors, signs, strict=False):
             z = x @ exactly(layer.kernel) + exactly(layer.bias)
             x = np.where(z > 0, z, z * exactly(np.r_[layer.slopes, np.ones(layer.units - layer.neurons)]))
             bent, stable = np.flatnonzero(own == BENDS), np.flatnonzero(own != BENDS)
             assert (np.sign(z[:, stable]) == own[stable]).all()
-            if len(bent):
-                assert (abs(variables @ exactly(stage.matrix) - z[:, bent]) <= exactly(stage.error)).all()
-                assert stage.error.max() < 1e-11 * abs(z).max() or kind == "rescaled"
-            variables = np.hstack([x[:, bent], variables])
-    assert reduced.counts.sum() < 24
+            inputs = inputs @ exactly(small.kernel) + exactly(small.bias)
+            assert (abs(inputs[:, : len(bent)] - z[:, bent]) <= exactly(error[: len(bent)])).all()
+            assert error.max() < 1e-11 * abs(z).max() or kind == "rescaled"
+            inputs[:, : len(bent)] = x[:, bent]
+    assert reduced.bending < 24
 
 
 @pytest.mark.parametrize("depth", [3, 11])

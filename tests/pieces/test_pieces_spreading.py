@@ -27,7 +27,7 @@ def digests(before_each=lambda: None, uses=5):
     every_use = [
         (forced.boxes, lambda layers: digest(jaxpoly.complex_of(layers, domain=box))),
         (forced.fences, lambda layers: digest(jaxpoly.complex_of(layers))),
-        (forced.folds, lambda layers: digest(jaxpoly.complex_of(layers, domain=box))),
+        (forced.reduced, lambda layers: digest(jaxpoly.complex_of(layers, domain=box))),
         (forced.pruned, lambda layers: digest(jaxpoly.boundary_of(layers, domain=box))),
         (lambda patch: forced.counted_in_boxes(patch, [0, 1]), lambda net: repr(jaxpoly.count_cells(net))),
     ]
