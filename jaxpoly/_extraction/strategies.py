@@ -145,7 +145,7 @@ class OnCpu(InNumpy):
         window = _window(shape, 256, 2**14)
         return CpuPlan(shape, room, tile, pair_tile, window, settles=shape.is_deep, sifts=room > SMALL)
 
-    def plan_in_step(self, shape: Shape, room: int) -> Plan:
+    def plan_in_step(self, shape: Shape, room: int) -> CpuPlan:
         """For networks that share their loops."""
         return CpuPlan(shape, room, 32, 128, _window(shape, 16, 2**14), batched=True, settles=shape.is_deep)
 
@@ -210,7 +210,7 @@ class OnGpu(OnCpu):
         window = _window(shape, self.most_lanes // 512, 8 * self.most_lanes)
         return GpuPlan(shape, room, tile, pair_tile, window, settles=shape.is_deep)
 
-    def plan_in_step(self, shape: Shape, room: int) -> Plan:
+    def plan_in_step(self, shape: Shape, room: int) -> CpuPlan:
         window = _window(shape, 64, 2**14)
         plan = GpuPlan(
             shape, room, max(room // 32, 32), room // 4, window, batched=True, settles=shape.is_deep

@@ -1,4 +1,4 @@
-"""Runs a function in float64 inside a float32 computation, under any of the user's transformations.
+"""Runs a function in float64 inside a float32 program, under any of the user's transformations.
 
 `jax.enable_x64` holds only while a function is traced. The user's batching, differentiation and lowering
 come later, and would round its insides to float32. So the function is one opaque primitive, and each

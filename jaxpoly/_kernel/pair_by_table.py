@@ -115,7 +115,7 @@ def _sift(
     def note(step: Scalar, seen: Array) -> Array:
         return seen.at[places_of(step)[1]].set(1, mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def keep(step: Scalar, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def keep(step: Scalar, state: tuple[Array, Scalar, Halves, Array]) -> tuple[Array, Scalar, Halves, Array]:
         """The places come from the step before, since XLA is slow to look them up as it works them out."""
         retries, kept, halves, places = state
         return *plan.append(retries, kept, halves, take(seen, places ^ 1) != 0), *places_of(step + 1)

@@ -263,7 +263,7 @@ def _with_neurons(base: Affine, f: Curve) -> Affine:
         shift = shift + slope * np.where(real, knots, 0)
         terms.append(kinks.values.rescaled(weight, np.zeros(len(base))))
     if rest.any() or not terms:
-        terms.append(base.rescaled(rest, np.zeros(len(base))))
+        terms.append(base.rescaled(np.asarray(rest), np.zeros(len(base))))
     return reduce(Affine.__add__, terms).rescaled(np.ones(len(base)), np.asarray(shift))
 
 
