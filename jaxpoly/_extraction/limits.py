@@ -67,7 +67,7 @@ class Limit:
             self._check_course(share * estimates.few_vertices(problem), _kept_rows(problem.columns))
 
     def refuse_if_boundary_is_hopeless(self, problem: Problem) -> None:
-        """At least ten vertices are found for each one that is kept."""
+        """Each vertex that is kept takes at least the work of ten in a whole complex."""
         if self.vertices is None and problem.columns.guess > _SURELY_FITS_VERTICES:
             found = estimates.few_vertices(problem) * min(10 * estimates.boundary_share(problem), 1)
             self._check_course(found, _kept_rows(problem.columns))

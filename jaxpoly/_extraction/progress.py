@@ -36,8 +36,8 @@ class Progress:
 
     def show_share(self, done: float, vertices: int | None = None) -> None:
         """Also shows how many vertices there are so far, if it is told."""
-        self._show(int(100 * done))
-        if self._bar is not None and vertices is not None:
+        self._show(max(int(100 * done), self._done))  # an estimate may fall
+        if self._bar is not None and vertices:
             self._bar.set_postfix_str(f"{vertices:,} vertices")
 
     def _show(self, done: int) -> None:

@@ -4,6 +4,7 @@ The box is halved again and again, and each half is reduced from the smallest ne
 it. Keeter (2020) prunes the programs of implicit surfaces in the same way.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
@@ -40,8 +41,10 @@ class _Boxes(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[Piece] | None:
-    """None if the network gains too little from that."""
+def narrow_pieces(
+    problem: Problem, whole: Reduced, strategy: Strategy, show: Callable[[float], None]
+) -> list[Piece] | None:
+    """None if the network gains too little from that. `show` hears what share of the box is done."""
     if not (may_reduce(problem) and problem.domain.is_box):
         return None
     bounds = problem.domain.bounds[None]
@@ -49,6 +52,9 @@ def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[
     width, room = _best_width(problem, strategy)
     if not width or typical_vertices(crossed)[0] > _MOST_PIECES * _rows(problem, room):
         return None
+
+    sides = np.diff(bounds, axis=1)[0]
+    done = 0.0
 
     def examined(row: tuple[Any, ...]) -> tuple[Any, ...]:
         box, sides, crossed, bending, source, _ = row
@@ -64,9 +70,12 @@ def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[
         return box, box[1] - box[0], own.crossed + 1 / len(crossed), own.bending, source, is_done
 
     def examine(table: _Boxes) -> _Boxes:
-        return _Boxes(
-            *map(np.array, zip(*in_threads(examined, zip(*table, strict=True), cores()), strict=True))
-        )
+        nonlocal done
+        rows = []
+        for row in in_threads(examined, zip(*table, strict=True), cores()):
+            rows.append(row)
+            show(done := done + row[-1] * np.prod(row[1] / sides))
+        return _Boxes(*map(np.array, zip(*rows, strict=True)))
 
     def cuts_for(table: _Boxes, finished: list[_Boxes]) -> halving.Cuts:
         # Where many neurons meet in a point, halving never ends.
@@ -75,8 +84,7 @@ def narrow_pieces(problem: Problem, whole: Reduced, strategy: Strategy) -> list[
             table.boxes
         )
 
-    sides, bending = np.diff(bounds, axis=1)[0], _BENDING * crossed.sum(1)
-    first = _Boxes(bounds, sides, crossed, bending, np.array([whole]), np.zeros(1, bool))
+    first = _Boxes(bounds, sides, crossed, _BENDING * crossed.sum(1), np.array([whole]), np.zeros(1, bool))
     found = halving.halve(examine(first), cuts_for, examine)
     if not found.is_done.all():
         return None

@@ -9,12 +9,14 @@ No vertex is missed, but a candidate may be false. Patches are the last axis of 
 long. Ignore NumPy's warnings around this: a NaN rules nothing out.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 
+from jaxpoly._blocks import in_blocks
 from jaxpoly._exact import ranges
 from jaxpoly._extraction.estimates import Boxes
 
@@ -22,7 +24,7 @@ MOST_BENDING = 64  # in a box, where each gets a bit
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 40, MOST_BENDING)  # to pad their number to
 _ROUNDING = 2.0**-40  # relative, and far above that of the sums here
 _TILT = 0.5  # A tilted patch overlaps its neighbours, so it must be thinner by this factor.
-_FLOATS = 2**20  # in the forms of one step
+_FLOATS = 2**19  # in the forms that one step halves
 
 Forms = Float[np.ndarray, "rows columns patches"]  # the columns are 1, t, and the neurons' symbols
 
@@ -51,9 +53,9 @@ def patches_of(
     zeros: Int[np.ndarray, " boxes"],
     numbers: Int[np.ndarray, " boxes"],
 ) -> tuple[Patches, Bool[np.ndarray, "boxes all"], Int[np.ndarray, "boxes bits"]]:
-    """A patch in each box, for the zero set of the neuron at `zeros`.
+    """A patch in each box, for the zero set of the neuron at `zeros`. The boxes go by their `numbers`.
 
-    Also which of all the neurons are surely + in the box, and whose each bit is, or -1.
+    It also gives which of all the neurons are surely + in the box, and whose each bit is, or -1.
     """
     count, _, d = boxes.shape
     layers = list(ranges.ranges(steps, boxes))
@@ -94,7 +96,8 @@ def candidates(
 
     Each halving is charged to the box's `credit`. Where more than d neurons meet, that runs out.
     """
-    waiting: dict[int, list[Patches]] = {}
+    waiting: dict[int, list[Patches]] = {}  # by their size
+    floats: Counter[int] = Counter()  # in their forms
     found = []
 
     def add(patches: Patches, is_open: Bool[np.ndarray, " patches"]) -> None:
@@ -104,15 +107,20 @@ def candidates(
                 found.append(own.take(np.flatnonzero(_may_meet(own))))
             else:
                 waiting.setdefault(len(own.bit), []).append(own)
+                floats[len(own.bit)] += own.forms.size
 
     for patches in first:
         add(patches, np.ones(len(patches.box), bool))
-    while waiting:
-        patches = Patches.joined(waiting.pop(max(waiting)))
+    while floats := +floats:
+        # Small patches wait until they fill a step. Then they go first, newest first, to bound the memory.
+        size = min((size for size, count in floats.items() if count >= _FLOATS), default=max(floats))
+        taken, rest = [], max(floats[size] - _FLOATS, 0)
+        while floats[size] > rest:
+            taken.append(waiting[size].pop())
+            floats[size] -= taken[-1].forms.size
+        patches = Patches.joined(taken)
         credit -= np.bincount(patches.box, minlength=len(credit))
-        size = _FLOATS // (2 * patches.forms[..., 0].size)
-        for start in range(0, len(patches.box), size):
-            add(*_with_new_chords(_halves(patches.take(slice(start, start + size)), d), d))
+        add(*_with_new_chords(_halves(patches, d), d))
     return Patches.joined(found or [first[0].take(slice(0))])
 
 
@@ -124,17 +132,17 @@ def _by_size(patches: Patches, is_open: Bool[np.ndarray, " patches"], d: int) ->
     counts = bends.sum(0)
     sizes = np.minimum(np.take(_SIZES, np.searchsorted(_SIZES, counts), mode="clip"), rows - 1)
     sizes = np.where(is_open & (counts >= d - 1), np.where(counts < d, counts, sizes), -1)
-    for size in np.flatnonzero(np.bincount(sizes + 1)[1:]):
-        own = np.flatnonzero(sizes == size)
-        bent = np.argsort(~bends.take(own, 1), 0, kind="stable")[:size]
-        kept = np.vstack([bent, np.full(len(own), rows - 1)])
-        read = np.vstack([np.repeat(np.arange(1 + d)[:, None], len(own), 1), 1 + d + bent])
-        yield Patches(
-            forms.take((kept * (columns * count) + own)[:, None] + read * count),
-            slack.take(kept * count + own),
-            *(part.take(bent * count + own) for part in (share, gap, bit)),
-            *(part.take(own) for part in rest),
-        )
+    for size in np.flatnonzero(np.bincount(sizes + 1)[1:]).tolist():
+        for own in in_blocks(np.flatnonzero(sizes == size), (size + d) ** 2 // 4):
+            bent = np.argsort(~bends.take(own, 1), 0, kind="stable")[:size]
+            kept = np.vstack([bent, np.full(len(own), rows - 1)])
+            read = np.vstack([np.repeat(np.arange(1 + d)[:, None], len(own), 1), 1 + d + bent])
+            yield Patches(
+                forms.take((kept * (columns * count) + own)[:, None] + read * count),
+                slack.take(kept * count + own),
+                *(part.take(bent * count + own) for part in (share, gap, bit)),
+                *(part.take(own) for part in rest),
+            )
 
 
 def _halves(patches: Patches, d: int) -> Patches:

@@ -23,7 +23,7 @@ from jaxpoly._problem import Problem
 from jaxpoly._problem.tournament import tournament
 
 _FEW = 28  # neurons that may bend in a box
-_FILLED = 0.6  # of the domain
+_FILLED = 0.6  # If the boxes fill so much of the domain, the whole complex is quicker.
 _BOUNDING = 4  # one box costs as much as so many vertices
 _MOST_VERTICES = 2**31
 _SURELY_FITS = 2**23  # vertices
@@ -50,8 +50,8 @@ def leaves_of(
     widest = max(layer.units for layer in layers)
     root = problem.domain.bounds[None]
     d = problem.columns.dimension
-    crossed = crossings(problem, root)
-    budget = max(typical_vertices(crossed)[0], min(problem.columns.guess, 2**22))
+    # The whole complex's vertices. Crossings can miss most of a trained network's, which crowd the boundary.
+    budget = max(typical_vertices(crossings(problem, root))[0], min(problem.columns.guess, _SURELY_FITS // 2))
     bounded = 0  # boxes
 
     def cuts_for(newest: Leaves, finished: list[Leaves]) -> halving.Cuts:
@@ -73,9 +73,8 @@ def leaves_of(
         return halving.joined(list(in_threads(lambda rows: _met(steps, halves.boxes[rows]), groups, threads)))
 
     leaves = halving.halve(_met(steps, root), cuts_for, examine)
-    return (
-        leaves if np.prod(np.diff(leaves.boxes, axis=1) / np.diff(root, axis=1), 2).sum() < _FILLED else None
-    )
+    filled = np.prod(np.diff(leaves.boxes, axis=1) / np.diff(root, axis=1), 2).sum()
+    return leaves if filled < _FILLED else None
 
 
 @np.errstate(all="ignore")
@@ -99,12 +98,8 @@ def _met(steps: Sequence[ranges.Step], boxes: Boxes) -> Leaves:
 
 def _check_course(vertices: Float[np.ndarray, " boxes"], limit: Limit) -> None:
     """Halving may yet shed most of the vertices, but less and less of them as the boxes multiply."""
-    total = vertices.sum()
-    if (
-        limit.vertices is None
-        and len(vertices) > 1
-        and total * min(len(vertices) / 2**15, 1) > _MOST_VERTICES
-    ):
+    total, count = vertices.sum(), len(vertices)
+    if limit.vertices is None and count > 1 and total * min(count / 2**15, 1) > _MOST_VERTICES:
         raise TooLargeError(
             f"The boundary may lie among {total:.0e} vertices. {_memory.SMALLER} "
             "To see only whether a value is reached, use find_input. To try anyway, pass max_vertices."

@@ -33,7 +33,7 @@ from jaxpoly._topology import Selector
 Show = Callable[[float, int], None]  # hears about what share of the work is done, and the vertices so far
 
 _LARGE = 2**17  # rows
-_PRUNING = 0.3  # about its share of the work on a boundary
+_CUTTING = 0.3  # about the share of the work that goes into pruning or narrowing
 _LEAVES = 2**12  # in a piece
 _PIECES_AT_ONCE = 32  # of a search
 _NO_EFFORT = np.zeros((2, 1), int)
@@ -53,7 +53,7 @@ def boundary_skeleton(layers: Sequence[Layer], problem: Problem, limit: Limit, s
         limit.refuse_if_boundary_is_hopeless(problem)
         with serial_blas():
             layers = only_logits(layers, problem.columns.contenders)
-            leaves = leaves_of(layers, problem, limit, lambda done: show(_PRUNING * done, 0))
+            leaves = leaves_of(layers, problem, limit, joiner.show_cutting)
             if leaves is not None:
                 return joiner.in_leaves(leaves, scale)
     limit.refuse_if_hopeless(problem)
@@ -92,6 +92,9 @@ class _Joiner:
     def runner(self, rows: float) -> Runner:
         return Runner(choice.strategy_for(self._problem.columns, rows), self._run_limit, rows)
 
+    def show_cutting(self, done: float) -> None:
+        self._show(_CUTTING * done, 0)
+
     def in_cuts(self) -> Skeleton:
         problem = self._problem
         rows = estimates.likely_rows(problem)
@@ -100,18 +103,19 @@ class _Joiner:
         with serial_blas():
             if not is_large or self._run_limit.is_far_passed(problem):
                 return self._in_one(runner, Piece(problem.domain, rows))
-            pieces = narrow_pieces(problem, self._whole.reduced, runner.strategy)
+            pieces = narrow_pieces(problem, self._whole.reduced, runner.strategy, self.show_cutting)
+            done = _CUTTING if pieces else 0
             pieces = pieces or cuts.pieces_of(problem, rows, runner.strategy)
             if len(pieces) == 1:
                 return self._in_one(runner, pieces[0]._replace(domain=problem.domain))
-            self._gather(runner, pieces, self._own_part, (0, 1))
+            self._gather(runner, pieces, self._own_part, (done, 1))
             return self._joined(runner)
 
     def in_leaves(self, leaves: Leaves, scale: float) -> Skeleton:
         """In patches where those serve. The kernel gets the other boxes, and any that are handed back."""
         problem = self._problem
         is_left = ~surfaces.suits(problem, leaves)
-        done = _PRUNING
+        done = _CUTTING
         if len(tried := np.flatnonzero(~is_left)):
             surface = surfaces.Surface(problem)
 
@@ -124,7 +128,7 @@ class _Joiner:
             count = 2 * -(-len(tried) // (2 * _LEAVES)) if len(tried) > _LEAVES // 8 else 1
             pieces = [Piece(problem.domain, 1, leaves=tried[first::count]) for first in range(count)]
             done += 0.95 * (1 - done) * len(tried) / len(is_left)
-            self._gather(Runner(NUMPY, self._run_limit, 0), pieces, work, (_PRUNING, done))
+            self._gather(Runner(NUMPY, self._run_limit, 0), pieces, work, (_CUTTING, done))
             is_left[np.concatenate([part[-1] for part in self._found])] = True
             self._found = [part[:-1] for part in self._found]
         pieces = side_by_side(problem, leaves.boxes[is_left], scale) if is_left.any() else []

@@ -27,9 +27,8 @@ _FLOATS = 2**18  # in the generators of one step
 
 def suits(problem: Problem, leaves: Leaves) -> Bool[np.ndarray, " boxes"]:
     """In which of the boxes to look."""
-    return (
-        (leaves.bending <= MOST_BENDING) & (leaves.match >= 0) & (problem.columns.dimension <= _MOST_INPUTS)
-    )
+    has_few_inputs = problem.columns.dimension <= _MOST_INPUTS
+    return (leaves.bending <= MOST_BENDING) & (leaves.match >= 0) & has_few_inputs
 
 
 class Surface:
@@ -81,7 +80,10 @@ class Surface:
     def _checked(
         self, is_positive: Bool[np.ndarray, "n all"], zeros: Int[np.ndarray, "n d"]
     ) -> tuple[Vertices, Bool[np.ndarray, " n"]]:
-        """The candidates that are surely vertices, and which are in doubt."""
+        """The candidates that are surely vertices, and which are in doubt.
+
+        The kernel takes their signs on trust, so only its points and their errors are of use.
+        """
         columns = self._columns
         bits = columns.signed_bits[1:]
         is_zero = np.zeros_like(is_positive)
