@@ -223,7 +223,7 @@ def _read_off(
     error = stretch * threshold
     # With a stretch of 0, a unit is both above and below. With NaN or infinity about, it is neither.
     is_above, is_below = z - error >= 0, z + error <= 0
-    if setting.plan.needs(own.twins != np.arange(len(z))):
+    if not setting.plan.without_host and setting.plan.needs(own.twins != np.arange(len(z))):
         # A twin of the neuron that made the candidate is zero there too.
         unit = setting.newest - first_bit
         is_twin = own.twins[:, None] == chosen((unit >= 0) & (unit < len(z)), take(own.twins, unit), -1)

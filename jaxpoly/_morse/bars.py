@@ -25,9 +25,7 @@ from jaxpoly._layers.steps import composed
 from jaxpoly._network import Frame, Layer, Network, read_layers, traits_of
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output
-from jaxpoly._traced.implicit import Bases, solved
-
-_NO_NEURON = -1
+from jaxpoly._traced.implicit import NO_NEURON, Bases, solved
 
 
 class Choice(NamedTuple):
@@ -48,7 +46,7 @@ class _Ends(NamedTuple):
     """The vertex at each end of each bar. The model's hidden neurons are numbered from 0."""
 
     positive: Bool[Any, "ends neurons"]
-    basis: Int[Any, "ends d"]  # _NO_NEURON for a plane that no weight moves, such as a wall
+    basis: Int[Any, "ends d"]  # NO_NEURON for a plane that no weight moves, such as a wall
     planes: Bits  # (ends, d, d + 1): the equations of those, and zeros for the neurons
     present: Bool[Any, " ends"]  # False for padding
 
@@ -139,7 +137,7 @@ def bars_of(critical: Skeleton, ends: Int[np.ndarray, "bars 2"], size: int, sour
     bits = columns.bits[columns.axes :][: columns.hidden]
     positive = np.tile(signs > 0, (ends.size, 1))
     positive[:, signs == 0] = unpack(critical.vertices.positive[ends.ravel()], bits)
-    neuron_of_bit = np.full(len(columns.column_of_bit), _NO_NEURON, np.int32)
+    neuron_of_bit = np.full(len(columns.column_of_bit), NO_NEURON, np.int32)
     neuron_of_bit[bits] = np.flatnonzero(signs == 0)
     basis = critical.vertices.basis[ends.ravel()]
     planes = carried(padded(_fixed_planes(critical)[basis]))
@@ -185,12 +183,13 @@ def _values(
             lift = jnp.where((widened(own_lift) == lift).all(), np.eye(*lift.shape), lift)
         layers = [Layer(lift[:-1], lift[-1], np.zeros(0)), *layers]
     layers = composed(layers)
-    numbers = jnp.split(neurons, np.cumsum([layer.neurons for layer in layers[:-1]], dtype=int))
-    positive = [ends.positive.T[own] for own in numbers]
-    bases = Bases(ends.basis.T, widened(ends.planes).T, ends.present, numbers, positive)
-
-    values = solved(layers, bases).points
-    for layer, is_positive in zip(layers, positive, strict=True):
+    positive = ends.positive.T[neurons]
+    places = jnp.full(ends.positive.shape[1] + 1, NO_NEURON).at[neurons].set(jnp.arange(len(neurons)))
+    values = solved(
+        layers, Bases(places[ends.basis.T], widened(ends.planes).T, positive, ends.present)
+    ).points
+    for layer in layers:
+        is_positive, positive = jnp.split(positive, [layer.neurons])
         values = layer.kernel.T @ values + layer.bias[:, None]
         values = values.at[: layer.neurons].multiply(jnp.where(is_positive, 1, layer.slopes[:, None]))
     if len(head.logits):

@@ -19,10 +19,11 @@ from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._kernel import WORD
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Problem
-from jaxpoly._traced.groups import take
+from jaxpoly._traced.groups import indices, take
 from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
 
+NO_NEURON = -1
 _TILE = 256
 
 Tree = TypeVar("Tree")
@@ -39,11 +40,10 @@ class Solved(NamedTuple):
 class Bases(NamedTuple):
     """Which d equations each vertex solves, and on which cell."""
 
-    names: Int[Array, "d vertices"]  # of neurons, or of fixed planes
+    neurons: Int[Array, "d vertices"]  # counted through all the layers, or NO_NEURON for a fixed plane
     planes: Float[Array, "d+1 d vertices"]  # the equations of the fixed planes, and zeros for the neurons
+    positive: Bool[Array, "neurons vertices"]
     mask: Bool[Array, " vertices"]  # False for padding
-    neurons: Sequence[Int[Any, " _neurons"]]  # the names of each layer's
-    positive: Sequence[Bool[Array, "_neurons vertices"]]
 
 
 class _Equations(NamedTuple):
@@ -99,8 +99,9 @@ def solved_rows(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None =
     columns, basis = problem.columns, rows.basis.T
     is_on_wall = columns.wall_bits.astype(np.int32)[:, None, None] == basis
     walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
-    bits = [columns.layout.bits(index)[:count] for index, count in enumerate(columns.neurons)]
-    bases = Bases(basis, walls, rows.mask, bits, [_are_set(rows.positive.T, own) for own in bits])
+    neuron_of_bit = np.full(len(columns.column_of_bit), NO_NEURON, np.int32)
+    neuron_of_bit[columns.bits] = np.arange(len(columns.bits))
+    bases = Bases(take(neuron_of_bit, basis), walls, _are_set(rows.positive.T, columns.bits), rows.mask)
     return solved(problem.layers, bases, axes)
 
 
@@ -110,7 +111,7 @@ def solved(layers: Sequence[Layer], bases: Bases, axes: Float[Array, "d d"] | No
     Padding gets the equations x = 0, so that no NaN arises in it, nor in any derivative. With `axes`, the
     results are coordinates y, of the points `y @ axes`.
     """
-    d = len(bases.names)
+    d = len(bases.neurons)
     found = _equations(layers, bases)
     normals = found.normals if axes is None else (axes[:, :, None] * found.normals[:, None]).sum(2)
     inverse = _inverse(jnp.where(bases.mask, normals, np.eye(d)[..., None]))
@@ -124,25 +125,28 @@ def solved(layers: Sequence[Layer], bases: Bases, axes: Float[Array, "d d"] | No
 
 def _equations(layers: Sequence[Layer], bases: Bases) -> _Equations:
     """Backpropagates from each neuron of a basis, on the cell where the others in it are inactive."""
-    basis, planes = bases.names, bases.planes
-    found = _Equations(planes[:-1], planes[-1], jnp.zeros((len(basis), *basis.shape)), jnp.zeros(basis.shape))
+    basis = bases.neurons
+    slopes = lax.stop_gradient(jnp.concatenate([layer.slopes for layer in layers]))
+    is_chosen = indices(len(slopes))[:, None, None] == basis  # (neurons, d, vertices)
+    gates = jnp.where(bases.positive, 1, slopes[:, None])
+    gates = jnp.where(reduce(operator.or_, jnp.unstack(is_chosen, axis=1)), 0, gates)
 
     # Each equation's derivatives in each unit's activation, and then in its pre-activation.
     by_activation = jnp.zeros((layers[-1].units, *basis.shape))
-    for layer, names, positive in reversed(list(zip(layers, bases.neurons, bases.positive, strict=True))):
-        carried = 0, layer.units - layer.neurons
-        slopes = lax.stop_gradient(jnp.pad(layer.slopes, carried, constant_values=1))
-        is_chosen = jnp.pad(names[:, None, None] == basis, [carried, (0, 0), (0, 0)])  # (units, d, vertices)
-        gates = jnp.where(jnp.pad(positive, [carried, (0, 0)]), 1, slopes[:, None])
-        gates = jnp.where(reduce(operator.or_, jnp.unstack(is_chosen, axis=1)), 0, gates)
-        by_input = jnp.where(is_chosen, 1, by_activation * gates[:, None])
-        found = found._replace(
-            offsets=found.offsets + jnp.tensordot(layer.bias, by_input, 1),
-            coupling=found.coupling + jnp.where(is_chosen[:, None], by_activation[:, :, None], 0).sum(0),
-            leaks=found.leaks + jnp.where(is_chosen, slopes[:, None, None], 0).sum(0),
-        )
+    offsets, by_neuron, stop = bases.planes[-1], [], len(slopes)
+    for layer in reversed(layers):
+        own, stop = slice(stop - layer.neurons, stop), stop - layer.neurons
+        bent, carried = jnp.split(by_activation, [layer.neurons])
+        by_input = jnp.concatenate([jnp.where(is_chosen[own], 1, bent * gates[own, None]), carried])
+        offsets += jnp.tensordot(layer.bias, by_input, 1)
         by_activation = jnp.tensordot(layer.kernel, by_input, 1)
-    return found._replace(normals=(found.normals + by_activation).swapaxes(0, 1))
+        by_neuron.append(bent)
+
+    # A last row of zeros is what NO_NEURON picks.
+    table = jnp.concatenate([*by_neuron[::-1], jnp.zeros((1, *basis.shape))])
+    coupling = jnp.take_along_axis(table, basis[:, None], 0).swapaxes(0, 1)
+    normals = (bases.planes[:-1] + by_activation).swapaxes(0, 1)
+    return _Equations(normals, offsets, coupling, jnp.append(slopes, 0)[basis])
 
 
 def _are_set(
@@ -170,7 +174,7 @@ def _inverse(matrices: Matrices) -> Matrices:
 
     both = jnp.concatenate([matrices, jnp.broadcast_to(np.eye(d)[..., None], matrices.shape)], 1)
     scaled = both / jnp.abs(matrices).max(1, keepdims=True)
-    return lax.fori_loop(0, d, project, (scaled, jnp.zeros_like(matrices)))[1]
+    return lax.fori_loop(0, d, project, (scaled, jnp.zeros_like(matrices)), unroll=d <= 2)[1]
 
 
 @_inverse.defjvp

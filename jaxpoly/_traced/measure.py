@@ -5,8 +5,8 @@ point. Unfolding that down to the vertices gives a product of signed heights for
 from a vertex up to a facet of the boundary, and those need only the vertex and its edges.
 
 The sum runs over the perturbed complex, whose vertices are all simple, at their true places. Its terms
-cancel, and for a long thin boundary they would cancel down to their rounding errors. So it is taken in
-coordinates in which the boundary is round, and each facet's part is then stretched back.
+cancel, and for a long thin boundary they would cancel down to their rounding errors. So for d > 2 it
+is taken in coordinates in which the boundary is round, and each facet's part is then stretched back.
 """
 
 import operator
@@ -136,22 +136,21 @@ def _surface_of(rows: Rows) -> _Surface:
 
 
 def _measure(model: Model, rows: Rows, points: Points, surface: _Surface) -> Float[Array, ""]:
-    total = _summed(partial(_share, model), model.numbers.widened(), rows, points, surface)
-    return total.astype(model.dtype)
+    numbers = model.numbers.widened()
+    return _summed(partial(_share, model, numbers), numbers, rows, points, surface).astype(model.dtype)
 
 
 def _measure_and_gradient(
     model: Model, rows: Rows, points: Points, surface: _Surface
 ) -> tuple[Float[Array, ""], Numbers]:
     """Both in one pass over the tiles, which compiles far sooner than a pass there and a pass back."""
-    totals = _summed(
-        jax.value_and_grad(partial(_share, model)), model.numbers.widened(), rows, points, surface
-    )
+    numbers = model.numbers.widened()
+    totals = _summed(jax.value_and_grad(partial(_share, model, numbers)), numbers, rows, points, surface)
     return jax.tree.map(lambda part: part.astype(model.dtype), totals)
 
 
 def _summed(
-    function: Callable[[Numbers, _Axes, _Tile], Sum],
+    function: Callable[[Numbers, _Axes | None, _Tile], Sum],
     numbers: Numbers,
     rows: Rows,
     points: Points,
@@ -161,11 +160,12 @@ def _summed(
     mask = rows.mask & rows.form.is_boundary(rows.positive, rows.zero)
     places, errors = widened(points)
     apexes = take(places, surface.apexes)
-    of_domain, of_boundary = (jnp.where(own[:, None], jnp.abs(places), 0).max(0) for own in (rows.mask, mask))
-    sizes = jnp.minimum(of_domain, of_boundary.max())
-    least = _FLATTEST * jnp.where(sizes > 0, sizes, 1)
-    coordinates, axes = _rounded_out(jnp.where(mask[:, None], places - apexes, 0), least)
-    shifts = jnp.where(mask[:, None], apexes, 0) @ axes.inverse
+    coordinates, shifts, axes = jnp.where(mask[:, None], places - apexes, 0), apexes, None
+    if rows.dimension > 2:
+        of_domain, of_boundary = (jnp.where(own[:, None], abs(places), 0).max(0) for own in (rows.mask, mask))
+        sizes = jnp.minimum(of_domain, of_boundary.max())
+        coordinates, axes = _rounded_out(coordinates, _FLATTEST * jnp.where(sizes > 0, sizes, 1))
+        shifts = jnp.where(mask[:, None], apexes, 0) @ axes.inverse
     tiles = in_tiles(_Tile(replace(rows, mask=mask), coordinates, shifts, errors, surface.extras))
     traced = jax.jit(function)
 
@@ -198,15 +198,24 @@ def _rounded_out(
     return columns[:, :-d].T, _Axes(matrix * least, inverse)
 
 
-def _share(model: Model, numbers: Numbers, axes: _Axes, tile: _Tile) -> Float[Array, ""]:
-    """Goes up through the cells at each vertex, and keeps every edge's part orthogonal to each cell."""
-    found = solved_rows(model.pose(numbers), tile.rows, axes.matrix)
-    # A point that is solved in these coordinates is the sharper, but only the kernel's has a certified error.
-    solved = lax.stop_gradient(found.points)
-    moves = solved - tile.apexes.T - tile.points.T
-    is_within = jnp.abs((axes.matrix[:, :, None] * moves[:, None]).sum(0)).max(0) <= tile.errors
-    points = tile.points.T + jnp.where(is_within & tile.rows.mask, moves, 0) + (found.points - solved)
-    edges = found.edges / lax.stop_gradient(jnp.abs(found.edges).max(1, keepdims=True))
+def _share(
+    model: Model, held: Numbers, numbers: Numbers, axes: _Axes | None, tile: _Tile
+) -> Float[Array, ""]:
+    """Goes up through the cells at each vertex, and keeps every edge's part orthogonal to each cell.
+
+    `held` equals `numbers`, but the first derivative is not taken in it.
+    """
+    points, edges = solved_rows(model.pose(numbers), tile.rows, axes and axes.matrix)
+    solved = lax.stop_gradient(points)
+    points = tile.points.T + (points - solved)
+    if axes is None:  # to first order, turning a segment does not change its length
+        edges = solved_rows(model.pose(held), tile.rows).edges
+    else:
+        # A point that is solved in these coordinates is the sharper, but only the kernel's is certified.
+        moves = solved - tile.apexes.T - tile.points.T
+        is_within = jnp.abs((axes.matrix[:, :, None] * moves[:, None]).sum(0)).max(0) <= tile.errors
+        points += jnp.where(is_within & tile.rows.mask, moves, 0)
+    edges /= lax.stop_gradient(jnp.abs(edges).max(1, keepdims=True))
 
     volumes = jnp.ones((1, len(tile.points)))  # (cells, vertices)
     upright = edges[None]  # (cells, edges, d, vertices)
@@ -217,13 +226,14 @@ def _share(model: Model, numbers: Numbers, axes: _Axes, tile: _Tile) -> Float[Ar
         normal = inward[:, :1]
         upright = _picked(upright, level.facets[:, 0])
         upright = upright - (upright * normal).sum(2, keepdims=True) * normal
-    # What is left of an edge that leaves a facet is its normal.
-    d = tile.rows.dimension
-    leaving = 2 * np.nonzero(all_choices(d)[places_of(d, d - 1)] == 0)[1]
-    normals = _units(_picked(lax.collapse(upright, 0, 2), np.arange(len(leaving)) * len(edges) + leaving))
-    cofactors = axes.inverse * jnp.diagonal(axes.matrix).prod()
-    squares = ((cofactors[:, :, None] * normals[:, None]).sum(2) ** 2).sum(1)
-    volumes = volumes * jnp.sqrt(jnp.where(squares > 0, squares, 1))
+    if axes is not None:
+        # What is left of an edge that leaves a facet is its normal.
+        d = tile.rows.dimension
+        leaving = 2 * np.nonzero(all_choices(d)[places_of(d, d - 1)] == 0)[1]
+        normals = _picked(lax.collapse(upright, 0, 2), np.arange(len(leaving)) * len(edges) + leaving)
+        cofactors = axes.inverse * jnp.diagonal(axes.matrix).prod()
+        squares = ((cofactors[:, :, None] * _units(normals)[:, None]).sum(2) ** 2).sum(1)
+        volumes = volumes * jnp.sqrt(jnp.where(squares > 0, squares, 1))
     counts = _on_perturbed_boundary(tile.rows) + tile.extras
     return jnp.where(tile.rows.mask & (counts.T != 0), counts.T * volumes, 0).sum()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -162,7 +162,7 @@ def _past_the_limit(problem: Problem, outcome: Outcome, rows: Rows) -> list[tupl
 
 
 def _is_accurate(vertices: Vertices, largest: Float[Array, ""]) -> Bool[Array, " rows"]:
-    norms = jnp.abs(vertices.point).max(1, initial=1)
+    norms = reduce(jnp.maximum, jnp.unstack(abs(vertices.point), axis=1), jnp.ones(()))
     return (vertices.error <= _ACCURACY * norms) & (norms <= largest)
 
 
