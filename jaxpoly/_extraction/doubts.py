@@ -14,7 +14,6 @@ from jaxpoly._problem import Problem
 from jaxpoly._problem.skeleton import take
 
 _ELLIPSOID_NUMBERS = 2**19  # in one step
-_PROOF_COST = 16  # times the filter's, however few the points. So integers win for that many times as many.
 _NOMINAL_SECONDS = 1e-3  # for each layer, when some doubts of one network are settled
 
 
@@ -115,7 +114,7 @@ class _Network:
         """
         signs = _true_signs(claims)
         _, firsts, same = np.unique(signs.view(f"V{signs[0].nbytes}"), return_index=True, return_inverse=True)
-        if len(firsts) <= _PROOF_COST * self._few:
+        if len(firsts) <= self._few:
             # Not the claims: their suspects are marked as zero, which `rule` would take on trust.
             true = _true_signs(self._exact.rule(take(doubts, firsts)))
             return (true == signs[firsts]).all(1)[same.ravel()]
