@@ -10,7 +10,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly._blocks import cores, in_threads
 from jaxpoly._domain import Domain
@@ -28,6 +28,8 @@ _NEURON = 24  # what it spends on each neuron of the whole network, to move its 
 _LEAST_GAIN = 1.5
 _BENDING = 2.0  # the room for bending neurons that a box needs, for each that crosses one of its middle lines
 _MOST_PIECES = 2**14
+_LOOSER = 1.6  # so many times more neurons may bend in the last layer than in the first
+_FEW_LAYERS = 5  # With more, a program has one loop for them all, and so one width.
 _WIDTHS = (32, 48, 64, 96, 128, 192, *(2**power for power in range(8, 14)))
 
 
@@ -53,6 +55,7 @@ def narrow_pieces(
     if not width or typical_vertices(crossed)[0] > _MOST_PIECES * _rows(problem, room):
         return None
 
+    limits = _tapered(problem, width) if strategy.way == "compiled" else width
     sides = np.diff(bounds, axis=1)[0]
     done = 0.0
 
@@ -65,7 +68,7 @@ def narrow_pieces(
             return box, box[1] - box[0], crossed, bending, source, False
         own = source.within(box)
         is_loose = own.crossed.sum() < room / _BENDING / 3  # its ranges are loose, and cutting is no cure
-        is_done = own.width <= width or is_loose
+        is_done = (own.widths <= limits).all() or is_loose
         source = own if is_done or 2 * own.size < source.size else source
         return box, box[1] - box[0], own.crossed + 1 / len(crossed), own.bending, source, is_done
 
@@ -88,30 +91,51 @@ def narrow_pieces(
     found = halving.halve(examine(first), cuts_for, examine)
     if not found.is_done.all():
         return None
-    widths = [max(padded_width(own), width if len(found.boxes) > 1 else 0) for own in found.source]
+    widths = [_padded(own, limits if len(found.boxes) > 1 else 0) for own in found.source]
     parts = zip(found.boxes, typical_vertices(found.crossed), found.source, widths, strict=True)
-    return [Piece(Domain.box(box), rows, reduced=own, width=padded) for box, rows, own, padded in parts]
+    return [Piece(Domain.box(box), rows, reduced=own, widths=padded) for box, rows, own, padded in parts]
 
 
 def reduced_if_worthwhile(problem: Problem, whole: Reduced, piece: Piece) -> Piece:
     """With its reduced network, if that gains enough."""
     if piece.reduced is None:
         reduced = whole.within(piece.domain.bounds)
-        piece = piece._replace(reduced=reduced, width=padded_width(reduced))
-    is_worthwhile = _LEAST_GAIN * _cost(problem, piece.width) < _whole_cost(problem)
+        piece = piece._replace(reduced=reduced, widths=_padded(reduced, 0))
+    is_worthwhile = _LEAST_GAIN * _cost(problem, max(piece.widths, default=0)) < _whole_cost(problem)
     return piece if is_worthwhile else piece._replace(reduced=None)
 
 
-def padded_width(reduced: Reduced) -> int:
-    return next((width for width in _WIDTHS if width >= reduced.width), reduced.width)
+def _padded(reduced: Reduced, limits: Int[np.ndarray, " hidden"] | int) -> tuple[int, ...]:
+    """The limits if it keeps to them, or else one width for all its hidden layers."""
+    needed = reduced.widths
+    if (needed > limits).any():
+        limits = _next_width(max(needed.max(), np.max(limits)))
+    return tuple(np.broadcast_to(limits, needed.shape).tolist())
+
+
+def _tapered(problem: Problem, width: int) -> Int[np.ndarray, " hidden"] | int:
+    """A limit for each hidden layer. The first and the last carry least, so they need less padding."""
+    neurons = np.array([count for count in problem.columns.neurons if count][:-1])
+    if not 0 < len(neurons) <= _FEW_LAYERS:
+        return width
+    needs = _with_carried(neurons * np.linspace(1, _LOOSER, len(neurons)))
+    return np.array([_next_width(0.9 * width * need / needs.max()) for need in needs])
+
+
+def _next_width(needed: float) -> int:
+    return next((width for width in _WIDTHS if width >= needed), int(needed))
+
+
+def _with_carried(neurons: Shaped[np.ndarray, " layers"]) -> Shaped[np.ndarray, " layers"]:
+    """A layer has its own neurons, and carries those of the layers on one side."""
+    return np.minimum(neurons.cumsum(), neurons[::-1].cumsum()[::-1])
 
 
 def _best_width(problem: Problem, strategy: Strategy) -> tuple[int, float]:
     """The width at which a vertex costs least, or 0, and how many neurons may then bend in a piece."""
     d = problem.columns.dimension
     neurons = np.array(problem.columns.neurons)
-    # A layer has its own neurons, and carries those of the layers on one side. This share of all is the most.
-    share = (np.minimum(neurons.cumsum(), neurons[::-1].cumsum()[::-1])).max() / neurons.sum()
+    share = _with_carried(neurons).max() / neurons.sum()  # of them all, in the widest layer
     best = (_whole_cost(problem) / _LEAST_GAIN, 0, 0.0)
     for width in _WIDTHS:
         room = (width - d) / share

@@ -28,7 +28,7 @@ class Piece(NamedTuple):
     rows: float  # about how many the kernel will need
     fences: tuple[tuple[int, int], ...] = ()  # see `Problem`
     reduced: Reduced | None = None  # to the neurons that may bend in it
-    width: int = 0  # the least width to pad the reduced network to, so that pieces share a program
+    widths: tuple[int, ...] = ()  # to pad its hidden layers to, so that pieces share a program
     box: Float[np.ndarray, "2 d"] | None = None  # that cut it out of the whole domain, if it is counted
     leaves: Int[np.ndarray, " boxes"] | None = None  # of a pruned domain, if its surface is found in patches
 

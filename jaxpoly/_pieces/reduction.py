@@ -45,8 +45,8 @@ class Reduced:
         return sum(layer.neurons for layer in self.layers)
 
     @property
-    def width(self) -> int:
-        return max(layer.units for layer in self.layers)
+    def widths(self) -> Int[np.ndarray, " hidden"]:
+        return np.array([layer.units for layer in self.layers[:-1]], int)
 
     @property
     def size(self) -> int:

@@ -24,7 +24,7 @@ def find_piece(runner: Runner, problem: Problem, piece: Piece, whole: Whole) -> 
     """`problem` is the piece's own. The skeleton is too, even if a reduced network stood in on the way."""
     if may_reduce(problem):
         piece = reduced_if_worthwhile(problem, whole.reduced, piece)
-    if not (stand_in := piece.reduced and stand_in_for(problem, piece.reduced, piece.width)):
+    if not (stand_in := piece.reduced and stand_in_for(problem, piece.reduced, piece.widths)):
         return runner.find(Task(problem))
     skeleton = runner.find(Task(stand_in.problem, lambda _: stand_in.exact(whole)))
     return replace(skeleton, problem=problem, vertices=stand_in.expand(skeleton.vertices))

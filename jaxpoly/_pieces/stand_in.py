@@ -6,6 +6,7 @@ network.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Int, Int8, UInt32
@@ -13,10 +14,10 @@ from jaxtyping import Int, Int8, UInt32
 from jaxpoly._bits import WORD, Words, unpack_in_order
 from jaxpoly._blocks import blocks
 from jaxpoly._exact import ExactNetwork
-from jaxpoly._kernel import Vertices
+from jaxpoly._kernel import Layout, Vertices
 from jaxpoly._network import Layer
 from jaxpoly._pieces.reduction import BENDS, Reduced
-from jaxpoly._problem import ExactSigns, Problem
+from jaxpoly._problem import Columns, ExactSigns, Problem
 
 _NARROW = 64  # units in a layer
 
@@ -34,8 +35,17 @@ class Whole:
         self.reduced = Reduced.whole(layers)
 
 
-def stand_in_for(problem: Problem, reduced: Reduced, width: int) -> "StandIn | None":
-    """None if its weights overflow. Those that are padded to one width share a compiled program."""
+class _Padded(Columns):
+    """Its units are padded already, and get no more."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        usual = Layout.fitting(self.dimension, self.units, self.walls)
+        return usual if len(set(self.units[:-1])) < 2 else replace(usual, widths=self.units)
+
+
+def stand_in_for(problem: Problem, reduced: Reduced, widths: tuple[int, ...]) -> "StandIn | None":
+    """None if its weights overflow. Those that are padded alike share a compiled program."""
     first, *later = reduced.layers
     parts = (*reduced.errors, *(part for layer in reduced.layers for part in layer))
     if not all(np.isfinite(part).all() for part in parts):
@@ -44,10 +54,8 @@ def stand_in_for(problem: Problem, reduced: Reduced, width: int) -> "StandIn | N
     for of_weights, error in zip(errors, reduced.errors, strict=True):
         of_weights[-1] = 1.01 * error
     neurons = tuple(layer.neurons for layer in reduced.layers)
-    units = (*[width] * len(later), reduced.layers[-1].units)
-    columns = replace(
-        problem.columns, units=units, neurons=neurons, outputs=1, hidden=sum(neurons[:-1]), contenders=()
-    )
+    d, walls, corners = problem.columns.dimension, problem.columns.walls, problem.columns.corners
+    columns = _Padded(d, walls, corners, (*widths, 1), neurons, axes=0, outputs=1, hidden=sum(neurons[:-1]))
     # The kernel takes a first weight of 0 for a true zero. So a rounded 0 moves, by far less than its error.
     error = reduced.errors[0]
     nudge = np.maximum(2.0**-20 * error / np.abs(problem.domain.bounds).max(initial=1), 2.0**-1074)

@@ -84,7 +84,7 @@ def test_a_wide_network_runs_on_the_neurons_that_bend(strategy, monkeypatch):
     assert sorted(bent.tolist()) == sorted(expected.signs.tolist())
 
     problem = cx._skeleton.problem
-    assert Reduced.whole(problem.layers).within(problem.domain.bounds).width <= 9
+    assert Reduced.whole(problem.layers).within(problem.domain.bounds).widths.max() <= 9
 
 
 @pytest.mark.parametrize("widths", [(1, 600, 600, 3), (2, 80, 70, 1)])
@@ -100,6 +100,20 @@ def test_halves_that_are_reduced_from_their_parents_give_the_whole_complex(width
     cut = jaxpoly.complex_of(layers, domain=box)
     monkeypatch.setattr(stand_in, "_NARROW", 1000)
     assert_identical(cut, jaxpoly.complex_of(layers, domain=box))
+
+
+@pytest.mark.slow
+def test_a_compiled_program_has_narrower_first_and_last_layers(monkeypatch):
+    layers = networks.normal((2, 70, 70, 70, 1))
+    monkeypatch.setattr(narrowing, "_best_width", lambda *_: (64, 90.0))
+    widths = []
+    monkeypatch.setattr(spread, "stand_in_for", lambda *a: widths.append(a[2]) or stand_in.stand_in_for(*a))
+    monkeypatch.setattr(narrowing, "_LEAST_GAIN", 0)
+    with strategies.using("cpu"):
+        cut = jaxpoly.complex_of(layers, domain=BOX)
+    assert set(widths) == {(32, 64, 48)}
+    monkeypatch.setattr(stand_in, "_NARROW", 1000)
+    assert_identical(cut, jaxpoly.complex_of(layers, domain=BOX))
 
 
 def exactly(array):
