@@ -34,7 +34,8 @@ _MESSAGES = {
     f"to start from. {_EAGER}, or pass domain=Box(...).",
     Code.COLLISION: f"Two hashes collided, by a rare chance. {_EAGER}, which tries again with others.",
     Code.NOT_FINITE: "A weight, a bound or the level is NaN or infinite, as a slice's axes are if its points "
-    "or directions span too few dimensions. If training diverged, use earlier weights.",
+    "or directions span too few dimensions, and a model's weights if they make it jump, curve or read "
+    "out of bounds. If training diverged, use earlier weights.",
     Code.DENORMAL: "A weight, a wall or the level is a denormal, which the device reads as zero, or is "
     f"beyond what its float64 holds exactly. {_EAGER}, or round that number yourself.",
     Code.DOMAIN: "The traced box is empty or flat, or reaches beyond the network's own domain. Give lower < "

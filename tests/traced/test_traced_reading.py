@@ -161,3 +161,29 @@ def test_eager_calls_refuse_what_is_traced(call):
         jax.jit(lambda t: call(layers, domain=Box(-t, t)))(1.0)
     with pytest.raises(InputError, match="size="):
         jax.jit(lambda x: call(jaxpoly.slice_around(layers, x, np.eye(2), 1)))(np.zeros(2))
+
+
+def curved(t):
+    """It is linear unless t > 2."""
+    return lambda x: (relu(t - 2) * x + 1) * x
+
+
+def curved_and_clipped(t):
+    return lambda x: jnp.maximum(jnp.minimum(curved(t)(x), 1), -1)
+
+
+def filled(index):
+    return lambda x: relu(x).at[index].get(mode="fill", fill_value=5.0)
+
+
+@pytest.mark.parametrize(
+    ("make", "good", "bad"),
+    [(curved, 1.0, 3.0), (curved_and_clipped, 1.0, 3.0), (filled, np.array([1, 0]), np.array([1, 2]))],
+)
+def test_weights_that_make_a_function_unreadable_give_no_finite_network(make, good, bad):
+    def read(weight):
+        return Network.from_function(make(weight), 2)
+
+    assert np.allclose(read_while_traced(read, good)(POINTS), jax.vmap(make(good))(POINTS))
+    with pytest.raises(InputError, match="finite"):
+        read_while_traced(read, bad)

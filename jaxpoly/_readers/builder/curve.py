@@ -55,11 +55,13 @@ def add(f: Curve, g: Curve) -> Curve:
 
 
 def multiply(f: Curve, g: Curve) -> Curve | None:
-    """The product, or None if it is quadratic on some piece. For traced curves, their samples have told."""
+    """The product, or None if it is quadratic on some piece. A traced one gets the slope NaN there."""
     f, g = _align(f, g)
-    if _library(f, g) is np and ((f.slopes != 0) & (g.slopes != 0)).any():
+    xp, is_quadratic = _library(f, g), (f.slopes != 0) & (g.slopes != 0)
+    if xp is np and is_quadratic.any():
         return None
-    return Curve(f.knots, f.slopes * g.intercepts + g.slopes * f.intercepts, f.intercepts * g.intercepts)
+    slopes = xp.where(is_quadratic, np.nan, f.slopes * g.intercepts + g.slopes * f.intercepts)
+    return Curve(f.knots, slopes, f.intercepts * g.intercepts)
 
 
 def select(condition: Curve, if_false: Curve, if_true: Curve) -> Curve:
@@ -75,7 +77,7 @@ def compare(rule: Callable[[Any], Any], f: Curve, g: Curve) -> Curve:
     f = _refine(f, _distinct(xp.hstack([f.knots, xp.where((left < roots) & (roots < right), roots, np.inf)])))
     beyond = xp.where(_last_real(_ends(f.knots)[0]) >= _roots(f), 1, -1)
     signs = xp.where(f.slopes == 0, xp.sign(f.intercepts), xp.sign(f.slopes) * beyond)
-    return Curve(f.knots, xp.zeros_like(signs), rule(signs).astype(np.float64))
+    return Curve(f.knots, xp.where(xp.isnan(f.slopes), np.nan, 0.0), rule(signs).astype(np.float64))
 
 
 def maximum(f: Curve, g: Curve) -> Curve:
@@ -136,8 +138,10 @@ def _library(*curves: Curve) -> ModuleType:
 
 
 def _chosen(condition: Curve, f: Curve, g: Curve) -> Curve:
+    """A condition's slopes are 0, or the NaN of `multiply`, which must not be lost."""
     xp, true = _library(condition, f, g), condition.intercepts != 0
-    return Curve(f.knots, xp.where(true, g.slopes, f.slopes), xp.where(true, g.intercepts, f.intercepts))
+    slopes = xp.where(true, g.slopes, f.slopes) + condition.slopes
+    return Curve(f.knots, slopes, xp.where(true, g.intercepts, f.intercepts))
 
 
 def _align(*curves: Curve) -> list[Curve]:

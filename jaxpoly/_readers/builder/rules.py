@@ -208,14 +208,16 @@ def _images_of_a_basis(primitive: BoundPrimitive, types: list[Any], size: int, *
         ]
         return primitive(*arrays)
 
-    return jax.vmap(image)(jnp.eye(size)).astype(np.float64).ravel()
+    images = jax.vmap(image)(jnp.eye(size + 1, size)).astype(np.float64)
+    # The last is that of zero. An index out of bounds can fill in a constant, which no matrix gives.
+    return jnp.where(images[-1] == 0, images[:-1], np.nan).ravel()
 
 
 def _groups(operation: Operation) -> Int[np.ndarray, "results terms"]:
     """The positions that a reduction or a pooling combines into each result, padded with -1."""
     shape, params = operation.inputs[0].shape, operation.params
     if "axes" in params:
-        return operators.reduced(shape, params["axes"])
+        return operators.grouped(operators.positions(shape), (), params["axes"])[0]
     names = ("window_dimensions", "window_strides", "padding", "base_dilation", "window_dilation")
     groups = operators.windows(shape, *(params[name] for name in names))
     return groups.reshape(-1, groups.shape[-1])
