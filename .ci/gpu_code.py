@@ -30,9 +30,8 @@ from jaxpoly._extraction import rows
 from jaxpoly._extraction.choice import forcing
 from jaxpoly._extraction.runner import Start
 from jaxpoly._extraction.strategies import SMALL, OnGpu
-from jaxpoly._float64.settings import settings
-from jaxpoly._problem.counting import question_for
-from jaxpoly._problem.problem import Problem, pose
+from jaxpoly._float64.sealed import settings
+from jaxpoly._problem.problem import Problem, pose, question_for
 
 DESCRIPTION = """
 gpu_device_info {{
@@ -91,7 +90,7 @@ def advancing(problem: Problem, room: int, waits: int, settles: bool = False) ->
 
 
 def lengths(plan: _kernel.Plan) -> frozenset[int]:
-    return frozenset(part.shape[0] for part in jax.tree.leaves(_kernel.store_shapes(plan)))
+    return frozenset(jax.tree.leaves(_kernel.store_of(plan, lambda shape, _: shape[0])))
 
 
 def counting() -> Subject:

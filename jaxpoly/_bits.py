@@ -66,11 +66,6 @@ def unpack_signs(positive: Words, zero: Words) -> Int8[np.ndarray, "cells bits"]
     return _EIGHT_SIGNS.take(pairs, mode="clip").view(np.int8)
 
 
-def pack_signs(signs: Int8[np.ndarray, "cells N"]) -> Words:
-    """Short rows that are equal just where the signs are."""
-    return pack_in_order(np.hstack([signs > 0, signs == 0]))
-
-
 def bit_counts(words: UInt32[Any, "cells words"]) -> Int[Any, " cells"]:
     """This and the two below also take the arrays of JAX."""
     if isinstance(words, np.ndarray):  # this is quicker than a sum over short rows

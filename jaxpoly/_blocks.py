@@ -21,6 +21,7 @@ from jaxpoly._caches import remembered
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_libraries = remembered(ThreadpoolController)
 _lock = Lock()
 _limits: list[Any] = []  # a stack, so the last thread to leave restores what the first one found
 
@@ -89,8 +90,3 @@ def serial_blas() -> Iterator[None]:
     finally:
         with _lock:
             _limits.pop().restore_original_limits()
-
-
-@remembered
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -5,15 +5,11 @@ import sys
 
 from jaxpoly._errors import JaxpolyError
 
-_has_lost_jax = False
-
-
-def has_lost_jax() -> bool:
-    return _has_lost_jax
+has_lost_jax = False
 
 
 def require_jax(work: str) -> None:
-    if _has_lost_jax:
+    if has_lost_jax:
         raise JaxpolyError(
             f"{work} needs JAX to run, which would hang: this process was forked after JAX had started. "
             'Start workers with multiprocessing.get_context("spawn"), or do this part before the fork.'
@@ -21,10 +17,10 @@ def require_jax(work: str) -> None:
 
 
 def _note_fork() -> None:
-    global _has_lost_jax
+    global has_lost_jax
     # JAX has no public way to ask this. Where the private one is gone, assume the worst.
     backends = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", True)
-    _has_lost_jax = bool(backends)
+    has_lost_jax = bool(backends)
 
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork

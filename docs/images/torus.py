@@ -8,7 +8,7 @@ from PIL import Image
 
 import jaxpoly
 from jaxpoly import plot
-from jaxpoly._cli.training import train
+from jaxpoly._cli.demo import train
 
 params, _ = train(seed=0)
 torus = jaxpoly.boundary_of(params)

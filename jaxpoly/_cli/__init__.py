@@ -3,10 +3,12 @@
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+
+import jax
 
 from jaxpoly._cli.analyze import analyze
 from jaxpoly._cli.arguments import UsageError, parse
-from jaxpoly._cli.cache import use_persistent_cache
 from jaxpoly._cli.check import check
 from jaxpoly._errors import JaxpolyError
 
@@ -36,3 +38,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("jaxpoly: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def use_persistent_cache() -> None:
+    """Keeps compiled programs from one command to the next. Only the command line changes JAX's settings.
+
+    The user's own folder or refusal stands, and a folder that is not writable is skipped.
+    """
+    chosen = jax.config.values
+    if chosen["jax_compilation_cache_dir"] is not None or not chosen["jax_enable_compilation_cache"]:
+        return
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxpoly")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # what it holds is run as code
+    except (OSError, RuntimeError):  # the second if there is no home
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))

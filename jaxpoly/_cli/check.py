@@ -1,15 +1,16 @@
 """`jaxpoly check`: whether this device gives known answers, and how fast it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from math import isclose
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float32
 
-from jaxpoly._cli import known, report
-from jaxpoly._cli.known import Answer, Case
+from jaxpoly._cli import report
 from jaxpoly._complex import Complex, complex_of, complexes_of
 from jaxpoly._domain import Box
 from jaxpoly._errors import JaxpolyError
@@ -17,10 +18,53 @@ from jaxpoly._extraction import choice
 from jaxpoly._extraction.strategies import NUMPY
 from jaxpoly._traced import Status
 
-_BOX = Box(-known.HALF_WIDTH, known.HALF_WIDTH)
+_BOX = Box(-2.0, 2.0)
 _IN_NUMPY = "in NumPy"
 _SIZE = 256
 _COMPARED = 16  # members of the timed batch
+Layers = list[tuple[Float32[np.ndarray, "*batch inputs units"], Float32[np.ndarray, "*batch units"]]]
+
+WIDTHS = (2, 6, 6, 1)
+
+
+class Answer(NamedTuple):
+    f_vector: tuple[int, ...]
+    betti: tuple[int, ...]  # of the decision boundary
+    reach: float  # the sum of the sizes of all the vertices' coordinates
+
+
+class Case(NamedTuple):
+    name: str
+    layers: Layers
+    answer: Answer
+
+
+def drawn(widths: Sequence[int], seed: int, batch: tuple[int, ...] = ()) -> Layers:
+    """Uniform between -1 and 1, from a stream of bits that every version of NumPy keeps."""
+    bits = np.random.PCG64(seed)
+
+    def uniform(*shape: int) -> Float32[np.ndarray, "..."]:
+        return ((bits.random_raw((*batch, *shape)) >> 40) / 2**23 - 1).astype(np.float32)
+
+    return [(uniform(inputs, units), uniform(units)) for inputs, units in pairwise(widths)]
+
+
+def cases() -> list[Case]:
+    """Small networks, and their complexes in a box as a separate program in exact arithmetic finds them.
+
+    Those with two inputs share an architecture, so that each kind of call compiles once for them.
+    """
+    zero_biases = [(kernel, 0 * bias) for kernel, bias in drawn(WIDTHS, 0)]
+    whole = [(np.round(2 * kernel), np.round(2 * bias)) for kernel, bias in drawn(WIDTHS, 7)]
+    # Where the whole numbers' lines meet in a point, these miss it by less than float64 can see.
+    near = [(kernel, bias + np.float32(2**-70) * (bias == 0)) for kernel, bias in whole]
+    return [
+        Case("generic", drawn(WIDTHS, 11), Answer((68, 120, 53), (2, 0, 0), 138.691838233)),
+        Case("zero biases", zero_biases, Answer((35, 64, 30), (1, 0, 0), 110.893661216)),
+        Case("whole numbers", whole, Answer((56, 109, 54), (2, 0, 0), 106.182263351)),
+        Case("near misses", near, Answer((81, 146, 66), (1, 0, 0), 151.282263351)),
+        Case("three inputs", drawn((3, 5, 5, 1), 0), Answer((207, 513, 420, 113), (1, 1, 0, 0), 737.3053155)),
+    ]
 
 
 def check() -> None:
@@ -70,18 +114,18 @@ def _answer_of(cx: Complex) -> Answer:
 
 
 def _planar_cases() -> list[Case]:
-    return [case for case in known.cases() if len(case.answer.f_vector) == 3]
+    return [case for case in cases() if len(case.answer.f_vector) == 3]
 
 
 def _eager() -> Iterator[tuple[Case, Answer]]:
-    for case in known.cases():
+    for case in cases():
         yield case, _answer_of(complex_of(case.layers, domain=_BOX, progress=False))
 
 
 def _batched() -> Iterator[tuple[Case, Answer]]:
-    cases = _planar_cases()
-    batch = complexes_of([case.layers for case in cases], domain=_BOX, progress=False)
-    for case, f_vector, betti, cx in zip(cases, batch.f_vectors, batch.boundary_betti(), batch, strict=True):
+    planar = _planar_cases()
+    batch = complexes_of([case.layers for case in planar], domain=_BOX, progress=False)
+    for case, f_vector, betti, cx in zip(planar, batch.f_vectors, batch.boundary_betti(), batch, strict=True):
         yield case, _answer(f_vector, betti, cx.vertices)
 
 
@@ -102,7 +146,7 @@ def _traced() -> Iterator[tuple[Case, Answer]]:
 def _vertex_rate() -> str:
     """Vertices and signs, of a network that is large enough to keep this kind of device busy."""
     widths = (3, *[96 if choice.compiled().is_remote else 32] * 3, 1)
-    layers = known.drawn(widths, seed=0)
+    layers = drawn(widths, seed=0)
 
     def find() -> Complex:
         cx = complex_of(layers, domain=_BOX, progress=False)
@@ -118,7 +162,7 @@ def _vertex_rate() -> str:
 def _network_rate() -> str:
     widths = (2, 15, 15, 1)
     count = 2**13 if choice.compiled().is_remote else 2**10
-    stack = known.drawn(widths, seed=0, batch=(count,))
+    stack = drawn(widths, seed=0, batch=(count,))
 
     def find() -> tuple[Any, Any]:
         batch = complexes_of(stack, domain=_BOX, progress=False)

@@ -9,16 +9,15 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly import _memory
 from jaxpoly._blocks import cores, in_threads, serial_blas
-from jaxpoly._complex.chunks import Chunk, Job, jobs
+from jaxpoly._complex.chunks import NAMES, ON_BOUNDARY, Chunk, Job, blank_tables, jobs, tables_of
 from jaxpoly._complex.complex import Complex
 from jaxpoly._complex.members import read_members
 from jaxpoly._complex.request import Request
-from jaxpoly._complex.tables import NAMES, ON_BOUNDARY, blank_tables, tables_of
 from jaxpoly._errors import InputError
 from jaxpoly._extraction import hosts
-from jaxpoly._extraction.coordinates import tighten
+from jaxpoly._extraction.doubts import tighten
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._layers.steps import merged
+from jaxpoly._layers.layer import merged
 from jaxpoly._morse import Diagram, Source, barcodes
 from jaxpoly._network import Network, with_traits
 from jaxpoly._problem.problem import select
@@ -148,9 +147,6 @@ class Batch(Sequence[Complex]):
             skeleton = skeleton.member(place).in_order()
             tighten(skeleton)
         return Complex(network, self._domains[member], skeleton, self._request.choice)
-
-    def __iter__(self) -> Iterator[Complex]:
-        return (self[member] for member in range(len(self)))
 
     def __repr__(self) -> str:
         return f"Batch({len(self):_} complexes)"

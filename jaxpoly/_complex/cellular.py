@@ -1,27 +1,31 @@
 """What a complex and its closed subsets have in common: cells, their incidence and their geometry."""
 
+from html import escape
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int, Int8
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_dimension
 from jaxpoly._bits import moved, unpack
 from jaxpoly._blocks import for_blocks
-from jaxpoly._complex import summaries
 from jaxpoly._domain import GivenDomain, in_words
 from jaxpoly._errors import InputError
 from jaxpoly._extraction.counts import cell_counts
+from jaxpoly._layers.arrays import as_numpy, read_inputs
 from jaxpoly._lazy import lazy, once
 from jaxpoly._network import Network
 from jaxpoly._problem.skeleton import Skeleton
-from jaxpoly._topology import Cells, Coarsening, Groups, Index, component_labels, dual_graph, facet_unions
+from jaxpoly._topology import Cells, Coarsening, Groups, Index, component_labels, facet_unions, inner_facets
 
 ArrayType = TypeVar("ArrayType", bound=np.ndarray)
+# Showing a result must not start long work, so its cells are counted only where that is quick.
+_QUICK = 2 * 10**6  # vertices times the cells around each
 
 
 class Rays(NamedTuple):
@@ -112,7 +116,9 @@ class Cellular:
 
     def dual_graph(self) -> sparse.csr_array:
         """A sparse, symmetric (f_d, f_d) matrix: 1 where two d-cells share a facet."""
-        return dual_graph(self._level(self.dimension))
+        _, one, other = inner_facets(regions := self._level(self.dimension))
+        entries = np.ones(2 * len(one), np.int32), (np.r_[one, other], np.r_[other, one])
+        return sparse.csr_array(entries, shape=(len(regions), len(regions)))
 
     def component_labels(self, k: int = 0) -> Int[np.ndarray, " f_k"]:
         """(f_k,): the connected component of each k-cell. They count from 0, and agree for all k."""
@@ -177,10 +183,15 @@ class Cellular:
         return Rays(edges, origins, self._directions[order])
 
     def __repr__(self) -> str:
-        return f"Cellular({summaries.title(self.network, self.domain)}, {self._size_in_words()})"
+        return f"Cellular({self._title()}, {self._size_in_words()})"
 
     def _repr_html_(self) -> str:
-        return summaries.html_table(self._facts())
+        cell = '<{0} style="text-align: left">{1}</{0}>'.format
+        rows = (cell("th", name) + cell("td", escape(str(fact))) for name, fact in self._facts().items())
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+    def _title(self) -> str:
+        return f"{self.network!r} on {in_words(self.domain, self.dimension)}"
 
     def _facts(self) -> dict[str, object]:
         """The rows of a notebook's summary."""
@@ -196,7 +207,7 @@ class Cellular:
         return f"at most {len(self._cells.fine[0]):_} vertices"
 
     def _is_small(self) -> bool:
-        return self._cells.fine.perturbed_count * 3 ** (self.dimension - self._lines) <= summaries.QUICK
+        return self._cells.fine.perturbed_count * 3 ** (self.dimension - self._lines) <= _QUICK
 
     def _knows_vertices(self) -> bool:
         """Whether they are quick to count. Where helpers have cut the cells, that takes all the edges."""
@@ -319,4 +330,11 @@ def rims_of(cells: Cellular) -> Groups:
 
 def frozen(array: ArrayType) -> ArrayType:
     array.flags.writeable = False
+    return array
+
+
+def read_points(points: ArrayLike, d: int) -> Float[np.ndarray, "*points d"]:
+    array = read_inputs(as_numpy(points, "points"), d)
+    if not np.isfinite(array).all():
+        raise InputError("Some points hold NaN or infinity, which lie in no region. Leave them out.")
     return array

@@ -8,18 +8,20 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _questions
 from jaxpoly._arguments import is_index, read_index
-from jaxpoly._complex import degeneracy, storage, subsets, summaries
-from jaxpoly._complex.dual import SignComplex
-from jaxpoly._complex.location import read_points, regions_at
+from jaxpoly._bits import pack
+from jaxpoly._blocks import in_blocks
+from jaxpoly._complex import generic, storage, subsets
+from jaxpoly._complex.cellular import read_points
 from jaxpoly._complex.regions import LinearRegions
 from jaxpoly._complex.subcomplex import CellComplex, Subcomplex, topology_in_words
 from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
+from jaxpoly._exact import ExactNetwork
 from jaxpoly._lazy import lazy, once
 from jaxpoly._morse import Barcode, Choice, CriticalPoints, Diagram, Source, barcodes
 from jaxpoly._network import Layer, Network
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.tally import Stats
+from jaxpoly._problem.skeleton import Stats
 
 
 class Complex(CellComplex):
@@ -37,12 +39,12 @@ class Complex(CellComplex):
     @lazy
     def is_generic(self) -> bool:
         """Whether every k-cell has d - k zeros, walls included. A tie of m logits counts as m - 1."""
-        return degeneracy.is_generic(self._cells, self._skeleton.columns)
+        return generic.is_generic(self._cells, self._skeleton.columns)
 
     @lazy
     def degenerate_neurons(self) -> tuple[int, ...]:
         """The sign columns of the neurons that keep the complex from being generic."""
-        return () if self.is_generic else degeneracy.degenerate_neurons(self._cells, self._skeleton.columns)
+        return () if self.is_generic else generic.degenerate_neurons(self._cells, self._skeleton.columns)
 
     @property
     def exact_signs(self) -> int:
@@ -73,9 +75,14 @@ class Complex(CellComplex):
             InputError: for another shape, or for points that are not finite.
         """
         array = read_points(points, self.dimension)
-        found = regions_at(
-            self._skeleton.problem, self._index(self.dimension), array.reshape(-1, self.dimension)
-        )
+        flat, problem = array.reshape(-1, self.dimension), self._skeleton.problem
+        columns, network = problem.columns, ExactNetwork(problem.true_layers)
+        found = np.full(len(flat), -1)
+        for some in in_blocks(np.flatnonzero(problem.domain.contains(flat)), len(columns.bits) // 4):
+            # Of the region that is entered from each point by ever smaller steps into the domain:
+            signs = network.signs_beside(flat[some], *problem.domain.ways_in(flat[some]))
+            positive, zero = (pack(signs == sign, columns.bits, columns.layout.words) for sign in (1, 0))
+            found[some] = self._index(self.dimension).find(np.hstack(columns.relabel(positive, zero)))
         return found.reshape(array.shape[:-1])
 
     def linear_regions(self, layers: int | None = None) -> LinearRegions:
@@ -140,7 +147,7 @@ class Complex(CellComplex):
         norm = _questions.read_norm(ord)
         return _questions.lipschitz(self.network.layers, self._regions.signs, norm)
 
-    def sign_complex(self) -> SignComplex:
+    def sign_complex(self) -> generic.SignComplex:
         """The dual cubical complex.
 
         Raises:
@@ -152,7 +159,7 @@ class Complex(CellComplex):
                 "Only a generic network has a cubical dual, and this one is not: see degenerate_neurons. "
                 "dual_graph() and boundary_matrix(k) hold for every network."
             )
-        return SignComplex(self)
+        return generic.SignComplex(self)
 
     @once
     def decision_boundary(self) -> Subcomplex:
@@ -215,11 +222,10 @@ class Complex(CellComplex):
         storage.write(path, saved, self)
 
     def __repr__(self) -> str:
-        title = summaries.title(self.network, self.domain)
         if not self._knows_vertices():
-            return f"Complex({title}, {self._size_in_words()})"
+            return f"Complex({self._title()}, {self._size_in_words()})"
         kind = "generic" if self.is_generic else "not generic"
-        return f"Complex({title}, vertices={len(self._level(0)):_}, {kind})"
+        return f"Complex({self._title()}, vertices={len(self._level(0)):_}, {kind})"
 
     def _facts(self) -> dict[str, object]:
         facts = super()._facts()

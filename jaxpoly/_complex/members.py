@@ -11,10 +11,10 @@ from jaxtyping import Int
 from jaxpoly._complex.request import Request
 from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, named
-from jaxpoly._layers.steps import folds_exactly
+from jaxpoly._layers.layer import folds_exactly
 from jaxpoly._network import Layer, Traits, read_stacks, traits_of
 from jaxpoly._network.stacks import is_stack, read_stacks_or_one
-from jaxpoly._problem.problem import select
+from jaxpoly._problem.problem import select, select_output
 from jaxpoly._problem.quotient import idle_lines
 
 
@@ -73,7 +73,7 @@ def read_members(
             places, all_pins, regions = zip(*group, strict=True)
             rows = np.array(places)
             with named(members[rows[0]]):
-                free = request.select_output([*_pinning(all_pins), *_rows_of(layers, rows)])
+                free = select_output([*_pinning(all_pins), *_rows_of(layers, rows)], *request.choice)
             stacked = region.stacked(rows.shape) if givens is None else _stacked(regions)
             stacks.extend(_by_layout(Stack(members[rows], free, stacked)))
     return stacks, traits, domains

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from jaxpoly import _geometry, _memory
 from jaxpoly._arguments import read_index
 from jaxpoly._bits import WORD
-from jaxpoly._complex import summaries
 from jaxpoly._complex.cellular import column_widths, frozen, require_same_neurons, rows_among
 from jaxpoly._complex.subcomplex import CellComplex
 from jaxpoly._errors import InputError
@@ -119,9 +118,8 @@ class LinearRegions:
         return rows_among(earlier.complex, self.complex, self.complex.dimension)
 
     def __repr__(self) -> str:
-        title = summaries.title(self.complex.network, self.complex.domain)
         count = f"{len(self):_} of " if self.complex._is_small() else ""
-        return f"LinearRegions({count}{title})"
+        return f"LinearRegions({count}{self.complex._title()})"
 
     @lazy
     def _maps(self) -> Float[np.ndarray, "R outputs columns"]:

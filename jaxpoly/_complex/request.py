@@ -12,7 +12,7 @@ from jaxpoly._errors import InputError
 from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._layers.steps import merged
+from jaxpoly._layers.layer import merged
 from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import boundary_skeleton, contenders_of, counts_in_boxes, whole_skeleton
@@ -41,10 +41,6 @@ class Request:
     def choice(self) -> Choice:
         return Choice(self.level, self.output)
 
-    def select_output(self, layers: Sequence[Layer]) -> list[Layer]:
-        """Applies the level and the output to one network or a stack."""
-        return select_output(layers, self.level, self.output)
-
     def network(self, params: Any, negative_slope: float | None, domain: Any) -> tuple[Network, GivenDomain]:
         """The folded network and its domain, both in the inputs that the domain leaves free."""
         layers = read_chain(params, negative_slope)
@@ -56,7 +52,7 @@ class Request:
         traits = traits_of(params)._replace(labels=layers.labels)
         inputs = len(layers[0].kernel)
         pins, domain = split_pins(traits.domain_for(domain, inputs, self.output), inputs)
-        folded = self.select_output(layers if pins is None else [pins.step, *layers])
+        folded = select_output(layers if pins is None else [pins.step, *layers], *self.choice)
         return with_traits(merged(folded), traits.analysed(pins, domain, self.output)), domain
 
     def pose(self, layers: Sequence[Layer], domain: Domain) -> Problem:

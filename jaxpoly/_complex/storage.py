@@ -17,12 +17,12 @@ from jaxpoly._complex.archive import Arrays
 from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._kernel import Vertices
-from jaxpoly._layers.labels import Chain, from_table
+from jaxpoly._layers.layer import Chain, from_table
 from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network, Traits, traits_of, with_traits
 from jaxpoly._problem import Columns, Problem, Skeleton
 from jaxpoly._problem.problem import pose, pose_contenders
-from jaxpoly._problem.tally import Tally
+from jaxpoly._problem.skeleton import Tally
 from jaxpoly._problem.target import silenced
 
 _DOMAINS: dict[type, tuple[str, str]] = {Polyhedron: ("normals", "offsets"), Box: ("lower", "upper")}

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from jaxpoly import _geometry, _questions
 from jaxpoly._arguments import read_index, read_path
-from jaxpoly._complex import storage, subsets, summaries
-from jaxpoly._complex.cellular import Cellular
-from jaxpoly._complex.files import replacing
-from jaxpoly._complex.location import read_points
+from jaxpoly._complex import storage, subsets
+from jaxpoly._complex.archive import replacing
+from jaxpoly._complex.cellular import Cellular, read_points
 from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy
@@ -181,8 +180,7 @@ class Subcomplex(CellComplex):
         storage.write(path, saved, self)
 
     def __repr__(self) -> str:
-        title = summaries.title(self.network, self.domain)
-        return f"Subcomplex({self._name} of {title}, {self._size_in_words()})"
+        return f"Subcomplex({self._name} of {self._title()}, {self._size_in_words()})"
 
     def _facts(self) -> dict[str, object]:
         facts = {"set": self._name} | super()._facts()
@@ -225,10 +223,6 @@ def part_of(
     """The closure of the cells that the masks choose, to be measured in this dimension."""
     chosen = subsets.Chosen(whole._skeleton.columns, dimension, whole._cells.closure(masks))
     return Subcomplex(whole.network, whole.domain, whole._skeleton, name, chosen)
-
-
-def measured_dimension(cells: Subcomplex) -> int:
-    return cells._measured
 
 
 def _read_mask(rows: ArrayLike, count: int, k: int) -> Bool[np.ndarray, " count"]:

@@ -34,10 +34,8 @@ def selector_of(name: str, columns: Columns) -> Selector:
     """The test of whether a cell belongs to the set with this name."""
     if name == BOUNDARY:
         return columns.boundary()
-    if name == SUBLEVEL:
-        return columns.sublevel_set()
-    if name == SUPERLEVEL:
-        return columns.superlevel_set()
+    if name in (SUBLEVEL, SUPERLEVEL):
+        return Selector.without(columns.bits[-1], int(name == SUBLEVEL))
     if (column := column_of(name)) is not None:
         return columns.zero_set(column)
     return columns.class_region(int(name.removeprefix(CLASS)))

@@ -12,8 +12,7 @@ from jaxtyping import Bool, Float, Shaped
 from jaxpoly._caches import remembered
 from jaxpoly._domain.box import Box
 from jaxpoly._domain.cone import Vectors, product_signs
-from jaxpoly._domain.corners import Corners
-from jaxpoly._domain.outline import NoInterior, outline_of
+from jaxpoly._domain.outline import Corners, NoInterior, outline_of
 from jaxpoly._domain.polyhedron import MAX_DIMENSION, Polyhedron, walls_of
 from jaxpoly._errors import InputError
 from jaxpoly._exact import as_integers
@@ -63,11 +62,7 @@ class Domain:
         return cls(box_walls(bounds), bounds, np.broadcast_to(lines, (*batch, *lines.shape)), kind)
 
     @classmethod
-    def polyhedron(cls, given: Polyhedron) -> "Domain":
-        return cls._bounded_by(walls_of(given))
-
-    @classmethod
-    def _bounded_by(cls, walls: Float[np.ndarray, "walls d+1"]) -> "Domain":
+    def polyhedron(cls, walls: Float[np.ndarray, "walls d+1"]) -> "Domain":
         outline = outline_of(walls)
         return cls(walls, outline.bounds, outline.lines, Kind.of(outline.corners, is_box=False))
 
@@ -87,15 +82,9 @@ class Domain:
             return Domain.box(bounds)
         cuts = np.where(bounds == self.bounds, [[-np.inf], [np.inf]], bounds)
         try:
-            return Domain._bounded_by(np.vstack([self.walls, box_walls(cuts)]))
+            return Domain.polyhedron(np.vstack([self.walls, box_walls(cuts)]))
         except NoInterior:
             return None
-
-    @property
-    def outer_walls(self) -> int:
-        """How many of the walls hold all of it, which those of `with_parts` do not."""
-        count = self.walls.shape[-2]
-        return min(count, 2 * self.dimension) if self.is_box else count
 
     @property
     def dimension(self) -> int:
@@ -196,7 +185,7 @@ def read_domain(given: Any, d: int) -> Domain:
                 f"The polyhedron lies in R^{given.normals.shape[1]}, but the network has {d} inputs. "
                 "Give its normals one column per input."
             )
-        return Domain.polyhedron(given)
+        return Domain.polyhedron(walls_of(given))
     if not isinstance(given, Box):
         raise InputError(
             "domain must be a jaxpoly.Box(lower, upper), a jaxpoly.Polyhedron(normals, offsets), or None for "

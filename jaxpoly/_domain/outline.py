@@ -10,7 +10,6 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxpoly import _caches, _memory
 from jaxpoly._domain.cone import Cone, Vectors, cone_of, product_signs
-from jaxpoly._domain.corners import Corners
 from jaxpoly._errors import InputError
 from jaxpoly._exact.integers import as_integers, primitive, unit
 
@@ -19,6 +18,23 @@ EMPTY = (
     "The polyhedron is empty: no point satisfies all of its half-spaces. They are read as "
     "normals @ x <= offsets, so check their signs."
 )
+
+
+class Corners(NamedTuple):
+    """The vertices that a domain has before any neuron cuts it.
+
+    A domain is closed by a wall at infinity, so the end of an unbounded edge is a vertex too. A domain that
+    holds whole lines has no vertex at all. It gets one two-sided plane, a seed, for each dimension of such
+    lines. The columns are the wall at infinity, then the domain's walls, then the seeds.
+
+    Where more than d walls meet, they are moved outward by infinitesimals, each of which dwarfs the last,
+    beginning with the wall at infinity. That splits the corner into several that lie on exactly d, and can
+    take one that is truly at infinity off that wall. Seeds are never moved. An absent wall is always +.
+    """
+
+    positive: Bool[np.ndarray, "corners columns"]  # the sign after the move is +
+    zero: Bool[np.ndarray, "corners columns"]  # the true sign is 0
+    basis: Int[np.ndarray, "corners d"]  # the d columns that are zero after the move, in rising order
 
 
 class NoInterior(InputError):

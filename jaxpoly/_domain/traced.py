@@ -10,8 +10,7 @@ from jaxtyping import Bool, Float
 
 from jaxpoly._domain.box import Box, stand_in
 from jaxpoly._domain.domain import Domain, read_domain
-from jaxpoly._domain.parts import part_of
-from jaxpoly._domain.pins import Pins, split_pins
+from jaxpoly._domain.parts import Pins, part_of, split_pins
 from jaxpoly._domain.polyhedron import Polyhedron, walls_of
 from jaxpoly._errors import InputError
 from jaxpoly._float64.carriers import Wide, carried, in_float64, widened
@@ -31,9 +30,7 @@ class TracedHull:
 
 
 def is_traced_domain(given: Any) -> bool:
-    return isinstance(given, TracedHull) or (
-        isinstance(given, Box) and has_traced([given.lower, given.upper])
-    )
+    return isinstance(given, TracedHull) or (isinstance(given, Box) and has_traced(given.lower, given.upper))
 
 
 def read_carried(own: Any, given: Any, inputs: int) -> tuple[Pins | None, Domain]:
@@ -95,7 +92,7 @@ def _is_within(bounds: Float[Array, "2 d"], limits: Any) -> Bool[Array, ""]:
 def _hull(hull: TracedHull, d: int) -> Domain:
     if len(hull.corners) != d + 1:
         raise InputError(f"The network has {d} inputs, but its domain is {hull}.")
-    like = Domain.polyhedron(Polyhedron(np.vstack([-np.eye(d), np.ones(d)]), np.eye(d + 1)[-1]))
+    like = read_domain(Polyhedron(np.vstack([-np.eye(d), np.ones(d)]), np.eye(d + 1)[-1]), d)
     walls, bounds = in_float64(_simplex, hull.corners)
     return carried(replace(like, walls=walls, bounds=bounds))
 

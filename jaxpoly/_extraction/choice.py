@@ -85,22 +85,20 @@ def choose(program: Hashable, in_python: float, in_arrays: float) -> Strategy:
         )
     if way:
         return NUMPY if way == "numpy" else compiled()
-    if _forks.has_lost_jax():
+    if _forks.has_lost_jax:
         return NUMPY
     if not _caches.bought.get(program):
         python, arrays = _caches.accounts.get(program, (0.0, 0.0))
         python, arrays = python + in_python, arrays + in_arrays
         # The first test leaves JAX's devices alone, which take a while to start.
-        if python + arrays < _COMPILING or python + arrays * _saved_share() < _COMPILING:
+        if python + arrays < _COMPILING or (
+            python + arrays * _SAVED_ON_CPU < _COMPILING and not compiled().is_remote
+        ):
             _caches.accounts.put(program, (python, arrays))
             return NUMPY
         _caches.accounts.put(program, (0.0, 0.0))
         _caches.bought.put(program, True)
     return compiled()
-
-
-def _saved_share() -> float:
-    return 1 if compiled().is_remote else _SAVED_ON_CPU
 
 
 def _chosen_devices() -> tuple[Any, ...]:

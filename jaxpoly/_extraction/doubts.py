@@ -1,20 +1,22 @@
 """Settles on the host the vertices that the filter doubts: by the kernel's slower tiers, then in integers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from math import prod
 from typing import Protocol
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt32
+from jaxtyping import Bool, UInt32
 
+from jaxpoly._blocks import for_blocks
 from jaxpoly._extraction.strategies import NUMPY, SMALL, tight_shape
-from jaxpoly._kernel import Selection, Vertices, Weights, filter_again, prove_zeros
-from jaxpoly._problem import Problem
-from jaxpoly._problem.skeleton import take
+from jaxpoly._kernel import Selection, Vertices, Weights, filter_again, prove_zeros, refine
+from jaxpoly._problem import ExactSigns, Problem, Skeleton
+from jaxpoly._problem.skeleton import rough_rows, take
 
 _ELLIPSOID_NUMBERS = 2**19  # in one step
 _NOMINAL_SECONDS = 1e-3  # for each layer, when some doubts of one network are settled
+_FEW_ROUGH = 4  # vertices, which are quicker to solve in integers than to refine
 
 
 class Exact(Protocol):
@@ -23,32 +25,20 @@ class Exact(Protocol):
     @property
     def exact_signs(self) -> int: ...
 
-    def rule(self, vertices: Vertices) -> Vertices: ...
+    def settle_exactly(self, vertices: Vertices) -> Vertices: ...
 
 
 class Doubts:
-    """For one run, of one network or of a stack."""
+    """For one run, of one network or of a stack. A network's own `ExactSigns` serve if `exact` is None."""
 
-    def __init__(self, problem: Problem, exact: Callable[[Problem], Exact], few: float) -> None:
+    def __init__(self, problem: Problem, exact: Exact | None, few: float) -> None:
         self._problem = problem
         self._exact = exact
         self._few = few
         self._networks: dict[int, _Network] = {}
+        self.exact_signs = np.zeros(prod(problem.batch), int)
+        self.host_settled = np.zeros_like(self.exact_signs)  # the vertices that needed integers
         self.last_cost = 0.0  # of the last call of `settled`, as `choice` counts time
-
-    @property
-    def is_for_the_tiers(self) -> bool:
-        """Whether the slower tiers could settle most of them."""
-        return self._problem.errors is None
-
-    @property
-    def exact_signs(self) -> Int[np.ndarray, " members"]:
-        return self._of_each(lambda network: network.exact_signs)
-
-    @property
-    def host_settled(self) -> Int[np.ndarray, " members"]:
-        """The vertices that needed integers."""
-        return self._of_each(lambda network: network.host_settled)
 
     def settled(self, doubts: Selection) -> Selection:
         """The same rows, with all their signs."""
@@ -59,35 +49,28 @@ class Doubts:
         for member in np.flatnonzero(counts).tolist():
             if member not in self._networks:
                 problem = self._problem[member] if is_stack else self._problem
-                self._networks[member] = _Network(problem, self._exact, self._few)
+                self._networks[member] = _Network(problem, self._exact or ExactSigns(problem), self._few)
             own = Vertices(*(part[member, : counts[member]] for part in members))
-            self._networks[member].settle(own)
+            network = self._networks[member]
+            self.host_settled[member] += network.settle(own)
+            if self.host_settled[member]:
+                self.exact_signs[member] = network.exact.exact_signs - network.earlier_signs
         self.last_cost = _NOMINAL_SECONDS * len(self._problem.layers) * np.count_nonzero(counts)
         return Selection(doubts.rows, vertices)
-
-    def _of_each(self, number: Callable[["_Network"], int]) -> Int[np.ndarray, " members"]:
-        numbers = np.zeros(prod(self._problem.batch), int)
-        for member, network in self._networks.items():
-            numbers[member] = number(network)
-        return numbers
 
 
 class _Network:
     """What the doubts of one network need. Each part is made when it is first wanted."""
 
-    def __init__(self, problem: Problem, exact: Callable[[Problem], Exact], few: float) -> None:
+    def __init__(self, problem: Problem, exact: Exact, few: float) -> None:
         self._problem = problem
-        self._make_exact = exact
+        self.exact = exact
+        self.earlier_signs = exact.exact_signs  # of a run that had to start again
         self._few = few
         self._plan = NUMPY.plan(tight_shape(problem), SMALL)
-        self.host_settled = 0
 
-    @property
-    def exact_signs(self) -> int:
-        return self._exact.exact_signs if self.host_settled else 0
-
-    def settle(self, doubts: Vertices) -> None:
-        """Works in place."""
+    def settle(self, doubts: Vertices) -> int:
+        """Works in place, and returns how many needed integers."""
         is_left = np.ones(len(doubts.error), bool)
         if len(is_left) > self._few:
             found, is_certain = self._filtered(doubts)
@@ -97,8 +80,8 @@ class _Network:
             _put(doubts, is_certain, take(found, np.flatnonzero(is_certain)))
             is_left = ~is_certain
         if is_left.any():
-            _put(doubts, is_left, self._exact.rule(take(doubts, np.flatnonzero(is_left))))
-            self.host_settled += is_left.sum()
+            _put(doubts, is_left, self.exact.settle_exactly(take(doubts, np.flatnonzero(is_left))))
+        return int(is_left.sum())
 
     def _filtered(self, doubts: Vertices) -> tuple[Vertices, Bool[np.ndarray, " doubts"]]:
         shape = self._plan.shape
@@ -115,8 +98,8 @@ class _Network:
         signs = _true_signs(claims)
         _, firsts, same = np.unique(signs.view(f"V{signs[0].nbytes}"), return_index=True, return_inverse=True)
         if len(firsts) <= self._few:
-            # Not the claims: their suspects are marked as zero, which `rule` would take on trust.
-            true = _true_signs(self._exact.rule(take(doubts, firsts)))
+            # Not the claims: their suspects are marked as zero, which `settle_exactly` would trust.
+            true = _true_signs(self.exact.settle_exactly(take(doubts, firsts)))
             return (true == signs[firsts]).all(1)[same.ravel()]
         proofs = [
             NUMPY.call(prove_zeros, self._plan, self._weights, tile, np.ones(len(tile.error), bool))
@@ -127,10 +110,6 @@ class _Network:
     @cached_property
     def _weights(self) -> Weights:
         return self._problem.weights(self._plan.shape)
-
-    @cached_property
-    def _exact(self) -> Exact:
-        return self._make_exact(self._problem)
 
 
 def _true_signs(vertices: Vertices) -> UInt32[np.ndarray, "vertices words"]:
@@ -145,3 +124,26 @@ def _tiles(vertices: Vertices, size: int) -> Iterator[Vertices]:
 def _put(vertices: Vertices, rows: Bool[np.ndarray, " vertices"], new: Vertices) -> None:
     for part, own in zip(vertices, new, strict=True):
         part[rows] = own
+
+
+def tighten(skeleton: Skeleton) -> None:
+    """Spares the host's integers the vertices whose coordinates the filter bounds too loosely.
+
+    It works in place, on a single network's skeleton that nobody else has seen yet.
+    """
+    found = skeleton.vertices
+    rough = rough_rows(found.point, found.error)
+    if skeleton.problem.errors is not None or len(rough) <= _FEW_ROUGH:
+        return
+    shape = tight_shape(skeleton.problem)
+    weights = skeleton.problem.weights(shape)
+
+    def improve(block: slice) -> None:
+        rows = rough[block]
+        refined = NUMPY.call(refine, NUMPY.plan(shape, SMALL), weights, take(found, rows))
+        is_better = refined.error < found.error[rows]
+        found.point[rows[is_better]] = refined.point[is_better]
+        found.error[rows[is_better]] = refined.error[is_better]
+
+    # A deep network's ellipsoids have a number for each pair of units.
+    for_blocks(improve, len(rough), shape.widest ** (1 + shape.is_deep) // 4)

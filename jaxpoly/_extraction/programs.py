@@ -11,7 +11,7 @@ from jax.sharding import make_single_device_sharding
 
 from jaxpoly import _caches, _forks, _memory
 from jaxpoly._errors import TooLargeError
-from jaxpoly._float64.settings import eagerly
+from jaxpoly._float64.sealed import settings
 
 _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # steps are too small to share among cores
@@ -82,8 +82,9 @@ def fetched(arrays: Any) -> Any:
 
 @contextmanager
 def _using_device() -> Iterator[None]:
+    """Programs run at once, even while the user's function is being traced."""
     try:
-        with eagerly():
+        with settings(), jax.disable_jit(False), jax.transfer_guard("allow"), jax.core.eval_context():
             yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:  # a warm call raises the second
         if not any(code in str(error) for code in ("RESOURCE_EXHAUSTED", "CUDA_ERROR_OUT_OF_MEMORY")):

@@ -17,7 +17,7 @@ from jaxpoly._extraction.strategies import Strategy
 from jaxpoly._kernel import NOTES, Vertices
 from jaxpoly._kernel.arrays import Array, is_numpy
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.tally import Tally
+from jaxpoly._problem.skeleton import Tally
 
 _PARTS = 64  # rows cross in parts, each this share of them, so that one program serves for any number
 _LEAST_PART = 2**10

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -26,19 +26,14 @@ from jaxpoly._kernel import (
     first_vertices,
     hash_terms,
 )
-from jaxpoly._problem import ExactSigns, Problem, Skeleton
-from jaxpoly._problem.tally import Tally
+from jaxpoly._problem import Problem, Skeleton
+from jaxpoly._problem.skeleton import Tally
 
 _SALTS = 8  # a run meets a collision with a chance of about 1 in 10^9 for each vertex
 _SLOW_ROOM = 2**20  # a launch with more may take so long that Ctrl-C must get through
 # Shared stretches are loose, so they suit networks of few layers, and domains near the origin.
 _FEW_LAYERS = 5
 _NEAR = 2**10
-
-
-class Task(NamedTuple):
-    problem: Problem
-    exact: Callable[[Problem], Exact] = ExactSigns  # makes what settles one network's last doubts
 
 
 class CalledOff(Exception):
@@ -93,16 +88,18 @@ class Runner:
     def __post_init__(self) -> None:
         self.tally.way = self.strategy.way
 
-    def find(self, task: Task) -> Skeleton:
+    def find(self, problem: Problem, exact: Exact | None = None) -> Skeleton:
         """For one network. A run that overflows or meets a collision starts again."""
-        strategy, columns = self.strategy, task.problem.columns
-        shape = strategy.shape(task.problem)
+        strategy, columns = self.strategy, problem.columns
+        shape = strategy.shape(problem)
         room = self.limit.first_room(strategy, shape, columns, self.at_once, self.rows)
         needed = columns.corners  # at least
         salt = 0
         while True:
             try:
-                skeleton, cursor = self._run(task, _fitted(strategy.plan(shape, room), task.problem), salt)
+                skeleton, cursor = self._run(
+                    problem, _fitted(strategy.plan(shape, room), problem), salt, exact
+                )
             except DeviceFull:
                 if not (smaller := [own for own in ROOMS if needed <= own < room]):
                     raise
@@ -119,19 +116,21 @@ class Runner:
     def find_stack(self, stack: Problem, plan: Plan, width: int) -> Skeleton:
         """For at most `width` networks. One that fails gets no rows, and must go again alone."""
         if plan.batched:
-            return self._run(Task(stack), plan, 0, width)[0]
-        alone = [self._run(Task(stack[member]), plan, 0)[0] for member in range(*stack.batch)]
+            return self._run(stack, plan, 0, width=width)[0]
+        alone = [self._run(stack[member], plan, 0)[0] for member in range(*stack.batch)]
         return Skeleton.joined(stack, alone)
 
-    def _run(self, task: Task, plan: Plan, salt: int, width: int = 1) -> tuple[Skeleton, Cursor]:
+    def _run(
+        self, problem: Problem, plan: Plan, salt: int, exact: Exact | None = None, width: int = 1
+    ) -> tuple[Skeleton, Cursor]:
         """One launch after another, with the doubts settled in between."""
-        strategy, problem = self.strategy, task.problem
+        strategy = self.strategy
         start = Start.of(problem, plan)
         weights, packed, (*earlier, given) = start.widened(width) if plan.batched else start
         batch = packed.shape[:-1]
         terms = hash_terms(problem.columns.layout, salt)
         budget = max(strategy.budget(plan) // width, plan.tile)
-        doubts = Doubts(problem, task.exact, strategy.few_doubts)
+        doubts = Doubts(problem, exact, strategy.few_doubts)
         store = strategy.store(plan, batch)
 
         def launch(budget: int, given: Selection) -> tuple[Int[np.ndarray, "*batch fields"], Selection]:
@@ -139,7 +138,7 @@ class Runner:
             arguments = terms, np.int32(budget), weights, store, packed, given
             store, moved, doubted = strategy.call(advance, plan, *arguments, donated=3)
             self.tally.launches += strategy.way == "compiled"
-            while plan.room > _SLOW_ROOM and not _is_ready(moved):
+            while plan.room > _SLOW_ROOM and plan.xp is not np and not moved.is_ready():
                 time.sleep(0.002)
             return np.array(rows.on_host(moved, self.tally)), doubted
 
@@ -157,7 +156,8 @@ class Runner:
             if pending.any():
                 given = doubts.settled(rows.on_host(given, self.tally))
                 cursor.settled[...] += pending  # the fields are views of `packed`
-                plan = self._with_tiers(plan, doubts)
+                if problem.errors is None:  # or else the slower tiers could settle few
+                    plan = _with_tiers(plan, doubts.last_cost)
             weights = strategy.placed(weights)  # most runs take one launch, and need not
 
         members = prod(problem.batch)
@@ -165,16 +165,16 @@ class Runner:
         vertices = rows.in_use(strategy, store.vertices, counts, self.tally)
         if plan.room <= SMALL or counts.any():  # a large store that overflowed is of no use
             strategy.release(store, plan, batch)
-        return Skeleton(
-            problem, vertices, counts, doubts.exact_signs, self.tally, doubts.host_settled
-        ), cursor
+        found = Skeleton(problem, vertices, counts, doubts.exact_signs, self.tally, doubts.host_settled)
+        return found, cursor
 
-    def _with_tiers(self, plan: Plan, doubts: Doubts) -> Plan:
-        """A program that settles doubts itself is slow to compile, so it is a purchase of its own."""
-        if plan.settles or plan.xp is np or not doubts.is_for_the_tiers:
-            return plan
-        with_tiers = replace(plan, settles=True, shares_stretches=False)
-        return with_tiers if choice.choose(with_tiers, doubts.last_cost, 0).way == "compiled" else plan
+
+def _with_tiers(plan: Plan, cost: float) -> Plan:
+    """A program that settles doubts itself is slow to compile, so it is a purchase of its own."""
+    if plan.settles or plan.xp is np:
+        return plan
+    with_tiers = replace(plan, settles=True, shares_stretches=False)
+    return with_tiers if choice.choose(with_tiers, cost, 0).way == "compiled" else plan
 
 
 def _fitted(plan: Plan, problem: Problem) -> Plan:
@@ -185,10 +185,6 @@ def _fitted(plan: Plan, problem: Problem) -> Plan:
     has_biases = all(layer.bias[: layer.neurons].all() for layer in problem.layers)
     is_near = np.abs(problem.domain.bounds).max() <= _NEAR
     return replace(plan, shares_stretches=bool(is_shallow and has_biases and is_near))
-
-
-def _is_ready(array: Any) -> bool:
-    return isinstance(array, np.ndarray) or array.is_ready()
 
 
 def _next_salt(salt: int) -> int:

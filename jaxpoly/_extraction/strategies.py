@@ -18,12 +18,11 @@ from jaxpoly._kernel import (
     MAX_ROWS,
     CpuPlan,
     GpuPlan,
-    NumpyPlan,
     Plan,
     Shape,
     Store,
     empty_store,
-    store_shapes,
+    store_of,
 )
 from jaxpoly._problem import Columns, Problem
 
@@ -39,7 +38,7 @@ def room_for(rows: float) -> int:
 
 @_caches.remembered
 def store_bytes(plan: Plan) -> int:
-    return sum(prod(part.shape) * part.dtype.itemsize for part in jax.tree.leaves(store_shapes(plan)))
+    return sum(jax.tree.leaves(store_of(plan, lambda shape, dtype: prod(shape) * np.dtype(dtype).itemsize)))
 
 
 def tight_shape(problem: Problem) -> Shape:
@@ -71,7 +70,7 @@ class InNumpy:
         """Steps are long, so that Python's share is small, and yet stay in the processor's last cache."""
         numbers = max(shape.widest, (shape.dimension + 1) ** 2 // 2)  # for each lane, in the largest array
         tile = int(np.clip(2**19 // numbers, 2**9, 2**15))
-        return NumpyPlan(shape, room, tile, pair_tile=2**15, window=2**14)
+        return Plan(shape, room, tile, pair_tile=2**15, window=2**14)
 
     def stack_plan(self, shape: Shape, rows: float) -> Plan:
         """For many networks of about so many rows each."""

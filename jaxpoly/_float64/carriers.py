@@ -1,6 +1,6 @@
 """How float64 numbers pass through a float32 program without being rounded."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -53,22 +53,19 @@ class Wide:
         return _with_derivative(_widen(self.exact), _widen(self.rounded))
 
 
-def in_float64(function: Callable[..., Any], *arguments: Any, **static: Hashable) -> Any:
+def in_float64(function: Callable[..., Any], *arguments: Any, **static: Any) -> Any:
     """Runs a function of what `carried` gives, and makes each array that it returns `Wide`."""
-    call = function, tuple(static.items())
-    exact, is_held = sealed(_exactly, arguments, call=call)
-    rounded = sealed(_roughly, arguments, call=call, dtype=jax.dtypes.canonicalize_dtype(float))
+    exact, is_held = sealed(_exactly, arguments, work=function, **static)
+    rounded = sealed(_roughly, arguments, work=function, dtype=jax.dtypes.canonicalize_dtype(float), **static)
     return jax.tree.map(lambda array, bits: Wide(bits, array, is_held), rounded, exact)
 
 
-def _exactly(arguments: Sequence[Any], *, call: Any) -> tuple[Any, Bool[Array, ""]]:
-    function, static = call
-    return jax.tree.map(Bits.of, function(*arguments, **dict(static))), all_held(arguments)
+def _exactly(arguments: Sequence[Any], *, work: Any, **static: Any) -> tuple[Any, Bool[Array, ""]]:
+    return jax.tree.map(Bits.of, work(*arguments, **static)), all_held(arguments)
 
 
-def _roughly(arguments: Sequence[Any], *, call: Any, dtype: Any) -> Any:
-    function, static = call
-    return jax.tree.map(lambda array: array.astype(dtype), function(*arguments, **dict(static)))
+def _roughly(arguments: Sequence[Any], *, work: Any, dtype: Any, **static: Any) -> Any:
+    return jax.tree.map(lambda array: array.astype(dtype), work(*arguments, **static))
 
 
 def carried(tree: Any) -> Any:

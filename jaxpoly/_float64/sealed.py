@@ -17,12 +17,25 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import get_abstract_mesh, use_abstract_mesh
 
 from jaxpoly import _forks
-from jaxpoly._float64.settings import settings
 
 Flags = tuple[bool, ...]
 Type = jax.ShapeDtypeStruct
 
 _cached = lru_cache(maxsize=256)  # the same program each time, so that JAX's caches know it
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """What the kernel needs of JAX, for this thread and this block alone. Idle lanes hold NaN."""
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
 
 
 class Computation(NamedTuple):

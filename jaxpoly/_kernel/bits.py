@@ -68,7 +68,7 @@ def below(bit: Int[Array, "*tile"], words: int) -> UInt32[Array, "*tile words"]:
     return ~(ALL << namespace(bit).maximum(_in_each_word(bit, words), 0).astype(np.uint32))
 
 
-def only(bit: Int[Array, " tile"], words: int) -> UInt32[Array, "tile words"]:
+def only(bit: Int[Array, "*tile"], words: int) -> UInt32[Array, "*tile words"]:
     """The rows in which this bit alone is set. A shift that is negative, or 32 or more, gives 0."""
     return ONE << _in_each_word(bit, words).astype(np.uint32)
 

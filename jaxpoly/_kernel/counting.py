@@ -213,6 +213,7 @@ def _cells_above(
 
     A cell that takes no edge off a cut lies in that cut. On an upper cut it does not count, so `stays` is 0.
     On a lower cut it counts as minus one cell of one dimension more, so the 1 in `stays` becomes a -t.
+    That is because it only splits a cell of the whole domain, which the boxes on both its sides have counted.
     """
     xp = namespace(edges)
     d = on_cuts.shape[1]

@@ -46,7 +46,7 @@ def propose(
     A network that overflows or meets a collision is marked so in its cursor, and gets no more candidates.
     """
     xp = plan.xp
-    ready = ~plan.anywhere(cursor.solved < cursor.queued)
+    ready = ~plan.anywhere(cursor.solved < cursor.queued)  # if not, the steps below get no vertices
     rounds = entry(weights.rounds, cursor.layer)
     this = _next_round(plan, weights, cursor, ready & ~cursor.has_failed & (cursor.round < rounds))
     store = _describe_sources(plan, terms, store, this)

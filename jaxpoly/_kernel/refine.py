@@ -34,11 +34,11 @@ def refine(plan: Plan, weights: Weights, vertices: Vertices) -> Vertices:
     systems, first = solve(plan, weights, tile)
     # A guess that is nearly orthogonal to the solution leaves a large residual. The solution itself does not.
     solutions = Solutions(systems, null_vectors(plan, systems.rows, first.point))
-    passed = forward_pass(plan, weights, tile, solutions, sharply=plan.shape.is_deep, reads_signs=False)
+    x, passed = forward_pass(plan, weights, tile, solutions, sharply=plan.shape.is_deep, reads_signs=False)
 
-    stretched = np.concatenate([passed.point[:-1], passed.point[-1:] / systems.nearness])
+    stretched = np.concatenate([x[:-1], x[-1:] / systems.nearness])
     on_walls = dots(systems.rows, stretched)
-    on_neurons = systems.scales * _basis_values(plan, weights, tile, passed.point)
+    on_neurons = systems.scales * _basis_values(plan, weights, tile, x)
     residuals = np.where(tile.basis < plan.shape.first_bits[0], on_walls, on_neurons)
     null = solutions.null._replace(
         residual=1.01 * abs(residuals).max(0),

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 
 from jaxpoly._kernel.arrays import Array, Scalar, read
 from jaxpoly._kernel.candidates import Candidates
@@ -50,24 +50,18 @@ def settle_in_tile(
     def step(index: Scalar, so_far: Verdicts) -> Verdicts:
         lanes = read(doubts, index * size, size)
         is_used = lanes < plan.tile
-        own, solved = jax.tree.map(partial(_of_lanes, lanes), (tile, solutions))
+        own, solved = jax.tree.map(lambda part: part.take(lanes, -1, mode="clip"), (tile, solutions))
         own = own._replace(basis=jnp.where(is_used, own.basis, 0))
         again = _with_proved_zeros(
             plan, weights, filter_signs(plan, weights, own, solved, sharply=True), is_used
         )
-        places = jnp.where(
-            is_used, lanes, plan.tile + lax.iota(np.int32, size)
-        )  # distinct: see `GpuPlan.put`
+        # The places are distinct: see `GpuPlan.put`.
+        places = jnp.where(is_used, lanes, plan.tile + lax.iota(np.int32, size))
         return jax.tree.map(
             lambda old, new: old.at[places].set(new, mode="drop", unique_indices=True), so_far, again
         )
 
     return plan.loop(0, plan.most((in_doubt.sum(dtype=np.int32) + (size - 1)) // size), step, verdicts)
-
-
-def _of_lanes(lanes: Int[Array, " window"], array: Array) -> Array:
-    places = array.at[..., jnp.minimum(lanes, array.shape[-1] - 1)]
-    return places.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _with_proved_zeros(

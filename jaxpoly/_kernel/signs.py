@@ -56,9 +56,7 @@ class _Pass(NamedTuple):
     ellipsoid: Ellipsoid | None
     rounding: Rounding
     radius: Float[Array, " tile"]  # of the point's error, once the pass has reached the candidates' layer
-    positive: UInt32[Array, "fields tile"]
-    zero: UInt32[Array, "fields tile"]
-    suspects: UInt32[Array, " tile"]  # not 0 if there is one
+    signs: _Signs
 
 
 class _Setting(NamedTuple):
@@ -74,13 +72,6 @@ class _Setting(NamedTuple):
     last_stretch: Float[Array, " tile"]
 
 
-class Passed(NamedTuple):
-    point: Float[Array, "d+1 tile"]  # the X that it started from
-    rounding: Rounding
-    radius: Float[Array, " tile"]
-    signs: _Signs  # of all the layers
-
-
 def filter_signs(
     plan: Plan,
     weights: Weights,
@@ -90,7 +81,7 @@ def filter_signs(
     sharply: bool = False,
 ) -> Verdicts:
     """Completes the signs of the candidates' layer and all later ones. `sharply` adds the ellipsoids."""
-    _, _, radius, signs = forward_pass(plan, weights, tile, solutions, sharply=sharply, reads_signs=True)
+    _, (*_, radius, signs) = forward_pass(plan, weights, tile, solutions, sharply=sharply, reads_signs=True)
     x, error = bounds.coordinates(weights.domain, solutions, radius, signs.zero[0] | signs.zero[1] << FIELD)
     vertices = Vertices(bits.as_words(signs.positive), bits.as_words(signs.zero), tile.basis.T, x.T, error)
     return Verdicts(vertices, signs.suspects == 0)
@@ -104,8 +95,8 @@ def forward_pass(
     *,
     sharply: bool,
     reads_signs: bool,
-) -> Passed:
-    """Without `reads_signs`, it takes the candidates' signs as they are."""
+) -> tuple[Float[Array, "d+1 tile"], _Pass]:
+    """The X that it starts from, and its last state. Without `reads_signs`, it takes the signs as given."""
     xp = plan.xp
     d = plan.shape.dimension
     zero = xp.array(tile.zero)  # a copy, which the pass may write to
@@ -132,16 +123,14 @@ def forward_pass(
         ellipsoids.with_axes(xp.concatenate([as_inputs(stretch), stretch[d:]])) if sharply else None,
         Rounding(nothing, nothing, weights.roundoff, drift),
         nothing + np.inf,
-        xp.array(tile.positive),
-        zero,
-        xp.zeros_like(zero[0]),
+        _Signs(xp.array(tile.positive), zero, xp.zeros_like(zero[0])),
     )
     layer = last_layer(plan, tile.basis[-1])
     cutting = bits.as_fields(weights.cutting[None])
     setting = _Setting(plan, reads_signs, cutting, solutions, layer, tile.basis[-1], point[d], stretch[d])
     for run, shape in zip(weights.runs, plan.shape.runs, strict=True):
         state = plan.over_run(shape.layers, partial(_through_layer, setting, run, shape.start), state)
-    return Passed(point, state.rounding, state.radius, _Signs(state.positive, state.zero, state.suspects))
+    return point, state
 
 
 def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state: _Pass) -> _Pass:
@@ -171,11 +160,8 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
     radius = plan.either(
         depth == last, partial(bounds.error_radius, setting.solutions.null, rounding), lambda: state.radius
     )
-    known = _Signs(
-        layer_fields(state.positive, first_bit, width),
-        layer_fields(state.zero, first_bit, width),
-        state.suspects,
-    )
+    positive, zero, suspects = state.signs
+    known = _Signs(layer_fields(positive, first_bit, width), layer_fields(zero, first_bit, width), suspects)
     signs = known
     if setting.reads_signs:
         read_off = partial(
@@ -189,15 +175,14 @@ def _through_layer(setting: _Setting, run: Run, start: int, index: Scalar, state
         stretch *= xp.maximum(steepness, 1)[:, None]
     else:
         stretch *= factors if factors.dtype == bool else gates(signs.positive, steepness, signs.zero)
+    field = first_bit >> 4
     return _Pass(
         values=z * factors,
         stretch=_kept_live(stretch),
         ellipsoid=None if ellipsoid is None else ellipsoids.through_gates(ellipsoid, factors),
         rounding=rounding,
         radius=radius,
-        positive=write(state.positive, first_bit >> 4, signs.positive),
-        zero=write(state.zero, first_bit >> 4, signs.zero),
-        suspects=signs.suspects,
+        signs=_Signs(write(positive, field, signs.positive), write(zero, field, signs.zero), signs.suspects),
     )
 
 
@@ -252,9 +237,10 @@ def _length(setting: _Setting, own: Run, values: Float[Array, "units tile"]) -> 
 def _zero_coordinates(weights: Weights, basis: Int[Array, "d tile"]) -> UInt32[Array, " tile"]:
     """The bits of the coordinates that vanish by structure.
 
-    A basis's equations are independent. So if k of them mention only some k coordinates of X, those are all
-    zero. That finds the origin of a network with zero biases, and where axis-parallel planes meet infinity.
-    The sets that are tried are what each equation mentions, and all the coordinates but X[d].
+    A basis's equations are independent. So if k of them have weights on only some k coordinates of X, those
+    are zero. That finds the origin under zero biases, and where axis-parallel planes meet infinity.
+    A set of coordinates is a word, with a bit for each. The sets that are tried are what each equation
+    mentions, and all the coordinates but X[d]. A neuron of a later layer counts as mentioning `every` one.
     """
     xp = arrays.namespace(basis)
     every = np.uint32(2 ** (len(basis) + COORDINATES) - 1)

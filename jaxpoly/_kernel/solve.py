@@ -62,9 +62,10 @@ def _guesses(
     xp = plan.xp
     width = plan.shape.runs[0].width
     sides = bits.unpack(layer_fields(tile.positive, plan.shape.first_bits[0], width), width) * 2.0 - 1
-    neurons = entry(weights.first_neurons, xp.sign(xp.maximum(last_layer(plan, tile.basis[-1]), 0)))
+    is_past_first_layer = xp.sign(xp.maximum(last_layer(plan, tile.basis[-1]), 0))
+    neurons = entry(weights.first_neurons, is_past_first_layer)
     gradient = arrays.product(neurons, sides) + weights.inward[:, None]
-    return arrays.write(gradient, len(gradient) - 1, gradient[-1:] * nearness + 1)
+    return arrays.write(gradient, len(gradient) - 1, gradient[-1:] * nearness + 1)  # in Y, and with Y[d]
 
 
 class _Projection(NamedTuple):

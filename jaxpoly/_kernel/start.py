@@ -13,7 +13,8 @@ from jaxtyping import Bool, Float, Int, UInt32
 from jaxpoly._bits import pack
 from jaxpoly._domain import Corners
 from jaxpoly._kernel.arrays import Array
-from jaxpoly._kernel.layout import FIRST_WALL, WORD, Shape
+from jaxpoly._kernel.bits import only
+from jaxpoly._kernel.layout import FIRST_WALL, Shape
 from jaxpoly._kernel.scaling import exponents_of, shifted
 from jaxpoly._kernel.state import Cursor, Selection, Vertices
 from jaxpoly._network import Layer
@@ -46,12 +47,6 @@ def choose_seeds(
     return xp.stack(seeds, -1).astype(np.int32), volume > _SOUND_PIVOT
 
 
-def seed_words(seeds: Int[Array, "*batch seeds"], shape: Shape) -> UInt32[Array, "*batch seeds words"]:
-    """A row for each seed, in which its bit alone is set."""
-    is_in_word = shape.layout.wall_words + seeds[..., None] // WORD == np.arange(shape.words)
-    return is_in_word.astype(np.uint32) << (seeds[..., None] % WORD).astype(np.uint32)
-
-
 def first_cursor(corners: Corners, batch: tuple[int, ...]) -> Int[np.ndarray, "*batch fields"]:
     """Every corner is a candidate that awaits its solve."""
     count = len(corners.basis)
@@ -72,8 +67,8 @@ def first_vertices(
     count, columns = corners.zero.shape
     chosen = Corners(*(part[np.minimum(rows, count - 1)] for part in corners))
     wall_bits = np.r_[0, FIRST_WALL : FIRST_WALL + columns - 1 - seeds.shape[-1]].astype(np.int32)
-    seed_bits = WORD * shape.layout.wall_words + seeds
-    own_words = seed_words(seeds, shape)
+    seed_bits = shape.layout.first_unit_bit + seeds
+    own_words = only(seed_bits, shape.words)
 
     def packed(flags: Bool[np.ndarray, "window columns"]) -> UInt32[Array, "*batch window words"]:
         words = pack(flags[:, : len(wall_bits)], wall_bits, shape.words)

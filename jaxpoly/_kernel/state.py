@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int, UInt32, UInt64
 
@@ -44,7 +43,7 @@ class Store(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """int32 scalars, which travel as one array."""
+    """How far a run has come, in int32 scalars that travel as one array."""
 
     layer: Scalar  # the next round to propose belongs to this layer ...
     round: Scalar  # ... and follows this many rounds of it
@@ -88,10 +87,6 @@ def store_of(plan: Plan, make: Callable[[tuple[int, ...], Any], Array]) -> Store
         table=make((halves * rows,), np.uint64),
         retries=make((halves and halves * plan.room + plan.pair_tile + 1,), np.int32),
     )
-
-
-def store_shapes(plan: Plan) -> Store:
-    return store_of(plan, jax.ShapeDtypeStruct)
 
 
 def empty_store(plan: Plan, batch: tuple[int, ...] = ()) -> Store:

@@ -18,10 +18,10 @@ from jaxpoly._bits import pack_in_order
 from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._kernel.arrays import Array
+from jaxpoly._kernel.bits import only
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout, RunShape, Shape
 from jaxpoly._kernel.scaling import NO_EXPONENT, SMALLEST, axis_exponents, exponents_of, power_of_two, shifted
-from jaxpoly._kernel.start import seed_words
-from jaxpoly._layers.steps import as_matrix
+from jaxpoly._layers.layer import as_matrix
 from jaxpoly._network import Layer
 
 UNIT_ROUNDOFF = 2.0**-53
@@ -111,11 +111,13 @@ def prepare(
     is_seed = (seeds[..., None] == np.arange(equations.shape[-1])).any(-2)
     neurons = tuple(layer.neurons for layer in layers)
     cutting, rounds = _neuron_tables(shape.layout, neurons)
-    walls = scaled.walls[..., FIRST_WALL : FIRST_WALL + domain.outer_walls]
+    # The walls that `with_parts` adds after a box's own do not hold all of the domain.
+    outer = min(domain.walls.shape[-2], 2 * d) if domain.is_box else domain.walls.shape[-2]
+    walls = scaled.walls[..., FIRST_WALL : FIRST_WALL + outer]
     return Weights(
         runs=tuple(_with_twins(run, is_exact, xp) for run in runs),
         domain=scaled,
-        cutting=cutting & ~seed_words(seeds, shape).sum(-2, dtype=np.uint32),
+        cutting=cutting & ~only(shape.layout.first_unit_bit + seeds, shape.words).sum(-2, dtype=np.uint32),
         rounds=xp.broadcast_to(rounds, (*batch, len(rounds))),
         fences=xp.zeros((*batch, 2, shape.words), np.uint32),
         mentions=_mentions(xp.concatenate([scaled.walls, magnitudes], -1)),
@@ -185,7 +187,7 @@ def _with_twins(run: Run, is_exact: Bool[Array, "*batch"], xp: ModuleType) -> Ru
     # A traced program does without, as each one would have to compile the search.
     if width > _TWINS_SOUGHT or xp is not np or not np.any(is_exact):
         return run._replace(twins=xp.broadcast_to(units, run.size.shape))
-    marks = xp.abs((run.kernel * np.cos(np.arange(rows))[:, None]).sum(-2))
+    marks = abs((run.kernel * np.cos(np.arange(rows))[:, None]).sum(-2))
     ordered = np.sort(marks)
     if not ((ordered[..., 1:] == ordered[..., :-1]) & (ordered[..., 1:] > 0)).any():
         return run._replace(twins=np.broadcast_to(units, run.size.shape))

@@ -74,7 +74,8 @@ def are_zero(
         depths = [np.array([depth], np.int32) for depth, part in enumerate(weights.factors) for _ in part]
 
     flat, restore = _flattened(numbers)
-    whole, exponents = _as_binary(flat)
+    fractions, exponents = binary_parts(flat, xp)
+    whole, exponents = fractions * 2.0**53, exponents - 53  # each number is whole * 2^exponents
     terms = max(plan.shape.widest, FIELD, *(own.shape[-1] - 1 for own in numbers.kernels)) + 2
     primes, powers = _primes_and_powers((54 - terms.bit_length()) // 2)
     # A determinant is at most the product of its rows' sums of sizes.
@@ -154,12 +155,6 @@ def _flattened(numbers: _Numbers) -> tuple[Float[Array, " n"], Callable[[Array],
         return jax.tree.unflatten(structure, [new.reshape(old.shape) for new, old in pairs])
 
     return xp.concatenate([part.ravel() for part in parts]), restore
-
-
-def _as_binary(numbers: Float[Array, " n"]) -> tuple[Float[Array, " n"], Int[Array, " n"]]:
-    """Whole numbers below 2^53 in size, and the powers of two that they are multiplied by."""
-    fractions, exponents = binary_parts(numbers, namespace(numbers))
-    return fractions * 2.0**53, exponents - 53
 
 
 def _fraction_bits(whole: Float[Array, " n"], exponents: Int[Array, " n"]) -> Float[Array, " n"]:

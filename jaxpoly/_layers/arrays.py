@@ -1,6 +1,7 @@
 """Arrays of any library and any real type, read exactly into float64."""
 
 import sys
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -21,8 +22,8 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer | Wide)
 
 
-def has_traced(tree: Any) -> bool:
-    return any(map(is_traced, jax.tree.leaves(tree)))
+def has_traced(*trees: Any) -> bool:
+    return any(map(is_traced, jax.tree.leaves(trees)))
 
 
 def namespace(*arrays: Any) -> ModuleType:
@@ -42,6 +43,25 @@ def as_numpy(value: Any, name: str) -> np.ndarray:
         ) from error
     _require_real(array.dtype, name)
     return array
+
+
+def read_number(value: Any, name: str) -> float:
+    with suppress(InputError):
+        if (array := as_numpy(value, name)).shape == () and np.isfinite(number := float(array)):
+            return number
+    raise InputError(f"{name} must be one finite, concrete number, but got {value!r}.")
+
+
+def read_inputs(points: Any, *shape: int) -> Float[Any, "..."]:
+    """Any number of points of this shape: traced ones as they are, and others in float64."""
+    x = jnp.asarray(points) if has_traced(points) else as_numpy(points, "points").astype(float, copy=False)
+    if x.shape[-len(shape) :] != shape:
+        expected = ", ".join(map(str, shape))
+        hint = " Add an axis, as in points[..., None]." if shape == (1,) else ""
+        raise InputError(
+            f"Got points of shape {x.shape}, but expected (..., {expected}): one point a row.{hint}"
+        )
+    return x
 
 
 def read_weights(value: Any, name: str, *, stacked: bool = False) -> Float[Any, "..."]:

@@ -6,6 +6,7 @@ alone, so the weights may be read in another form, with other linear steps or wi
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,9 +20,9 @@ from jaxpoly._bits import unpack
 from jaxpoly._errors import InputError
 from jaxpoly._float64.carriers import Bits, carried, widened
 from jaxpoly._float64.sealed import sealed
+from jaxpoly._kernel import arrays
 from jaxpoly._layers.arrays import has_traced
-from jaxpoly._layers.labels import Stable
-from jaxpoly._layers.steps import composed
+from jaxpoly._layers.layer import Stable, composed
 from jaxpoly._network import Frame, Layer, Network, read_layers, traits_of
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output
@@ -131,8 +132,7 @@ def bars_of(critical: Skeleton, ends: Int[np.ndarray, "bars 2"], size: int, sour
     signs = np.concatenate([np.zeros(0), *(own.signs for own in hidden)])
     _memory.require(2 * size * (8 + columns.dimension) * (len(signs) + 64), f"{size:,} bars")
 
-    def padded(array: np.ndarray) -> np.ndarray:
-        return np.concatenate([array, np.zeros((2 * size - len(array), *array.shape[1:]), array.dtype)])
+    padded = partial(arrays.padded, size=2 * size)
 
     bits = columns.bits[columns.axes :][: columns.hidden]
     positive = np.tile(signs > 0, (ends.size, 1))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._morse.barcode import INFINITE, Barcode
-from jaxpoly._morse.filtration import filtration
-from jaxpoly._morse.pairing import NEVER, persistence_pairs
+from jaxpoly._morse.diagram import INFINITE, Barcode
+from jaxpoly._morse.pairing import NEVER, filtration, persistence_pairs
 from jaxpoly._morse.values import VertexValues
 from jaxpoly._problem import Skeleton
 from jaxpoly._topology import Cells, node_labels

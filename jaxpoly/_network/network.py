@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
@@ -12,10 +11,15 @@ from numpy.typing import ArrayLike
 from jaxpoly._domain import Box, GivenDomain, is_traced_domain, read_domain
 from jaxpoly._errors import InputError
 from jaxpoly._float64.carriers import Wide, narrowed
-from jaxpoly._layers.arrays import as_numpy, has_traced, is_traced, namespace, read_weights, require_finite
+from jaxpoly._layers.arrays import (
+    is_traced,
+    namespace,
+    read_inputs,
+    read_weights,
+    require_finite,
+)
 from jaxpoly._layers.frame import Frame
-from jaxpoly._layers.labels import Chain, Labels, as_table, labels_of
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.layer import Chain, Labels, Layer, as_table, labels_of
 from jaxpoly._network.traits import Traits
 from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import Options, read_options, read_shape
@@ -181,7 +185,7 @@ class Network:
             InputError: for another shape, or if this network is not a slice.
         """
         origin, axes, _ = self._slice_frame()
-        points = _read_points(coordinates, axes.shape[:1])
+        points = read_inputs(coordinates, len(axes))
         return origin + namespace(points, axes).tensordot(points, axes, 1)
 
     def project(self, inputs: ArrayLike) -> Float[Any, "*points d"]:
@@ -191,7 +195,7 @@ class Network:
             InputError: for another shape, or if this network is not a slice.
         """
         origin, axes, _ = self._slice_frame()
-        shifts = _read_points(inputs, origin.shape) - origin
+        shifts = read_inputs(inputs, *origin.shape) - origin
         xp = namespace(shifts, axes)
         return xp.tensordot(shifts, xp.moveaxis(axes, 0, -1), origin.ndim)
 
@@ -205,10 +209,11 @@ class Network:
         Raises:
             InputError: for points of another shape.
         """
-        x = _read_points(points, self.widths[:1])
-        if self._is_traced or is_traced(x):
-            return self._call_in_jax(x)
+        x = read_inputs(points, self.widths[0])
         for layer in self.layers:
+            if self._is_traced or is_traced(x):
+                # Copies, since JAX remembers the precision in which it first met a NumPy array.
+                layer = Layer(*(part.copy() for part in layer))
             x = layer.activate(x @ layer.kernel + layer.bias)
         return x
 
@@ -229,15 +234,6 @@ class Network:
         if self._traits.is_assumed:
             notes.append("taken as a chain of ReLU layers")
         return f"Network({', '.join(notes)})"
-
-    def _call_in_jax(self, x: Any) -> Any:
-        for layer in self.layers:
-            # Copies, since JAX remembers the precision in which it first met a NumPy array.
-            x = jnp.matmul(x, layer.kernel.copy()) + layer.bias.copy()
-            if layer.neurons:
-                bent, carried = jnp.split(x, [layer.neurons], -1)
-                x = jnp.concatenate([jnp.where(bent > 0, bent, np.array(layer.slopes) * bent), carried], -1)
-        return x
 
     def _labels(self) -> tuple[Labels, ...]:
         return self._traits.labels or tuple(labels_of("", np.arange(width)) for width in self.widths[1:])
@@ -282,18 +278,6 @@ def read_chain(params: Any, negative_slope: float | None = None, *, stacked: boo
         raise InputError(f"Got the single {params!r}, not a stack. Use complex_of, or put it in a list.")
     require_slope(params.layers, read_slope(negative_slope))
     return Chain(params._layers, params._labels())
-
-
-def _read_points(points: Any, shape: tuple[int, ...]) -> Any:
-    array = (
-        jnp.asarray(points) if has_traced(points) else as_numpy(points, "points").astype(float, copy=False)
-    )
-    if array.shape[-len(shape) :] != shape:
-        expected = ", ".join(map(str, shape))
-        raise InputError(
-            f"Got points of shape {array.shape}, but expected (..., {expected}): one point a row."
-        )
-    return array
 
 
 def _frozen(value: Any, name: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxpoly._blocks import in_threads
 from jaxpoly._extraction import hosts, limits
 from jaxpoly._extraction.hosts import Arrays
-from jaxpoly._extraction.runner import Runner, Task
+from jaxpoly._extraction.runner import Runner
 from jaxpoly._pieces.narrowing import reduced_if_worthwhile
 from jaxpoly._pieces.piece import Piece
 from jaxpoly._pieces.stand_in import Whole, may_reduce, stand_in_for
@@ -25,8 +25,8 @@ def find_piece(runner: Runner, problem: Problem, piece: Piece, whole: Whole) -> 
     if may_reduce(problem):
         piece = reduced_if_worthwhile(problem, whole.reduced, piece)
     if not (stand_in := piece.reduced and stand_in_for(problem, piece.reduced, piece.widths)):
-        return runner.find(Task(problem))
-    skeleton = runner.find(Task(stand_in.problem, lambda _: stand_in.exact(whole)))
+        return runner.find(problem)
+    skeleton = runner.find(stand_in.problem, stand_in.exact(whole))
     return replace(skeleton, problem=problem, vertices=stand_in.expand(skeleton.vertices))
 
 

@@ -127,5 +127,5 @@ class _InWhole:
     def exact_signs(self) -> int:
         return self.signs.exact_signs
 
-    def rule(self, vertices: Vertices) -> Vertices:
-        return self.stand_in.contract(self.signs.rule(self.stand_in.expand(vertices)))
+    def settle_exactly(self, vertices: Vertices) -> Vertices:
+        return self.stand_in.contract(self.signs.settle_exactly(self.stand_in.expand(vertices)))

@@ -24,7 +24,7 @@ class ExactSigns:
     def exact_signs(self) -> int:
         return self._network.exact_signs
 
-    def rule(self, vertices: Vertices) -> Vertices:
+    def settle_exactly(self, vertices: Vertices) -> Vertices:
         """The same vertices with all their signs. A true zero keeps the perturbed sign that it came with."""
         if len(vertices.basis) <= _FEW:
             return self._each(vertices)
@@ -34,12 +34,12 @@ class ExactSigns:
         first = self._each(vertices.map(lambda part: part[:1]))
         is_met = unpack(first.zero, np.arange(len(columns.column_of_bit)))[0, vertices.basis].all(1)
         is_apart = ((vertices.positive ^ first.positive) & ~first.zero & columns.mask(columns.bits)).any(1)
-        ruled = vertices.map(np.array)
-        ruled.zero[:], ruled.point[:], ruled.error[:] = vertices.zero | first.zero, first.point, 0
+        settled = vertices.map(np.array)
+        settled.zero[:], settled.point[:], settled.error[:] = vertices.zero | first.zero, first.point, 0
         if len(others := np.flatnonzero(is_apart | ~is_met)):
-            for part, own in zip(ruled, self._each(vertices.map(lambda part: part[others])), strict=True):
+            for part, own in zip(settled, self._each(vertices.map(lambda part: part[others])), strict=True):
                 part[others] = own
-        return ruled
+        return settled
 
     def _each(self, vertices: Vertices) -> Vertices:
         columns = self._problem.columns

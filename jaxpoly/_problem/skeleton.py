@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -12,11 +13,26 @@ from jaxpoly._kernel.arrays import by_columns
 from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.exact_signs import ExactSigns
 from jaxpoly._problem.problem import Problem
-from jaxpoly._problem.tally import Tally
 from jaxpoly._topology import Coarsening, Lattice, Selector, group
 
 _ACCURACY = 9.9e-10  # of a point: relative, beyond norm 1
 _WORTH_CORES = 2**17  # rows
+
+
+class Stats(NamedTuple):
+    """What a result has cost so far."""
+
+    launches: int  # how many compiled programs were run
+    synchronisations: int  # how often the host waited for a result of one
+    host_vertices: int  # how many vertices need the host's exact arithmetic, for signs or coordinates
+    way: str | None  # how they were found: "numpy" or "compiled", or None if they were read from a file
+
+
+@dataclass
+class Tally:
+    launches: int = 0
+    synchronisations: int = 0
+    way: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,14 +157,8 @@ class Skeleton:
 
     def without_empty_members(self) -> "Skeleton":
         kept = np.flatnonzero(self.counts)
-        return Skeleton(
-            self.problem[kept],
-            self.vertices,
-            self.counts[kept],
-            self.exact_signs[kept],
-            self.tally,
-            self.host_settled[kept],
-        )
+        counts, signs, settled = (own[kept] for own in (self.counts, self.exact_signs, self.host_settled))
+        return Skeleton(self.problem[kept], self.vertices, counts, signs, self.tally, settled)
 
     def without_output(self, hidden: int | None = None) -> "Skeleton":
         """The skeleton of the hidden neurons alone, or of the first so many, which must fill whole layers."""

@@ -3,4 +3,4 @@
 from jaxpoly._questions.distance import Distances, Ruler
 from jaxpoly._questions.extrema import Extrema, as_extrema, ends
 from jaxpoly._questions.lipschitz import lipschitz
-from jaxpoly._questions.norms import read_norm
+from jaxpoly._questions.solvers import read_norm

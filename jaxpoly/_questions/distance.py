@@ -19,8 +19,7 @@ from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._lazy import lazy
 from jaxpoly._problem import Skeleton
 from jaxpoly._questions.hulls import Generators, Hulls, Nearby
-from jaxpoly._questions.norms import DUAL, lengths
-from jaxpoly._questions.solvers import Solution, solve
+from jaxpoly._questions.solvers import DUAL, Solution, lengths, solve
 from jaxpoly._topology import Lattice, Selector
 
 _ACCURACY = 5e-10  # relative to the point and its distance, beyond norm 1

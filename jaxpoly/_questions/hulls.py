@@ -13,7 +13,7 @@ from scipy import sparse
 
 from jaxpoly import _memory
 from jaxpoly._problem import Skeleton
-from jaxpoly._questions.norms import lengths
+from jaxpoly._questions.solvers import lengths
 from jaxpoly._topology import Lattice, facet_unions
 
 _BRANCHES = 8

@@ -5,10 +5,13 @@ A solver holds at most d + 1 of them, with weights, and takes in one more at eac
 add, multiply and divide, so they run on floats and on Fractions alike.
 """
 
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
+
+from jaxpoly._errors import InputError
 
 Columns = Shaped[np.ndarray, "cones columns d+1"]
 # The simplex method's state: the inverse of the basis, whose last column is the weights, and then one more
@@ -16,6 +19,22 @@ Columns = Shaped[np.ndarray, "cones columns d+1"]
 Tableau = Shaped[np.ndarray, "cones d+1 d+2"]
 _ROUNDING = 2.0**-46  # a gain below this, relative to the dual vector, is no gain in floats
 _MOST_STEPS = 30  # for each dimension, in floats
+DUAL = {1.0: np.inf, 2.0: 2.0, np.inf: 1.0}
+
+
+def read_norm(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or value not in DUAL:
+        raise InputError(f"ord must be 1, 2 or numpy.inf, but got {value!r}.")
+    return float(value)
+
+
+def lengths(vectors: Float[np.ndarray, "*shape d"], norm: float) -> Float[np.ndarray, "*shape"]:
+    """Unlike `numpy.linalg.norm`, this squares nothing, so it serves the whole range of float64."""
+    combine = {1.0: np.add, 2.0: np.hypot, np.inf: np.maximum}[norm]
+    total = np.abs(vectors[..., 0])
+    for axis in range(1, vectors.shape[-1]):
+        total = combine(total, np.abs(vectors[..., axis]))
+    return total
 
 
 class Solution(NamedTuple):

@@ -23,12 +23,11 @@ from jaxpoly import _caches
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import is_array, is_traced, require_finite
 from jaxpoly._layers.frame import Frame
-from jaxpoly._layers.labels import Chain, labels_of
-from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.layer import Chain, Layer, labels_of
 from jaxpoly._readers import builder
 from jaxpoly._readers.builder import Program
 from jaxpoly._readers.options import Options
-from jaxpoly._readers.trees.sources import LayerSource, copy_layers, module_named
+from jaxpoly._readers.trees.leaves import LayerSource, copy_layers, module_named
 
 _EVAL_FLAGS: tuple[dict[str, bool], ...] = (
     {},
@@ -41,12 +40,8 @@ _REMEDY = (
     "Give its input_shape to Network.from_params, or a function that calls it to Network.from_function. "
     f"For a vmapped stack, use complexes_of. {builder.NOT_BARE_WEIGHTS}"
 )
+_Spec = jax.ShapeDtypeStruct
 _SHARED: ContextVar[dict[Any, "_Reading"] | None] = ContextVar("shared_readings", default=None)
-
-
-class _Spec(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: Any
 
 
 class _Architecture(NamedTuple):
@@ -217,8 +212,8 @@ def _read_architecture(architecture: _Architecture, shape: tuple[int, ...] | Non
 def _input_shapes(arrays: dict[str, _Spec]) -> list[tuple[int, ...]]:
     """The kernels' numbers of inputs. 1 comes last, since a single input can broadcast to any width."""
     widths: set[int] = set()
-    for name, (shape, _) in arrays.items():
-        if len(shape) == 2:
+    for name, spec in arrays.items():
+        if len(shape := spec.shape) == 2:
             word = name.rpartition("/")[2]
             widths.update(shape[:1] if word == "kernel" else shape[1:] if word == "weight" else shape)
     return [(width,) for width in sorted(widths - {1})] + ([(1,), ()] if 1 in widths else [])
@@ -228,8 +223,8 @@ def _trace(
     architecture: _Architecture, shapes: list[tuple[int, ...]], *, known: bool
 ) -> tuple[Program, Callable]:
     """The first way to call the model that works. Unless its input shape is known, that must show it."""
-    specs = [jax.ShapeDtypeStruct(*spec) for spec in architecture.arrays().values()]
-    ways = [_call_module] if architecture.apply_fn is None else _APPLY_CONVENTIONS
+    specs = list(architecture.arrays().values())
+    ways = _CALL_CONVENTIONS if architecture.apply_fn is None else _APPLY_CONVENTIONS
     cause = "" if shapes else "it has no dense layer that shows its input's shape"
     remedy = ""
     for flags, way in product(_EVAL_FLAGS, ways):
@@ -256,10 +251,7 @@ def _call(way: Callable, flags: dict, architecture: _Architecture, arrays: Seque
     return way(architecture.apply_fn, architecture.build(arrays), x, **flags)
 
 
-def _call_module(_: None, module: Any, x: Any, **flags: bool) -> Any:
-    return module(x, **flags)
-
-
+_CALL_CONVENTIONS: list[Callable] = [lambda _, module, x, **flags: module(x, **flags)]
 _APPLY_CONVENTIONS: list[Callable] = [
     lambda apply, variables, x, **flags: apply(variables, x, **flags),
     lambda apply, variables, x, **flags: apply(variables["params"], x, **flags),

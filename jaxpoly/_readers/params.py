@@ -8,11 +8,9 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._exact.stable import without_stable
-from jaxpoly._layers.arrays import as_numpy, is_traced
+from jaxpoly._layers.arrays import read_number
 from jaxpoly._layers.frame import Patch
-from jaxpoly._layers.labels import Chain
-from jaxpoly._layers.layer import Layer
-from jaxpoly._layers.steps import merged
+from jaxpoly._layers.layer import Chain, Layer, merged
 from jaxpoly._readers.builder import read_function
 from jaxpoly._readers.jax_models import JaxModel, as_jax_model
 from jaxpoly._readers.keras_models import is_keras_model, read_keras_model
@@ -121,13 +119,7 @@ def _is_own_module(value: Any) -> bool:
 
 
 def read_slope(negative_slope: Any) -> float | None:
-    if negative_slope is None:
-        return None
-    if not is_traced(negative_slope):
-        slope = as_numpy(negative_slope, "negative_slope").astype(np.float64)
-        if slope.ndim == 0 and np.isfinite(slope):
-            return float(slope)
-    raise InputError(f"negative_slope must be one finite, concrete number, but got {negative_slope!r}.")
+    return None if negative_slope is None else read_number(negative_slope, "negative_slope")
 
 
 def require_slope(layers: Sequence[Layer], slope: float | None) -> None:

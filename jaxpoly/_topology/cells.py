@@ -1,4 +1,4 @@
-"""The cells of one dimension: their signs, packed into rows of 32-bit words, and their facets."""
+"""The cells of one dimension: their signs, in rows of 32-bit words, and their facets, listed end to end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -139,3 +139,53 @@ class Cells:
     @lazy
     def _written(self) -> Signs:
         return written_out(self.signs)
+
+
+def facet_unions(cells: Cells, vertices: sparse.csr_array) -> sparse.csr_array:
+    """From a row of vertices for each facet, a row for each cell, with those of all its facets."""
+    most = int(np.diff(vertices.indptr).take(cells.facets).sum(dtype=np.int64))
+    _memory.require(8 * most, f"The vertices of {len(cells):,} cells")
+    return cells.boundary_matrix().T.astype(bool) @ vertices
+
+
+def inner_facets(regions: Cells) -> tuple[Int[np.ndarray, " inner"], ...]:
+    """The facets that are off the walls, and the cell of full dimension on each side of them."""
+    _memory.require(48 * len(regions.facets), f"The dual graph of {len(regions):,} cells")
+    sides = regions.boundary_matrix().tocsr()  # a row for each facet, with the one or two cells beside it
+    inner = np.flatnonzero(np.diff(sides.indptr) == 2)
+    return inner, sides.indices[sides.indptr[inner]], sides.indices[sides.indptr[inner] + 1]
+
+
+class Groups(NamedTuple):
+    """Many short lists, end to end. Group i is `entries[starts[i] : starts[i + 1]]`."""
+
+    entries: Int[np.ndarray, " entries"]
+    starts: Int[np.ndarray, " starts"]
+
+    @property
+    def sizes(self) -> Int[np.ndarray, " groups"]:
+        return np.diff(self.starts)
+
+    def select(self, chosen: Int[np.ndarray, " chosen"]) -> "Groups":
+        """These groups alone. They must be distinct, and in rising order."""
+        if len(chosen) == len(self.starts) - 1:
+            return self
+        begins = self.starts.take(chosen)
+        ends = self.starts.take(chosen + 1)
+        return Groups(self.entries.take(ranges(begins, ends)), starts_of(ends - begins))
+
+
+def starts_of(sizes: Int[np.ndarray, " groups"]) -> Int[np.ndarray, " groups+1"]:
+    return np.concatenate([[0], np.cumsum(sizes)])
+
+
+def ranges(starts: Int[np.ndarray, " n"], stops: Int[np.ndarray, " n"]) -> Int[np.ndarray, " total"]:
+    """The ranges from each start to its stop, end to end."""
+    sizes = stops - starts
+    return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
+def odd(entries: Int[np.ndarray, " n"]) -> Int[np.ndarray, " m"]:
+    """Those that occur an odd number of times, in order. That is their sum over GF(2)."""
+    entries, counts = np.unique(entries, return_counts=True)
+    return entries[counts & 1 == 1]

@@ -11,11 +11,46 @@ from scipy import sparse
 from jaxpoly import _memory
 from jaxpoly._bits import Words, bit_counts
 from jaxpoly._lazy import lazy, once
-from jaxpoly._topology.cells import Cells, Signs
-from jaxpoly._topology.closure import Closure
-from jaxpoly._topology.groups import Groups
+from jaxpoly._topology.cells import Cells, Groups, Signs
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.lattice import Lattice
+
+
+class Closure(Lattice):
+    """Some cells with all their faces, in the order of the whole lattice, which builds no higher ones."""
+
+    def __init__(self, whole: Lattice, chosen: Mapping[int, Bool[np.ndarray, " _"]]) -> None:
+        """`chosen` has a mask for the cells of some dimensions."""
+        self._whole = whole
+        self._kept = {k: mask.copy() for k, mask in chosen.items()}
+        for k in range(max(chosen), 0, -1):
+            facets = self._kept.setdefault(k - 1, np.zeros(len(whole[k - 1]), bool))
+            facets[whole[k].facets[np.repeat(self._kept[k], np.diff(whole[k].starts))]] = True
+        self.dimension = whole.dimension
+        self.lines = whole.lines
+        self.vertex_rows = whole.vertex_rows[self._kept[0]]
+        self.perturbed_count = len(self.vertex_rows)
+
+    def __getitem__(self, k: int) -> Cells:
+        return self._part(k)
+
+    @property
+    def ray_rows(self) -> Int[np.ndarray, " unbounded_edges"]:
+        if 1 not in self._kept:
+            return self.vertex_rows[:0]
+        return self._whole.ray_rows[self._kept[1][self._whole[1].unbounded]]
+
+    @once
+    def _part(self, k: int) -> Cells:
+        if k not in self._kept:
+            return Cells.none(self._whole[0].signs, len(self[k - 1]))
+        cells = self._whole[k]
+        rows = np.flatnonzero(self._kept[k])
+        facets, starts = Groups(cells.facets, cells.starts).select(rows)
+        if k:
+            facets = (np.cumsum(self._kept[k - 1], dtype=np.int32) - 1).take(facets)
+        signs, below = cells.signs.take(rows), len(self[k - 1]) if k else 0
+        return Cells(signs, cells.member.take(rows), cells.unbounded.take(rows), facets, starts, below)
 
 
 class _Merged(NamedTuple):

@@ -12,14 +12,12 @@ from jaxpoly._extraction import choice
 from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._kernel import Vertices, count, hash_terms
 from jaxpoly._problem import Problem
-from jaxpoly._problem.counting import question_for
+from jaxpoly._problem.problem import question_for
 from jaxpoly._traced.flags import Flags
 from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, indices
 from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.true_cells import TrueCells, true_cells
-
-_FEW_ROWS = 2**13
 
 
 class Known(NamedTuple):
@@ -27,11 +25,6 @@ class Known(NamedTuple):
 
     cells: Int[Array, " d+1"]  # of each dimension
     is_certain: Bool[Array, ""]  # never for a degenerate network
-
-
-def needs_vertex_counts(rows: Rows) -> bool:
-    """In a small plane complex, building the cells is about as quick, and spares compiling a second way."""
-    return rows.dimension > 2 or len(rows.mask) > _FEW_ROWS
 
 
 def known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> Known:
@@ -108,9 +101,8 @@ def _count_without_matches(cells: TrueCells) -> Int[Array, " d+1"]:
         table, holders = span.look_up(table, names, jnp.where(is_part, steps, NOWHERE))
         return table, counts + _by_dimension(cells.flags, backward(steps), is_part & (holders == steps))
 
-    return span.reduce_tiles(add, (span.empty_table(), jnp.zeros(cells.flags.rows.dimension + 1, np.int32)))[
-        1
-    ]
+    none = jnp.zeros(cells.flags.rows.dimension + 1, np.int32)
+    return span.reduce_tiles(add, (span.empty_table(), none))[1]
 
 
 def _by_dimension(flags: Flags, entries: Entries, counts: Bool[Array, " tile"]) -> Int[Array, " d+1"]:

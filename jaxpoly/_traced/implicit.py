@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int
 
+from jaxpoly._bits import unpack
 from jaxpoly._float64.carriers import Bits, widened
-from jaxpoly._kernel import WORD
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Problem
 from jaxpoly._traced.groups import indices, take
@@ -101,7 +101,7 @@ def solved_rows(problem: Problem, rows: Rows, axes: Float[Array, "d d"] | None =
     walls = jnp.tensordot(problem.domain.walls.T, is_on_wall.astype(float), 1)
     neuron_of_bit = np.full(len(columns.column_of_bit), NO_NEURON, np.int32)
     neuron_of_bit[columns.bits] = np.arange(len(columns.bits))
-    bases = Bases(take(neuron_of_bit, basis), walls, _are_set(rows.positive.T, columns.bits), rows.mask)
+    bases = Bases(take(neuron_of_bit, basis), walls, unpack(rows.positive, columns.bits).T, rows.mask)
     return solved(problem.layers, bases, axes)
 
 
@@ -147,13 +147,6 @@ def _equations(layers: Sequence[Layer], bases: Bases) -> _Equations:
     coupling = jnp.take_along_axis(table, basis[:, None], 0).swapaxes(0, 1)
     normals = (bases.planes[:-1] + by_activation).swapaxes(0, 1)
     return _Equations(normals, offsets, coupling, jnp.append(slopes, 0)[basis])
-
-
-def _are_set(
-    words: UInt32[Array, "words vertices"], bits: Int[np.ndarray, " units"]
-) -> Bool[Array, "units vertices"]:
-    own = take(words, jnp.asarray(bits // WORD))
-    return own & (np.uint32(1) << (bits % WORD).astype(np.uint32))[:, None] != 0
 
 
 def _product(left: Matrices, right: Matrices) -> Matrices:

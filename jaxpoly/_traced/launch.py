@@ -38,10 +38,7 @@ _NO_BUDGET = 2**30
 
 class Outcome(NamedTuple):
     vertices: Vertices
-    located: Int[Array, ""]  # the rows in use
-    doubted: Bool[Array, ""]
-    collided: Bool[Array, ""]
-    overflowed: Bool[Array, ""]
+    cursor: Cursor
 
 
 def launch(problem: Problem, size: int, skip: Bool[Array, ""]) -> Outcome:
@@ -125,7 +122,6 @@ def _run(
     terms = jax.tree.map(jnp.asarray, hash_terms(layout, 0))
     store = empty_store(plan, packed.shape[:-1])
     store, packed, _ = advance(plan, terms, jnp.int32(_NO_BUDGET), weights, store, packed, given)
-    cursor = Cursor.of(packed)
     # The rows past the room are scratch, and a batch has another number of them.
     vertices = jax.tree.map(lambda part: lax.slice_in_dim(part, 0, room, axis=int(batched)), store.vertices)
-    return Outcome(vertices, cursor.used, cursor.abandoned > 0, cursor.collided > 0, cursor.needed > 0)
+    return Outcome(vertices, Cursor.of(packed))

@@ -18,7 +18,7 @@ from jaxpoly._extraction import choice
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._float64.carriers import Bits, Wide, carried
 from jaxpoly._float64.sealed import sealed
-from jaxpoly._layers.arrays import is_traced
+from jaxpoly._layers.arrays import has_traced, is_traced
 from jaxpoly._network import read_layers, traits_of
 from jaxpoly._problem.problem import Output, read_level, read_output
 from jaxpoly._traced import counts, implicit, measure, topology
@@ -27,6 +27,7 @@ from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.search import listed, search
 from jaxpoly._traced.status import Status
 
+_FEW_ROWS = 2**13
 _OFFERED = (
     "vertices, signs, mask, f_vector, num_regions, boundary_betti(), boundary_components(), "
     "boundary_measure(), ok and status"
@@ -164,7 +165,7 @@ def padded_complex(
     output: Any,
     max_vertices: Any,
 ) -> PaddedComplex:
-    if any(map(is_traced, jax.tree.leaves([size, output, max_vertices]))):
+    if has_traced(size, output, max_vertices):
         raise InputError(
             "size, output and max_vertices must be static, but one is traced. Close over them, or name them "
             "in jit's static_argnames."
@@ -220,7 +221,8 @@ def _num_regions(model: Model, rows: Rows, points: Bits, errors: Bits, ok: Array
 
 
 def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> counts.Known | None:
-    if not counts.needs_vertex_counts(rows):
+    """In a small plane complex, building the cells is about as quick, and spares compiling a second way."""
+    if rows.dimension <= 2 and len(rows.mask) <= _FEW_ROWS:
         return None
     shaped: Any = jax.ShapeDtypeStruct
     like = counts.Known(shaped((rows.dimension + 1,), np.int32), shaped((), bool))

@@ -15,8 +15,8 @@ from jaxtyping import Bool, Int, UInt32
 
 from jaxpoly._bits import has_surplus
 from jaxpoly._kernel import WORD
+from jaxpoly._kernel.bits import only
 from jaxpoly._problem.columns import Columns
-from jaxpoly._problem.tournament import tournament
 
 
 @jax.tree_util.register_static
@@ -39,13 +39,8 @@ class Form:
         self, positive: UInt32[Array, "*cells words"], zero: UInt32[Array, "*cells words"]
     ) -> Bool[Array, "*cells logits"]:
         """The logits that have lost no match."""
-        head = self.columns.head_bits
-        first_word = head[0] // WORD
-        matches = tournament(max(self.columns.outputs, 2))
-        left, right = (
-            np.stack([self.columns.mask(head[plays > 0])[first_word:] for plays in side.T])
-            for side in (matches.left, matches.right)
-        )
+        first_word = self.columns.head_bits[0] // WORD
+        left, right = self.columns.beaten_by[..., first_word:]
         positive = positive[..., None, first_word:]
         losses = (~positive & left | positive & right) & ~zero[..., None, first_word:]
         return (losses == 0).all(-1)
@@ -76,9 +71,7 @@ class Rows:
 
     def basis_words(self) -> UInt32[Array, "rows d words"]:
         """For each bit of each basis, words in which that alone is set."""
-        values = np.uint32(1) << (self.basis & WORD - 1).astype(np.uint32)
-        is_own_word = self.basis[..., None] >> 5 == np.arange(self.zero.shape[-1], dtype=np.int32)
-        return jnp.where(is_own_word, values[..., None], np.uint32(0))
+        return only(self.basis, self.zero.shape[-1])
 
     def perturbed_zero(self) -> UInt32[Array, "rows words"]:
         return reduce(operator.or_, jnp.unstack(self.basis_words(), axis=1))

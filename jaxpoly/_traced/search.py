@@ -67,16 +67,16 @@ def search(network: Screened, largest: Bits, *, size: int) -> Found:
     code = _first(
         [
             *unusable,
-            (outcome.doubted, Code.UNCERTAIN),
-            (outcome.collided, Code.COLLISION),
+            (outcome.cursor.abandoned > 0, Code.UNCERTAIN),
+            (outcome.cursor.collided > 0, Code.COLLISION),
             *_past_the_limit(problem, outcome, rows),
-            (outcome.overflowed | (count > size), Code.OVERFLOW),
+            ((outcome.cursor.needed > 0) | (count > size), Code.OVERFLOW),
             (vague > 0, Code.UNCERTAIN),
         ]
     )
 
     ok = code == Code.OK
-    counted = (code <= Code.OVERFLOW) & ~outcome.overflowed
+    counted = (code <= Code.OVERFLOW) & (outcome.cursor.needed == 0)
     guess = jnp.where(code == Code.OVERFLOW, 4 * jnp.maximum(size, count), 0)
     status = Status(code, jnp.where(counted, count, guess), counted)
     rows = replace(rows, mask=rows.mask & ok)
@@ -115,7 +115,7 @@ def _rows_of(form: Form, outcome: Outcome) -> Rows:
     """Without the kernel's own notes, and with no sign on the bits of a basis."""
     vertices = outcome.vertices
     signed = form.columns.mask(form.columns.signed_bits)
-    in_use = indices(len(vertices.basis)) < outcome.located
+    in_use = indices(len(vertices.basis)) < outcome.cursor.used
     rows = Rows(form, vertices.positive & signed, vertices.zero & signed, vertices.basis, in_use)
     return replace(rows, positive=rows.positive & ~rows.perturbed_zero())
 
@@ -152,12 +152,12 @@ def _past_the_limit(problem: Problem, outcome: Outcome, rows: Rows) -> list[tupl
     limit = max_rows(rows.dimension)
     if len(rows.mask) <= limit:
         return []
-    is_past = outcome.located > limit
+    is_past = outcome.cursor.used > limit
     counted = partial(from_vertices, problem, rows, outcome.vertices.point, outcome.vertices.error)
     is_counted = counted(hidden=False).is_certain & counted(hidden=True).is_certain
     return [
         (is_past & rows.is_irregular().any(), Code.DEGENERATE),
-        (is_past & ~outcome.overflowed & ~is_counted, Code.UNCERTAIN),
+        (is_past & (outcome.cursor.needed == 0) & ~is_counted, Code.UNCERTAIN),
     ]
 
 

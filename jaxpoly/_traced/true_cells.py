@@ -4,7 +4,6 @@ A neuron is truly zero on a perturbed cell if it is so at all the vertices. Cell
 tend to one true cell, which has the least of their dimensions. Those of more dimensions have collapsed.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -35,7 +34,8 @@ class TrueCells(NamedTuple):
 
     def signs(self, holders: Entries) -> tuple[Words, Words]:
         """Where each cell's true sign is +, and where it is 0."""
-        return _true_signs(self.flags, self.zero, holders)
+        zero = take(self.zero, holders)
+        return self.flags.positive(holders) & ~zero, zero
 
 
 def max_rows(d: int) -> int:
@@ -57,18 +57,12 @@ def true_cells(rows: Rows) -> TrueCells:
 
     all_bits = jnp.full((span.room, rows.zero.shape[1]), ~np.uint32(0))
     _, holders, zero = span.reduce_tiles(group_flags, (span.empty_table(), nowhere, all_bits))
-
-    true_names = partial(_true_signs, flags, zero)
+    cells = TrueCells(flags, holders, zero, nowhere)
 
     def group_cells(entries: Entries, state: tuple[Array, Array]) -> tuple[Array, Array]:
         table, firsts = state
         is_cell = (take(holders, entries) == entries) & is_finite(take(zero, entries))
-        table, found = span.look_up(table, true_names, jnp.where(is_cell, entries, NOWHERE))
+        table, found = span.look_up(table, cells.signs, jnp.where(is_cell, entries, NOWHERE))
         return table, put(firsts, entries, found)
 
-    return TrueCells(flags, holders, zero, span.reduce_tiles(group_cells, (span.empty_table(), nowhere))[1])
-
-
-def _true_signs(flags: Flags, zero: UInt32[Array, "flags words"], holders: Entries) -> tuple[Words, Words]:
-    own_zero = take(zero, holders)
-    return flags.positive(holders) & ~own_zero, own_zero
+    return cells._replace(firsts=span.reduce_tiles(group_cells, (span.empty_table(), nowhere))[1])

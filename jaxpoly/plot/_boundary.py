@@ -7,7 +7,6 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, subsets
-from jaxpoly._complex.subcomplex import measured_dimension
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy
@@ -170,7 +169,7 @@ def _part_in_view(cx: Complex | Subcomplex, whole: Subcomplex, corners: _view.Co
 
 def _draw(ax: Axes, cells: Subcomplex, colour: Any, label: str | None) -> None:
     """In one colour."""
-    is_solid = measured_dimension(cells) == cells.dimension
+    is_solid = cells._measured == cells.dimension
     if cells.dimension == 3:
         surface = cells.subcomplex(_outer(cells), 2) if is_solid else cells
         shades = _lit(_style.rgb(colour), _shapes.normals(surface), shadow=0.6)

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly import _caches
-from jaxpoly._bits import pack_signs
+from jaxpoly._bits import pack_in_order
 from jaxpoly._complex import Complex, Subcomplex, boundary_of, complex_of
 from jaxpoly._complex.cellular import Cellular, column_widths
-from jaxpoly._complex.subcomplex import measured_dimension, part_of
+from jaxpoly._complex.subcomplex import part_of
 from jaxpoly._complex.subsets import BOUNDARY
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._errors import InputError
@@ -121,7 +121,7 @@ def rows_in(whole: Cellular, part: Cellular, k: int) -> Int[np.ndarray, " f_k"]:
     off_walls = ~((part.wall_signs(k) == 0) @ (new[:, None] == old).all(2))
     names = np.block([[whole.cells(k), whole.wall_signs(k)], [part.cells(k), off_walls]])
     known = len(whole.cells(k))
-    rows = distinct(pack_signs(names))[known:]
+    rows = distinct(pack_in_order(np.hstack([names > 0, names == 0])))[known:]
     return np.where(rows < known, rows, -1)
 
 
@@ -130,7 +130,7 @@ def _cells_in(cells: Subcomplex, seen: Box | Polyhedron) -> Subcomplex:
     layers = len(column_widths(cells)) - 1
     part = cx if layers == len(cx.network.widths) - 1 else cx.linear_regions(layers or None).complex
     masks = {k: rows_in(cells, part, k) >= 0 for k in range(cx.dimension + 1)}
-    return part_of(part, masks, measured_dimension(cells), cells.name)
+    return part_of(part, masks, cells._measured, cells.name)
 
 
 def _landmarks(cx: Complex | Subcomplex) -> Float[np.ndarray, "n d"]:

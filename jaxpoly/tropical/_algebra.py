@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike
 
 from jaxpoly._arguments import read_count
 from jaxpoly._errors import InputError
+from jaxpoly._layers.arrays import has_traced
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network
 from jaxpoly.tropical import _format
-from jaxpoly.tropical._equivalence import decide_without_products
 from jaxpoly.tropical._hull import Hull
 from jaxpoly.tropical._hypersurface import DualHypersurface, Hypersurface, Subdivision
 from jaxpoly.tropical._points import Points, pairwise_sums, read_scalar, union
 from jaxpoly.tropical._polytope import Polytope
-from jaxpoly.tropical._regions import Regions
-from jaxpoly.tropical._terms import Terms, any_traced, merged, read_terms
+from jaxpoly.tropical._regions import Regions, decide_without_products
+from jaxpoly.tropical._terms import Terms, merged, read_terms
 from jaxpoly.tropical._to_network import network_of
 
 Exact = int | Fraction
@@ -335,7 +335,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_minus_infinity(value: Any) -> bool:
-    return _is_number(value) and not any_traced(value) and bool(value == -np.inf)
+    return _is_number(value) and not has_traced(value) and bool(value == -np.inf)
 
 
 def _polynomial(value: Any, dimension: int) -> Polynomial | None:

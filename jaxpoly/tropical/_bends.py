@@ -12,10 +12,10 @@ from jaxpoly._complex import LinearRegions
 from jaxpoly._complex.cellular import Cellular
 from jaxpoly._exact.integers import unit
 from jaxpoly._lazy import once
-from jaxpoly._topology import node_labels
+from jaxpoly._topology import inner_facets, node_labels
 from jaxpoly.tropical._hypersurface import Hypersurface, IndexedCell
 from jaxpoly.tropical._points import Points, directions_of, length_of
-from jaxpoly.tropical._regions import Facets, inner_facets
+from jaxpoly.tropical._regions import Facets
 
 Weights = Float[np.ndarray, " facets"]
 
@@ -25,7 +25,7 @@ _NONE = np.empty((0, 2))  # no rays, or no lines, in the plane
 def bends_of(regions: LinearRegions, gradients: Points) -> Hypersurface:
     """`gradients` has a row for each region: the exponents of f's term there, and then those of g's."""
     on_lattice = gradients.are_integers()
-    facets, one, other = inner_facets(regions.complex)
+    facets, one, other = inner_facets(regions.complex._level(regions.complex.dimension))
     of_f, of_g = np.hsplit(gradients.numerators[one] - gradients.numerators[other], 2)
     excess = np.abs(of_f).sum(axis=1) - np.abs(of_g).sum(axis=1)
     bent = excess != 0

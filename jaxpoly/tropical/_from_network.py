@@ -16,10 +16,11 @@ from jaxpoly._bits import pack_in_order
 from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import GivenDomain, part_of, split_pins
 from jaxpoly._errors import InputError
-from jaxpoly._layers.steps import merged
+from jaxpoly._layers.arrays import has_traced
+from jaxpoly._layers.layer import merged
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network, read_layers, traits_of
-from jaxpoly._topology import distinct, node_labels
+from jaxpoly._topology import distinct, inner_facets, node_labels
 from jaxpoly.tropical import _scaling
 from jaxpoly.tropical._algebra import Polynomial, Rational, polynomial_of
 from jaxpoly.tropical._bends import bends_of
@@ -28,9 +29,8 @@ from jaxpoly.tropical._map import RationalMap
 from jaxpoly.tropical._points import Points, read_scalar, union
 from jaxpoly.tropical._polytope import Bound, most_regions
 from jaxpoly.tropical._pullback import read_off_terms
-from jaxpoly.tropical._regions import Regions, inner_facets
+from jaxpoly.tropical._regions import Regions
 from jaxpoly.tropical._stages import Stage, Step, as_network, evaluate, read_floats, read_stages
-from jaxpoly.tropical._terms import any_traced
 
 
 class Neuron(NamedTuple):
@@ -99,10 +99,10 @@ class _OfNetwork:
         terms = [part._terms_on_regions() for part in self._outputs]
         rows = np.hstack([f.numerators - g.numerators for f, g in terms]).tolist()
         labels = np.array([maps.setdefault(tuple(row), len(maps)) for row in rows])
-        _, one, other = inner_facets(self._regions.linear.complex)
+        d, *widths, _ = self._regions.linear.complex.network.widths
+        _, one, other = inner_facets(self._regions.linear.complex._level(d))
         joined = labels[one] == labels[other]
         pieces = int(node_labels(len(labels), one[joined], other[joined]).max()) + 1
-        d, *widths, _ = self._regions.linear.complex.network.widths
         return RegionCounts(len(labels), pieces, len(maps), math.prod(most_regions(n, d) for n in widths))
 
     def layer_bounds(self) -> list[Bound]:
@@ -241,7 +241,7 @@ def rational_of(
         TooLargeError: if `complex_of` refuses the network.
     """
     layers = read_layers(params, negative_slope)
-    if any_traced(layers):
+    if has_traced(layers):
         raise InputError(
             "rational_of got traced parameters, but the number of terms depends on their values. "
             "Call it outside jit, vmap and grad. Its result can be evaluated inside them."
@@ -260,7 +260,7 @@ def _function_of(stages: Sequence[Stage], keywords: dict[str, Any]) -> NetworkRa
 
 def _open_components(cx: Complex, sign: int) -> int:
     """Of the open set where the output has this sign."""
-    facets, one, other = inner_facets(cx)
+    facets, one, other = inner_facets(cx._level(cx.dimension))
     joined = cx.cells(cx.dimension - 1)[facets, -1] == sign
     is_inside = cx.cells(cx.dimension)[:, -1] == sign
     return len(np.unique(node_labels(len(is_inside), one[joined], other[joined])[is_inside]))

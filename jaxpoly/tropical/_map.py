@@ -11,9 +11,10 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxpoly._errors import InputError
+from jaxpoly._layers.arrays import has_traced
 from jaxpoly._network import Network
 from jaxpoly.tropical._algebra import Function, Polynomial, Rational
-from jaxpoly.tropical._terms import Array, any_traced
+from jaxpoly.tropical._terms import Array
 from jaxpoly.tropical._to_network import network_of
 
 
@@ -53,7 +54,7 @@ class RationalMap(Function):
     def __call__(self, points: ArrayLike) -> Float[Array, "*points outputs"]:
         """The values, of shape (..., outputs), at points of shape (..., d), as for a Rational."""
         values = [each(points) for each in self]
-        return jnp.stack(values, axis=-1) if any_traced(values) else np.stack(values, axis=-1)
+        return jnp.stack(values, axis=-1) if has_traced(values) else np.stack(values, axis=-1)
 
     def essential(self) -> "RationalMap":
         """The same map, with only essential terms."""

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt32
+from jaxtyping import Float, Int, UInt32
 
 from jaxpoly._bits import pack, pack_in_order, unpack, words_for
 from jaxpoly._complex import Complex, LinearRegions, complex_of
-from jaxpoly._complex.cellular import Cellular
-from jaxpoly._domain import GivenDomain
-from jaxpoly.tropical._stages import Stage, as_network
+from jaxpoly._domain import GivenDomain, read_domain
+from jaxpoly.tropical._points import Points, union
+from jaxpoly.tropical._stages import Stage, as_network, difference_of
 
 Facets = Int[np.ndarray, " facets"]
 Signs = Sequence[UInt32[np.ndarray, "regions _"]]  # for each stage, a bit for each unit with z > t
+_SAMPLES = 24
 
 
 class Regions(NamedTuple):
@@ -49,9 +50,38 @@ class Regions(NamedTuple):
         return complex_of(as_network(self.stages), level=level, **self.keywords)
 
 
-def inner_facets(cells: Cellular) -> tuple[Facets, Facets, Facets]:
-    """The (d - 1)-cells that are off the walls, and the d-cell on each side of them."""
-    sides = cells.boundary_matrix(cells.dimension).tocsr()
-    inner = np.flatnonzero(np.diff(sides.indptr) == 2)
-    one, other = sides[inner].indices.reshape(-1, 2).T
-    return inner, one, other
+def decide_without_products(terms: Sequence[Points], one: Regions | None, two: Regions | None) -> bool | None:
+    """Whether two quotients f ⊘ g and f' ⊘ g' are the same function, or None if only products can tell.
+
+    They are exactly if f ⊙ g' and f' ⊙ g have the same essential terms. Those products can be huge, so three
+    exact tests that need neither come first.
+
+    `terms` are those of f, g, f' and g'. `one` and `two` are the networks that the quotients were read from,
+    if any. Two that were read on one domain are compared on that domain, since their terms hold only there.
+    """
+    f, g, f2, g2 = np.split(union(terms).numerators, np.cumsum([len(part.numerators) for part in terms[:3]]))
+    d = f.shape[1] - 1
+    shift = f2.min(axis=0) - f.min(axis=0)  # a monomial that may multiply both f and g
+    if all(sorted((mine + shift).tolist()) == sorted(theirs.tolist()) for mine, theirs in ((f, f2), (g, g2))):
+        return True
+    networks = (one, two) if one and two and one.domain == two.domain else None
+    for point in _samples(networks[0].domain if networks else None, d):
+        x = Points.of(np.append(point, 1)).numerators
+        if (f @ x).max() - (g @ x).max() != (f2 @ x).max() - (g2 @ x).max():
+            return False
+    if networks is None:
+        return None
+    difference = as_network(difference_of(*(each.stages for each in networks)))
+    return not complex_of(difference, **networks[0].keywords).cells(d)[:, -1].any()
+
+
+def _samples(given: GivenDomain, dimension: int) -> Float[np.ndarray, "n d"]:
+    """Some points of the domain, at many scales. Few pairs of different functions agree on all of them."""
+    rng = np.random.default_rng(0)
+    domain = read_domain(given, dimension)
+    if domain.is_bounded:
+        shares = rng.random((_SAMPLES, dimension))
+        points = domain.bounds[0] * shares + domain.bounds[1] * (1 - shares)
+    else:
+        points = rng.normal(size=(_SAMPLES, dimension)) * np.geomspace(1e-2, 1e6, _SAMPLES)[:, None]
+    return points[domain.contains(points)]

@@ -10,11 +10,12 @@ from jaxtyping import Bool, Float, Shaped
 from scipy.linalg import block_diag
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.steps import groups, merged
+from jaxpoly._layers.arrays import has_traced, read_inputs
+from jaxpoly._layers.layer import groups, merged
 from jaxpoly._network import Layer, Network
 from jaxpoly._problem.problem import read_output
 from jaxpoly.tropical._points import read_numbers
-from jaxpoly.tropical._terms import Array, any_traced, read_inputs
+from jaxpoly.tropical._terms import Array
 
 
 class Stage(NamedTuple):
@@ -109,11 +110,11 @@ def evaluate(stages: Sequence[Stage], points: Any) -> Float[Array, "*points outp
     x = read_inputs(points, len(stages[0].kernel))
     for stage in stages:
         # JAX must get copies: a NumPy array that a float32 trace has captured stays rounded for it.
-        stage = Stage._make(array.copy() for array in stage) if any_traced(x) else stage
-        product = jnp.matmul(x, stage.kernel, precision="highest") if any_traced(x) else x @ stage.kernel
+        stage = Stage._make(array.copy() for array in stage) if has_traced(x) else stage
+        product = jnp.matmul(x, stage.kernel, precision="highest") if has_traced(x) else x @ stage.kernel
         z = product + stage.bias
         below = stage.slopes * z + (1 - stage.slopes) * stage.thresholds
-        x = (jnp if any_traced(x) else np).where(z > stage.thresholds, z, below)
+        x = (jnp if has_traced(x) else np).where(z > stage.thresholds, z, below)
     return x
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from jaxpoly._blocks import blocks
 from jaxpoly._errors import InputError
-from jaxpoly._layers.arrays import as_numpy, is_traced
+from jaxpoly._layers.arrays import has_traced, read_inputs
 from jaxpoly._lazy import lazy
 from jaxpoly.tropical._points import Points, read_numbers, require_finite
 
@@ -31,7 +31,7 @@ class Terms:
     ) -> None:
         self._exact = exact
         self._rounded = rounded
-        self.is_traced = any_traced(rounded)
+        self.is_traced = has_traced(rounded)
         shape: tuple[int, ...] = self.exact.numerators.shape if rounded is None else rounded.shape
         self.count = shape[0]
         self.dimension = shape[1] - 1
@@ -57,9 +57,9 @@ class Terms:
     def maximum(self, points: Any) -> Float[Any, "*points"]:
         x = read_inputs(points, self.dimension)
         terms = self.rounded
-        if any_traced(x, terms):
+        if has_traced(x, terms):
             # JAX must get a copy: a NumPy array that a float32 trace has captured stays rounded for it.
-            terms = terms if any_traced(terms) else terms.copy()
+            terms = terms if has_traced(terms) else terms.copy()
             return (jnp.matmul(x, terms[:, :-1].T, precision="highest") + terms[:, -1]).max(axis=-1)
         rows = x.reshape(-1, self.dimension)
         values = np.empty(len(rows))
@@ -79,7 +79,7 @@ def merged(rows: Points) -> Terms:
 
 
 def read_terms(coefficients: Any, exponents: Any) -> Terms:
-    if any_traced(coefficients, exponents):
+    if has_traced(coefficients, exponents):
         columns = _columns(jnp.asarray(coefficients), jnp.asarray(exponents))
         return Terms(_refuse_tracers, jnp.column_stack(columns))
     powers, constants = _columns(
@@ -108,16 +108,3 @@ def _refuse_tracers() -> Points:
         "A polynomial with traced coefficients or exponents can only be evaluated. "
         "Do its algebra and geometry outside jit, vmap and grad."
     )
-
-
-def any_traced(*values: Any) -> bool:
-    return any(map(is_traced, jax.tree.leaves(values)))
-
-
-def read_inputs(points: Any, dimension: int) -> Float[Any, "*points d"]:
-    """Traced points as they are, and others in float64."""
-    x = jnp.asarray(points) if any_traced(points) else as_numpy(points, "points").astype(np.float64)
-    if x.shape[-1:] != (dimension,):
-        hint = " Add an axis, as in points[..., None]." if dimension == 1 else ""
-        raise InputError(f"points must have shape (..., {dimension}), but have shape {x.shape}.{hint}")
-    return x

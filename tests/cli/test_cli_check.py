@@ -7,15 +7,14 @@ import jax
 import pytest
 from reference import Reference
 
-from jaxpoly._cli import known
-from jaxpoly._cli.cache import use_persistent_cache
+from jaxpoly._cli.__init__ import use_persistent_cache
 
 check = import_module("jaxpoly._cli.check")  # the package has a function of that name
 
 
-@pytest.mark.parametrize("case", known.cases(), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", check.cases(), ids=lambda case: case.name)
 def test_the_known_answers_are_the_references(case):
-    exact = Reference(case.layers, (-known.HALF_WIDTH, known.HALF_WIDTH))
+    exact = Reference(case.layers, (check._BOX.lower, check._BOX.upper))
     reach = sum(abs(x) for point in exact.vertices.values() for x in point)
     assert case.answer == (exact.f_vector, exact.decision_boundary().betti(), pytest.approx(reach, rel=1e-10))
 
@@ -32,8 +31,8 @@ def test_this_device_passes(run):
 @pytest.mark.slow
 @pytest.mark.parametrize("wrong", [{"f_vector": (1, 2, 3)}, {"betti": (9, 0, 0)}, {"reach": 138.7}])
 def test_a_disagreement_is_named_and_fails(run, monkeypatch, wrong):
-    first = known.cases()[0]
-    monkeypatch.setattr(known, "cases", lambda: [first._replace(answer=first.answer._replace(**wrong))])
+    first = check.cases()[0]
+    monkeypatch.setattr(check, "cases", lambda: [first._replace(answer=first.answer._replace(**wrong))])
     monkeypatch.setattr(check, "_traced", check._eager)  # these three would take most of a minute
     monkeypatch.setattr(check, "_vertex_rate", lambda: "untimed")
     monkeypatch.setattr(check, "_network_rate", lambda: "untimed")

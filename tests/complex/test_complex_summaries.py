@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxpoly
-from jaxpoly._complex import summaries
+from jaxpoly._complex import cellular
 from jaxpoly._topology import lattice
 
 
@@ -22,7 +22,7 @@ def test_summaries():
 
 @pytest.mark.parametrize("kind", ["normal", "integer", "low_rank", "classifier"])
 def test_showing_a_large_result_builds_no_edge(kind, monkeypatch):
-    monkeypatch.setattr(summaries, "QUICK", -1)
+    monkeypatch.setattr(cellular, "_QUICK", -1)
     monkeypatch.setattr(lattice, "cofaces", None)
     cx = jaxpoly.complex_of(networks.MAKERS[kind]((2, 5, 4, 1), 0))
     for cells in (cx, cx.decision_boundary(), cx.linear_regions().complex):

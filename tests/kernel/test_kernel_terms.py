@@ -19,7 +19,7 @@ from reference import to_fractions
 import jaxpoly
 from jaxpoly._bits import pack
 from jaxpoly._domain import Domain
-from jaxpoly._kernel import Layout, NumpyPlan, bounds, counting, prepare
+from jaxpoly._kernel import Layout, Plan, bounds, counting, prepare
 from jaxpoly._kernel.assemble import Systems
 from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.refine import _basis_values, _share_of_rounding
@@ -27,7 +27,7 @@ from jaxpoly._kernel.signs import forward_pass
 from jaxpoly._kernel.solve import NullVector, Solutions, null_vectors, solve
 from jaxpoly._kernel.weights import ScaledDomain
 from jaxpoly._network import Layer
-from jaxpoly._problem.counting import question_for
+from jaxpoly._problem.problem import question_for
 
 U = Fraction(2) ** -53
 NARROW = Layout.fitting(2, (16, 16, 16, 1), walls=4)
@@ -145,12 +145,12 @@ def cases(tier):
 def watching(tier):
     """A pass that also returns the values and stretches of every layer."""
     layout, sharply = TIERS[tier]
-    plan = NumpyPlan(layout.shape, room=0, tile=1, pair_tile=0, window=1)
+    plan = Plan(layout.shape, room=0, tile=1, pair_tile=0, window=1)
 
     def run(weights, positive, zero, basis, point):
         seen = []
 
-        class Watched(NumpyPlan):
+        class Watched(Plan):
             def over_run(self, layers, step, state):
                 for index in range(layers):
                     state = step(index, state)
@@ -160,11 +160,11 @@ def watching(tier):
         tile = Candidates.of(positive, zero, basis, np.ones(1, bool))
         systems, null = solve(plan, weights, tile)
         solutions = Solutions(systems, null._replace(point=np.where(np.isnan(point), null.point, point)))
-        passed = forward_pass(
+        start, passed = forward_pass(
             Watched(**vars(plan)), weights, tile, solutions, sharply=sharply, reads_signs=False
         )
-        doubled = _basis_values(plan, weights, tile, passed.point)
-        return systems, passed.point, passed.signs.zero[0], passed.rounding, seen, doubled
+        doubled = _basis_values(plan, weights, tile, start)
+        return systems, start, passed.signs.zero[0], passed.rounding, seen, doubled
 
     return run, _share_of_rounding(plan)
 
@@ -305,7 +305,7 @@ def test_a_residual_in_doubled_floats_errs_by_its_share(tier):
 # From a system to a radius, and on to coordinates
 
 LANES = 256
-PLAN = NumpyPlan(NARROW.shape, room=0, tile=LANES, pair_tile=0, window=0)
+PLAN = Plan(NARROW.shape, room=0, tile=LANES, pair_tile=0, window=0)
 
 
 def unit_vectors(vectors):

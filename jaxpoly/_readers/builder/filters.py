@@ -13,7 +13,8 @@ from scipy import sparse
 from jaxpoly import _memory
 from jaxpoly._readers.builder import operators, pointwise
 from jaxpoly._readers.builder.affine import MAX_ENTRIES, Affine, concatenate, require_room
-from jaxpoly._readers.builder.operators import Shape, grouped, positions
+from jaxpoly._readers.builder.operators import grouped, positions
+from jaxpoly._readers.options import Shape
 
 
 def contracted(x: Affine, shape: Shape, weights: np.ndarray, side: int, numbers: Any) -> pointwise.Value:

@@ -9,8 +9,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._readers.builder.affine import require_room
-
-Shape = tuple[int, ...]
+from jaxpoly._readers.options import Shape
 
 
 def positions(shape: Shape) -> Int[np.ndarray, "..."]:
@@ -81,11 +80,6 @@ def windows(
         index = index * size + position
         inside = inside & (between == 0) & (position >= 0) & (position < size)
     return np.where(inside, index, -1).reshape(*index.shape[:rank], prod(window))
-
-
-def reduced(shape: Shape, axes: Sequence[int]) -> Int[np.ndarray, "results terms"]:
-    """The flat positions that go into each result of a reduction."""
-    return grouped(positions(shape), (), axes)[0]
 
 
 def grouped(array: np.ndarray, first: Sequence[int], last: Sequence[int]) -> np.ndarray:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError, JaxpolyError
-from jaxpoly._layers.labels import Chain
-from jaxpoly._readers.files import checkpoints, safetensors_files
+from jaxpoly._layers.layer import Chain
+from jaxpoly._readers.files import checkpoints
 from jaxpoly._readers.files.formats import Format, find_model, recognise
 from jaxpoly._readers.files.nnet import read_nnet
 from jaxpoly._readers.files.weights import layers_in
@@ -23,8 +23,8 @@ _BARE_WEIGHTS = {
     Format.MSGPACK: checkpoints.read_msgpack,
     Format.NPZ: checkpoints.read_npz,
     Format.ORBAX: checkpoints.read_orbax,
-    Format.SAFETENSORS: safetensors_files.read_whole,
-    Format.SHARD_INDEX: safetensors_files.read_sharded,
+    Format.SAFETENSORS: checkpoints.read_safetensors,
+    Format.SHARD_INDEX: checkpoints.read_sharded,
 }
 
 

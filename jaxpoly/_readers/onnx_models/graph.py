@@ -15,9 +15,8 @@ from jaxpoly._layers.arrays import is_traced
 from jaxpoly._readers.builder import MismatchError, labelled, require_room, unreadable
 from jaxpoly._readers.onnx_models import operators
 from jaxpoly._readers.onnx_models.reference import attributes_of, evaluator
-from jaxpoly._readers.onnx_models.versions import modernised
 from jaxpoly._readers.translation.moves import for_one_input, moved, varies
-from jaxpoly._readers.translation.operators import narrowing
+from jaxpoly._readers.translation.operators import in_training, narrowing, per_channel
 
 _MAX_TURNS = 1000  # Of a loop.
 
@@ -169,3 +168,32 @@ def _widened(values: Any) -> Any:
         return np.array(value, np.float64) if is_float else value
 
     return jax.tree.map(widen, values)
+
+
+def modernised(name: str, version: int, inputs: list[Any], attributes: dict[str, Any]) -> list[Any]:
+    """The inputs for the rule of an operator in an older spelling. The attributes are changed in place.
+
+    ONNX's own version converter is not used, because it changes what several of them compute.
+    """
+    x, *rest = inputs
+    if attributes.pop("broadcast", 0) and "axis" in attributes:
+        missing = x.ndim - attributes.pop("axis") % x.ndim - rest[0].ndim
+        return [x, rest[0].reshape(*rest[0].shape, *[1] * missing)]
+    if not attributes.pop("is_test", 1) and name == "Dropout":
+        raise in_training(name)
+    if not attributes.pop("spatial", 1) and rest[0].ndim > 1:
+        raise unreadable(f"it applies a '{name}' with spatial=0", "Export it with version 9 or later.")
+    if name == "Gemm" and version < 7:
+        return [x.reshape(len(x), -1), *rest]
+    if name == "PRelu" and version < 7 and rest[0].ndim == 1:
+        return [x, per_channel(rest[0], x)]
+    if name == "Clip" and version < 11:
+        return [x, attributes.pop("min", None), attributes.pop("max", None)]
+    if name in ("Resize", "Upsample") and version < 11:
+        attributes.update(coordinate_transformation_mode="asymmetric", nearest_mode="by_direction")
+        return [x, None, rest[0] if rest else np.array(attributes.pop("scales"))]
+    if name in ("Softmax", "LogSoftmax") and version < 13:
+        attributes["axis"] = tuple(range(attributes.get("axis", 1) % x.ndim, x.ndim))
+    if name.startswith("Reduce") and "axes" in attributes:
+        return [x, np.array(attributes.pop("axes"), int)]
+    return inputs

@@ -10,8 +10,9 @@ import numpy as np
 from jaxpoly._caches import remembered
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_array
-from jaxpoly._layers.labels import Chain, labels_of
-from jaxpoly._readers.trees.leaves import Path, named_leaves
+from jaxpoly._layers.layer import Chain, labels_of
+from jaxpoly._readers.options import Shape
+from jaxpoly._readers.trees.leaves import LayerSource, Path, copy_layers, module_named, named_leaves
 from jaxpoly._readers.trees.order import (
     PASS_THE_MODEL,
     AmbiguousError,
@@ -21,9 +22,7 @@ from jaxpoly._readers.trees.order import (
     numbered_orders,
     require_chain,
 )
-from jaxpoly._readers.trees.sources import LayerSource, copy_layers, module_named
 
-Shape = tuple[int, ...]
 # "by-name" lets a library's convention settle what the shapes leave open, and "by-shape" does not.
 KernelAxes = Literal["in-out", "out-in", "by-name", "by-shape"]
 

@@ -1,14 +1,17 @@
-"""The leaves of a parameter tree with their paths, whichever library built it."""
+"""The leaves of a parameter tree with their paths, whichever library built it, and the layers they make."""
 
 import numbers
+import re
 from collections.abc import Mapping, MutableSequence, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.arrays import is_array
+from jaxpoly._layers.arrays import is_array, read_weights
+from jaxpoly._layers.layer import Chain, Labels, Layer
 
 Path = tuple[str, ...]
 
@@ -100,3 +103,37 @@ def _entries(node: Mapping) -> list[tuple[str, Any]]:
         for key, child in node.items()
         if key != "rngs" and key not in ignored
     ]
+
+
+class LayerSource(NamedTuple):
+    """Which leaves make one layer. This depends on no weight, so it is worked out once per architecture."""
+
+    name: str
+    kernel: int
+    bias: int | None
+    transposed: bool
+    slopes: Float[np.ndarray, " neurons"]
+    labels: Labels
+
+
+def module_named(key: str) -> str:
+    """From a key among a model's variables, without the Flax collection that it starts with."""
+    return re.sub(r"^((params|batch_stats)/)+", "", key)
+
+
+def copy_layers(sources: Sequence[LayerSource], leaves: Sequence[Any], *, stacked: bool) -> Chain:
+    return Chain((_layer(source, leaves, stacked) for source in sources), (own.labels for own in sources))
+
+
+def _layer(source: LayerSource, leaves: Sequence[Any], stacked: bool) -> Layer:
+    kernel = read_weights(leaves[source.kernel], f"The kernel of layer '{source.name}'", stacked=stacked)
+    if source.transposed:
+        kernel = kernel.swapaxes(-1, -2).copy()
+    batch = kernel.shape[:-2]
+    if source.bias is None:
+        bias = np.zeros((*batch, kernel.shape[-1]))
+    else:
+        bias = read_weights(leaves[source.bias], f"The bias of layer '{source.name}'", stacked=stacked)
+        if bias.ndim != kernel.ndim - 1:
+            bias = bias.reshape(*batch, kernel.shape[-1])
+    return Layer(kernel, bias, np.tile(source.slopes, (*batch, 1)) if stacked else source.slopes.copy())
