@@ -80,14 +80,10 @@ def compare(rule: Callable[[Any], Any], f: Curve, g: Curve) -> Curve:
     return Curve(f.knots, xp.where(xp.isnan(f.slopes), np.nan, 0.0), rule(signs).astype(np.float64))
 
 
-def maximum(f: Curve, g: Curve) -> Curve:
+def extreme(side: int, f: Curve, g: Curve) -> Curve:
+    """The maximum if `side` is 1, and the minimum if it is -1."""
     is_above = compare(lambda sign: sign > 0, f, g)
-    return _chosen(is_above, _refine(g, is_above.knots), _refine(f, is_above.knots))
-
-
-def minimum(f: Curve, g: Curve) -> Curve:
-    is_above = compare(lambda sign: sign > 0, f, g)
-    return _chosen(is_above, _refine(f, is_above.knots), _refine(g, is_above.knots))
+    return _chosen(is_above, *(_refine(own, is_above.knots) for own in (g, f)[::side]))
 
 
 def jumps(f: Curve) -> Bool[Any, ""]:

@@ -144,7 +144,7 @@ def select(condition: Value, if_false: Value, if_true: Value) -> Value:
 
 def maximum(a: Value, b: Value) -> Value:
     a, b = _unmasked(a, b, -np.inf)
-    if bent := _on_one_base(curve.maximum, a, b):
+    if bent := _on_one_base(curve.extreme, a, b, options=(1,)):
         return bent
     a, b = _swapped(a, b, is_far_below(_offset(b), _offset(a)))
     return add(b, maximum(subtract(a, b), np.zeros(len(a))))
@@ -152,7 +152,7 @@ def maximum(a: Value, b: Value) -> Value:
 
 def minimum(a: Value, b: Value) -> Value:
     a, b = _unmasked(a, b, np.inf)
-    if bent := _on_one_base(curve.minimum, a, b):
+    if bent := _on_one_base(curve.extreme, a, b, options=(-1,)):
         return bent
     a, b = _swapped(a, b, is_far_below(-_offset(a), -_offset(b)))
     return subtract(a, maximum(subtract(a, b), np.zeros(len(a))))
