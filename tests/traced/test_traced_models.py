@@ -115,7 +115,7 @@ def test_a_traced_slice_with_too_few_dimensions_is_flagged():
     assert not any(own.any() for own in jax.tree.leaves(gradient))
 
 
-@pytest.mark.parametrize("kind", ["residual", "reduced_slice"])
+@pytest.mark.parametrize("kind", [pytest.param("residual", marks=pytest.mark.slow), "reduced_slice"])
 def test_bars_take_traced_models(kind):
     if kind == "residual":
         start = jax.tree.map(np.float32, moved(Residual().init(jax.random.key(0), jnp.zeros(2)), 0, 0.2))

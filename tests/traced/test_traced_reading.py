@@ -71,6 +71,7 @@ def test_a_traced_function_has_the_eager_cells(middle):
         assert counts(traced) == counts(eager)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("middle", MIDDLES)
 def test_a_traced_network_has_the_functions_gradient(middle):
     arrays = jax.device_put(weights(0))
@@ -90,6 +91,7 @@ class Block(nnx.Module):
         return self.last(h + self.drop(relu(self.norm(h))))
 
 
+@pytest.mark.slow
 def test_modules_are_read_with_traced_statistics():
     block = Block(nnx.Rngs(0))
     block(POINTS + 1)
@@ -126,6 +128,7 @@ def test_a_jump_that_only_the_weights_show_gives_nan():
     assert np.isfinite(jax.jit(outputs)(0.5)).all() and np.isnan(jax.jit(outputs)(-0.5)).all()
 
 
+@pytest.mark.slow
 def test_a_second_reading_compiles_nothing(compilations):
     def loss(w):
         return Network.from_function(model("prelu", *w), 2)(POINTS).sum()
@@ -136,6 +139,7 @@ def test_a_second_reading_compiles_nothing(compilations):
     assert not names
 
 
+@pytest.mark.slow
 def test_a_traced_slice_is_the_eager_one():
     rng = np.random.default_rng(0)
     layers = [(rng.normal(size=(5, 4)), rng.normal(size=4)), (rng.normal(size=(4, 1)), np.zeros(1))]
