@@ -13,7 +13,7 @@ from jaxpoly._domain.domain import box_walls
 from jaxpoly._errors import InputError
 from jaxpoly._layers.frame import Frame, frame_through
 from jaxpoly._network import Network, traits_of, with_traits
-from jaxpoly._network.slices import domain_on, patch_for, sliced
+from jaxpoly._network.slices import domain_on, frame_for, sliced
 from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import read_options
 
@@ -30,7 +30,7 @@ def read_network(options: Namespace) -> tuple[SavedModel, Network]:
         options.box = domain
     elif domain is not None and options.halfspace is None:
         options.halfspace = np.column_stack([domain.normals, domain.offsets]).tolist()
-    model = _read_model(options, frame.origin.shape, patch_for(frame, domain))
+    model = _read_model(options, frame.origin.shape, frame_for(frame, domain))
     return model, sliced(model, model.layers, frame, domain)
 
 

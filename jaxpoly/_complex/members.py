@@ -14,7 +14,7 @@ from jaxpoly._errors import InputError, named
 from jaxpoly._layers.layer import folds_exactly
 from jaxpoly._network import Layer, Traits, read_stacks, traits_of
 from jaxpoly._network.stacks import is_stack, read_stacks_or_one
-from jaxpoly._problem.problem import select, select_output
+from jaxpoly._problem.problem import read_output, select, select_output
 from jaxpoly._problem.quotient import idle_lines
 
 
@@ -67,6 +67,8 @@ def read_members(
                     )
                     pins, given = split_pins(given, inputs)
                     region = read_domain(given, inputs if pins is None else len(pins.free))
+                    if request.output is not None:
+                        read_output(request.output, layers[-1].units)
             domains[member], traits[member] = given, own.analysed(pins, given, request.output)
             alike[region.kind, pins is None].append((row, pins, region))
         for group in alike.values():

@@ -28,23 +28,23 @@ class Frame(NamedTuple):
     anchors: Float[np.ndarray, "points d"]
 
 
-class Patch(Frame):
+class BoundedFrame(Frame):
     """A frame on which a model is wanted only within a box of coordinates, its `bounds`.
 
     A reader that is given one leaves `read_another` on it, which needs no second look at the model's graph.
     """
 
     bounds: Float[np.ndarray, "2 d"]
-    read_another: Callable[["Patch"], Chain] | None = None
+    read_another: Callable[["BoundedFrame"], Chain] | None = None
 
 
 def within(frame: Frame, bounds: Float[np.ndarray, "2 d"] | None = None) -> Frame:
-    """A `Patch`, if the bounds are finite."""
+    """A `BoundedFrame`, if the bounds are finite."""
     if bounds is None or not np.isfinite(bounds).all():
         return frame
-    patch = Patch(*frame)
-    patch.bounds = bounds
-    return patch
+    bounded = BoundedFrame(*frame)
+    bounded.bounds = bounds
+    return bounded
 
 
 def halves(box: Float[np.ndarray, "2 d"]) -> Float[np.ndarray, "2 2 d"]:

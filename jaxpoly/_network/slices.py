@@ -18,7 +18,7 @@ from jaxpoly._domain import (
 )
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, has_traced, is_traced
-from jaxpoly._layers.frame import Frame, Patch, frame_through, frames_around, within
+from jaxpoly._layers.frame import BoundedFrame, Frame, frame_through, frames_around, within
 from jaxpoly._layers.layer import Chain
 from jaxpoly._network.network import Network, read_chain, traits_of, with_traits
 from jaxpoly._readers.files import read_file
@@ -96,7 +96,7 @@ def domain_on(frame: Frame, given: Any) -> Any:
     return Box(points.min(), points.max()) if len(frame.axes) == 1 else Polyhedron.hull(points)
 
 
-def patch_for(frame: Frame, domain: GivenDomain) -> Frame:
+def frame_for(frame: Frame, domain: GivenDomain) -> Frame:
     """What a reader needs to know of a slice with this domain."""
     if has_traced(frame) or is_traced_domain(domain):
         return frame
@@ -123,16 +123,16 @@ def _slices(
 ) -> Iterator[Network]:
     source, first, whole = model, None, None
     for frame in frames:
-        patch = patch_for(frame, domain)
-        options = read_options(frame.origin.shape, logits, patch)
+        bounded = frame_for(frame, domain)
+        options = read_options(frame.origin.shape, logits, bounded)
         if has_traced(frame):  # the model is read on all its inputs, and the slice is a step before those
             whole = whole or _read(model, negative_slope, options._replace(frame=None))
             source, layers = whole[0], on_input(whole[1], options)
-        elif isinstance(first, Patch) and isinstance(patch, Patch) and first.read_another:
-            layers = first.read_another(patch)
+        elif isinstance(first, BoundedFrame) and isinstance(bounded, BoundedFrame) and first.read_another:
+            layers = first.read_another(bounded)
         else:
             source, layers = _read(model, negative_slope, options)
-        first = first or patch
+        first = first or bounded
         yield sliced(source, layers, frame, domain)
 
 

@@ -25,7 +25,7 @@ from jaxpoly._problem import Problem
 # Costs are in multiply-adds. They steer the speed, and never the complex.
 _UNIT = 128  # what a vertex spends on a unit, besides its weights
 _NEURON = 24  # what it spends on each neuron of the whole network, to move its sign there
-_LEAST_GAIN = 1.5
+_LEAST_GAIN = 1.3
 _BENDING = 2.0  # the room for bending neurons that a box needs, for each that crosses one of its middle lines
 _MOST_PIECES = 2**14
 _LOOSER = 1.6  # so many times more neurons may bend in the last layer than in the first

@@ -2,7 +2,7 @@
 
 No vertex of the perturbed complex lies on a wall between pieces unless that wall defines it. So the
 vertices that no inner wall defines are the whole complex's, each in one piece. A fence is a neuron, and the
-vertices on it are real. They belong to the piece on its - side.
+vertices on it are real. The pieces on both sides keep them, and sorting the rows drops the repeats.
 """
 
 from dataclasses import replace
@@ -81,12 +81,6 @@ def no_vertices(problem: Problem) -> Vertices:
 
 def own_vertices(whole: Problem, piece: Problem, found: Vertices) -> Vertices:
     """The rows that are the piece's own, with their walls as the whole problem has them."""
-    if piece.fences:
-        minus, plus = piece.fence_words(found.positive.shape[1])
-        is_own = np.ones(len(found.error), bool)
-        for word in np.flatnonzero(minus | plus):
-            is_own &= found.positive[:, word] & (minus[word] | plus[word]) == plus[word]
-        return take(found, np.flatnonzero(is_own))
     if piece.domain is whole.domain:
         return found
 

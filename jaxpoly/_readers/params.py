@@ -9,7 +9,7 @@ import numpy as np
 from jaxpoly._errors import InputError
 from jaxpoly._exact.stable import without_stable
 from jaxpoly._layers.arrays import read_number
-from jaxpoly._layers.frame import Patch
+from jaxpoly._layers.frame import BoundedFrame
 from jaxpoly._layers.layer import Chain, Layer, merged
 from jaxpoly._readers.builder import read_function
 from jaxpoly._readers.jax_models import JaxModel, as_jax_model
@@ -75,9 +75,9 @@ def on_input(layers: Chain, options: Options) -> Chain:
     if (sliced := Chain([step, *layers], layers.labels)).is_traced:
         return sliced
     sliced = Chain(merged(sliced), layers.labels)
-    if not isinstance(frame, Patch):
+    if not isinstance(frame, BoundedFrame):
         return sliced
-    frame.read_another = lambda patch: on_input(layers, options._replace(frame=patch))
+    frame.read_another = lambda bounded: on_input(layers, options._replace(frame=bounded))
     return without_stable(sliced, frame.bounds)
 
 

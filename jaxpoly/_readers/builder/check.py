@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.frame import Frame, Patch
+from jaxpoly._layers.frame import BoundedFrame, Frame
 from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder.heads import HEADS
 
@@ -35,7 +35,7 @@ def check_layers(
     if frame is None:
         inputs = points = points.astype(np.float32).astype(np.float64)
     else:
-        if isinstance(frame, Patch):
+        if isinstance(frame, BoundedFrame):
             points = rng.uniform(frame.bounds[0], frame.bounds[1], points[:4].shape)
         else:
             points = np.vstack([frame.anchors, points * np.abs(frame.anchors).max()])
@@ -54,7 +54,7 @@ def check_layers(
         # Huge terms that cancel in the layers, as those of a mask may, must not excuse any difference.
         size = 1 + np.abs(expected) + np.abs(inputs).max(1, keepdims=True)
         tolerance = np.where(tolerance < 100 * size, tolerance, np.sqrt(eps) * size)
-        if isinstance(frame, Patch):  # Most of what rounds in the model may be in no layer.
+        if isinstance(frame, BoundedFrame):  # Most of what rounds in the model may be in no layer.
             tolerance += np.sqrt(eps) * (1 + np.abs(expected).max(1, keepdims=True))
         wrong = ~(np.abs(actual - expected) <= tolerance)
         if (finite := np.isfinite(expected).all(1)).any():  # Far out, the model may overflow.

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._exact.stable import without_stable
-from jaxpoly._layers.frame import Frame, Patch
+from jaxpoly._layers.frame import BoundedFrame, Frame
 from jaxpoly._layers.layer import Chain, Layer
 from jaxpoly._readers.builder import affine, rules
 from jaxpoly._readers.builder.affine import Affine, Draft, Fixed
@@ -83,7 +83,7 @@ def settle_head(program: Program, logits: bool) -> Program:
 
 
 def read_program(program: Program, weights: Sequence[Any], frame: Frame | None = None) -> Chain:
-    """On a patch, concrete layers have only the neurons that may bend there."""
+    """On a bounded slice, concrete layers have only the neurons that may bend there."""
     _screen(program)
     run = partial(_run, program, weights, frame)
     inputs = program.input.size if frame is None else len(frame.axes)
@@ -91,7 +91,7 @@ def read_program(program: Program, weights: Sequence[Any], frame: Frame | None =
     with np.errstate(all="ignore"):
         if program.traced_slots(weights):
             return traced_layers(run, inputs)
-        if not isinstance(frame, Patch):
+        if not isinstance(frame, BoundedFrame):
             return finish(run(Draft(inputs)))
         frame.read_another = partial(read_program, program, weights)
         convolutions = (own for own in program.operations if own.name == "conv_general_dilated")

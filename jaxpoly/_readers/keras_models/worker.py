@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
-from jaxpoly._layers.frame import Frame, Patch, within
+from jaxpoly._layers.frame import BoundedFrame, Frame, within
 from jaxpoly._layers.layer import Chain, Layer, as_table, from_table
 from jaxpoly._readers.keras_models.native import load, read_natively
 from jaxpoly._readers.options import Options, read_options
@@ -30,7 +30,7 @@ def read_in_worker(path: Path, options: Options) -> Chain:
         folder = Path(name)
         request = {"path": str(path), "input_shape": options.input_shape, "logits": options.logits}
         (folder / "request.json").write_text(json.dumps(request))
-        bounds = [options.frame.bounds] if isinstance(options.frame, Patch) else []
+        bounds = [options.frame.bounds] if isinstance(options.frame, BoundedFrame) else []
         np.savez(folder / "frame.npz", *options.frame or (), *bounds)
         command = [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve({name!r})"]
         done = subprocess.run(command, env=os.environ | settings, capture_output=True)
