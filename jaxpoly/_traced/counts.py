@@ -14,10 +14,10 @@ from jaxpoly._kernel import Vertices, count, hash_terms
 from jaxpoly._problem import Problem
 from jaxpoly._problem.problem import question_for
 from jaxpoly._traced.flags import Flags
-from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, indices
+from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, indices, totals
 from jaxpoly._traced.model import Model
 from jaxpoly._traced.rows import Rows
-from jaxpoly._traced.true_cells import TrueCells, true_cells
+from jaxpoly._traced.true_cells import TrueCells, max_rows, true_cells
 
 
 class Known(NamedTuple):
@@ -29,8 +29,22 @@ class Known(NamedTuple):
 
 def known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> Known:
     """Of the user's complex, or with `hidden` of that of the hidden neurons alone."""
+    if rows.dimension == 2 and len(rows.mask) <= max_rows(2):
+        return _in_the_plane(rows.without_output() if hidden else rows, hidden)
     problem = model.pose(widened(model.numbers.exact))
     return from_vertices(problem, rows, widened(points), widened(errors), hidden)
+
+
+def _in_the_plane(rows: Rows, hidden: bool) -> Known:
+    """By Euler's formula for a disc, which compiles far sooner. A vertex has four edges, less its walls."""
+    on_first, on_second = rows.mask & rows.form.is_wall(rows.basis.T)
+    is_far = rows.mask & (rows.basis[:, 0] == 0)  # on the wall at infinity
+    flags = rows.mask, on_first, on_second, is_far, is_far & on_second, rows.is_irregular()
+    vertices, first, second, far, far_corners, irregular = totals(*flags)
+    edges = (4 * vertices - first - second) // 2
+    far_edges = far - far_corners // 2
+    cells = jnp.stack([vertices - far, edges - far_edges, 1 - vertices + edges])
+    return Known(cells, (irregular == 0) & (hidden or rows.form.columns.outputs == 1))
 
 
 def from_vertices(
@@ -51,16 +65,16 @@ def from_vertices(
     return Known(cells, is_certain)
 
 
-def f_vector(rows: Rows, known: Known | None, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:
+def f_vector(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, " d+1"]:
     def counted() -> Array:
         cells = true_cells(rows)
         return _count(cells) if rows.form.columns.outputs == 1 else _count_without_matches(cells)
 
-    counts = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells) if known else counted()
+    counts = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells)
     return jnp.where(ok, jnp.pad(counts, (rows.form.lineality, 0)), -1)
 
 
-def num_regions(rows: Rows, known: Known | None, ok: Bool[Array, ""]) -> Int[Array, ""]:
+def num_regions(rows: Rows, known: Known, ok: Bool[Array, ""]) -> Int[Array, ""]:
     """`known` is of the hidden neurons."""
 
     def counted() -> Array:
@@ -68,7 +82,7 @@ def num_regions(rows: Rows, known: Known | None, ok: Bool[Array, ""]) -> Int[Arr
 
     if rows.form.columns.hidden == 0:  # on R^d, that complex has no vertex
         return jnp.where(ok, np.int32(1), -1)
-    regions = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells[-1]) if known else counted()
+    regions = lax.cond(ok & ~known.is_certain, counted, lambda: known.cells[-1])
     return jnp.where(ok, regions, -1)
 
 

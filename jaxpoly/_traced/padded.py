@@ -27,7 +27,6 @@ from jaxpoly._traced.rows import Rows
 from jaxpoly._traced.search import listed, search
 from jaxpoly._traced.status import Status
 
-_FEW_ROWS = 2**13
 _OFFERED = (
     "vertices, signs, mask, f_vector, num_regions, boundary_betti(), boundary_components(), "
     "boundary_measure(), ok and status"
@@ -220,10 +219,7 @@ def _num_regions(model: Model, rows: Rows, points: Bits, errors: Bits, ok: Array
     return _counted(counts.num_regions, (), rows, _known(model, rows, points, errors, hidden=True), ok)
 
 
-def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> counts.Known | None:
-    """In a small plane complex, building the cells is about as quick, and spares compiling a second way."""
-    if rows.dimension <= 2 and len(rows.mask) <= _FEW_ROWS:
-        return None
+def _known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> counts.Known:
     shaped: Any = jax.ShapeDtypeStruct
     like = counts.Known(shaped((rows.dimension + 1,), np.int32), shaped((), bool))
     arrays = model, rows, points, errors
