@@ -31,7 +31,8 @@ from jaxpoly._extraction.choice import forcing
 from jaxpoly._extraction.runner import Start
 from jaxpoly._extraction.strategies import SMALL, OnGpu
 from jaxpoly._float64.sealed import settings
-from jaxpoly._problem.problem import Problem, pose, question_for
+from jaxpoly._problem.counting import question_for
+from jaxpoly._problem.problem import Problem, pose
 
 DESCRIPTION = """
 gpu_device_info {{

@@ -11,7 +11,7 @@ from pathlib import Path
 from jaxpoly import plot
 from jaxpoly._cli import report, source
 from jaxpoly._complex import Complex, complex_of, count_cells, extrema_of
-from jaxpoly._complex.archive import replacing
+from jaxpoly._complex.files import replacing
 from jaxpoly._domain import split_pins
 from jaxpoly._errors import InputError, JaxpolyError
 from jaxpoly.plot._style import library

@@ -17,7 +17,7 @@ from jaxpoly._errors import InputError
 from jaxpoly._extraction import hosts
 from jaxpoly._extraction.doubts import tighten
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._layers.layer import merged
+from jaxpoly._layers.steps import merged
 from jaxpoly._morse import Diagram, Source, barcodes
 from jaxpoly._network import Network, with_traits
 from jaxpoly._problem.problem import select

@@ -11,7 +11,7 @@ from jaxtyping import Int
 from jaxpoly._complex.request import Request
 from jaxpoly._domain import Domain, GivenDomain, read_domain, split_pins
 from jaxpoly._errors import InputError, named
-from jaxpoly._layers.layer import folds_exactly
+from jaxpoly._layers.steps import folds_exactly
 from jaxpoly._network import Layer, Traits, read_stacks, traits_of
 from jaxpoly._network.stacks import is_stack, read_stacks_or_one
 from jaxpoly._problem.problem import read_output, select, select_output

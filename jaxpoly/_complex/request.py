@@ -12,7 +12,7 @@ from jaxpoly._errors import InputError
 from jaxpoly._extraction.counts import cell_counts
 from jaxpoly._extraction.limits import Limit
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._layers.layer import merged
+from jaxpoly._layers.steps import merged
 from jaxpoly._morse import Choice
 from jaxpoly._network import Layer, Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import boundary_skeleton, contenders_of, counts_in_boxes, whole_skeleton

@@ -15,7 +15,7 @@ from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain, split_pin
 from jaxpoly._errors import InputError
 from jaxpoly._exact import ExactNetwork, as_integers
 from jaxpoly._extraction.progress import Progress
-from jaxpoly._layers.layer import Chain, labels_of
+from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._network import Network, read_chain, traits_of, with_traits
 from jaxpoly._pieces import preimage_skeleton
 from jaxpoly._pieces.searching import Search

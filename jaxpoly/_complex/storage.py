@@ -17,7 +17,7 @@ from jaxpoly._complex.archive import Arrays
 from jaxpoly._complex.cellular import Cellular
 from jaxpoly._domain import Box, GivenDomain, Polyhedron, read_domain
 from jaxpoly._kernel import Vertices
-from jaxpoly._layers.layer import Chain, from_table
+from jaxpoly._layers.labels import Chain, from_table
 from jaxpoly._morse import Choice
 from jaxpoly._network import Frame, Layer, Network, Traits, traits_of, with_traits
 from jaxpoly._problem import Columns, Problem, Skeleton

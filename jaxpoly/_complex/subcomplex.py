@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from jaxpoly import _geometry, _questions
 from jaxpoly._arguments import read_index, read_path
 from jaxpoly._complex import storage, subsets
-from jaxpoly._complex.archive import replacing
 from jaxpoly._complex.cellular import Cellular, read_points
+from jaxpoly._complex.files import replacing
 from jaxpoly._domain import GivenDomain
 from jaxpoly._errors import InputError
 from jaxpoly._lazy import lazy

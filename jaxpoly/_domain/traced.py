@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 
 from jaxpoly._domain.box import Box, stand_in
 from jaxpoly._domain.domain import Domain, read_domain
-from jaxpoly._domain.parts import Pins, part_of, split_pins
+from jaxpoly._domain.parts import part_of
+from jaxpoly._domain.pins import Pins, split_pins
 from jaxpoly._domain.polyhedron import Polyhedron, walls_of
 from jaxpoly._errors import InputError
 from jaxpoly._float64.carriers import Wide, carried, in_float64, widened

@@ -11,7 +11,8 @@ from scipy import sparse
 from jaxpoly._errors import InputError
 from jaxpoly._exact.network import ExactNetwork
 from jaxpoly._layers.arrays import namespace
-from jaxpoly._layers.layer import Layer, as_matrix, groups, merged
+from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.steps import as_matrix, groups, merged
 
 Errors = list[Float[Any, "*batch _rows _units"]]  # for each layer's kernel, with the bias as its last row
 

@@ -7,7 +7,9 @@ from jaxtyping import Float
 
 from jaxpoly._exact import ranges
 from jaxpoly._layers.frame import halves
-from jaxpoly._layers.layer import Chain, Layer, Stable, merged
+from jaxpoly._layers.labels import Chain, Stable
+from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.steps import merged
 
 _HALVINGS = 4  # Ranges are tighter on the parts of a box than on the whole.
 

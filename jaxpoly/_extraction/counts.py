@@ -13,7 +13,7 @@ from jaxpoly._extraction.strategies import NUMPY, Strategy, room_for
 from jaxpoly._kernel import MAX_ROWS, Counts, count, hash_terms
 from jaxpoly._kernel.arrays import padded
 from jaxpoly._problem import Skeleton
-from jaxpoly._problem.problem import question_for
+from jaxpoly._problem.counting import question_for
 from jaxpoly._topology import Coarsening
 
 _MOST_REFINED = 2**10

@@ -21,7 +21,7 @@ from jaxpoly._kernel.arrays import Array
 from jaxpoly._kernel.bits import only
 from jaxpoly._kernel.layout import FIRST_WALL, WORD, Layout, RunShape, Shape
 from jaxpoly._kernel.scaling import NO_EXPONENT, SMALLEST, axis_exponents, exponents_of, power_of_two, shifted
-from jaxpoly._layers.layer import as_matrix
+from jaxpoly._layers.steps import as_matrix
 from jaxpoly._network import Layer
 
 UNIT_ROUNDOFF = 2.0**-53

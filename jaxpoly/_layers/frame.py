@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from jaxpoly._errors import InputError
 from jaxpoly._float64.carriers import carried, in_float64, widened
 from jaxpoly._layers.arrays import as_numpy, has_traced, is_traced, namespace, read_weights
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 
 # Directions shorter than this, relative to the points' size, are float32 rounding and not data.
 _FLAT = 4 * float(np.finfo(np.float32).eps)

@@ -22,7 +22,8 @@ from jaxpoly._float64.carriers import Bits, carried, widened
 from jaxpoly._float64.sealed import sealed
 from jaxpoly._kernel import arrays
 from jaxpoly._layers.arrays import has_traced
-from jaxpoly._layers.layer import Stable, composed
+from jaxpoly._layers.labels import Stable
+from jaxpoly._layers.steps import composed
 from jaxpoly._network import Frame, Layer, Network, read_layers, traits_of
 from jaxpoly._problem import Skeleton
 from jaxpoly._problem.problem import Output

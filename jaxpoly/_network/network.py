@@ -19,7 +19,8 @@ from jaxpoly._layers.arrays import (
     require_finite,
 )
 from jaxpoly._layers.frame import Frame
-from jaxpoly._layers.layer import Chain, Labels, Layer, as_table, labels_of
+from jaxpoly._layers.labels import Chain, Labels, as_table, labels_of
+from jaxpoly._layers.layer import Layer
 from jaxpoly._network.traits import Traits
 from jaxpoly._readers.files import SavedModel, read_file
 from jaxpoly._readers.options import Options, read_options, read_shape

@@ -19,7 +19,7 @@ from jaxpoly._domain import (
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, has_traced, is_traced
 from jaxpoly._layers.frame import BoundedFrame, Frame, frame_through, frames_around, within
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._network.network import Network, read_chain, traits_of, with_traits
 from jaxpoly._readers.files import read_file
 from jaxpoly._readers.options import Options, read_options

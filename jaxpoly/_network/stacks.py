@@ -9,7 +9,8 @@ from jaxtyping import Int
 
 from jaxpoly._errors import InputError, named
 from jaxpoly._layers.arrays import is_array
-from jaxpoly._layers.layer import Chain, Labels, Layer
+from jaxpoly._layers.labels import Chain, Labels
+from jaxpoly._layers.layer import Layer
 from jaxpoly._network.network import read_chain
 from jaxpoly._readers.jax_models import as_jax_model, sharing_traces
 from jaxpoly._readers.params import read_slope

@@ -7,7 +7,7 @@ import numpy as np
 from jaxpoly._domain import GivenDomain, Pins, part_of
 from jaxpoly._errors import InputError
 from jaxpoly._layers.frame import Frame
-from jaxpoly._layers.layer import Labels, Stable, labels_of
+from jaxpoly._layers.labels import Labels, Stable, labels_of
 
 
 class Traits(NamedTuple):

@@ -12,7 +12,7 @@ from jaxpoly._exact import ranges
 from jaxpoly._extraction.estimates import Boxes
 from jaxpoly._network import Layer
 from jaxpoly._pieces import halving
-from jaxpoly._problem.columns import only_logits
+from jaxpoly._problem.tournament import only_logits
 
 _FEW = 16  # logits, whose matches cost little
 _MOST_BOXES = 256

@@ -31,8 +31,8 @@ from jaxpoly._pieces.piece import Piece
 from jaxpoly._pieces.spread import find_piece, spread
 from jaxpoly._pieces.stand_in import Whole
 from jaxpoly._problem import Problem, Skeleton
-from jaxpoly._problem.columns import only_logits
 from jaxpoly._problem.problem import pose_exactly
+from jaxpoly._problem.tournament import only_logits
 
 MOST_VERTICES = 10**11
 _SALTS = 3

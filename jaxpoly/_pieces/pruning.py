@@ -20,7 +20,7 @@ from jaxpoly._network import Layer
 from jaxpoly._pieces import halving
 from jaxpoly._pieces.contenders import may_be_top
 from jaxpoly._problem import Problem
-from jaxpoly._problem.columns import tournament
+from jaxpoly._problem.tournament import tournament
 
 _FEW = 28  # neurons that may bend in a box
 _FILLED = 0.6  # If the boxes fill so much of the domain, the whole complex is quicker.

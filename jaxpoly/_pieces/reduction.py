@@ -16,7 +16,7 @@ from jaxtyping import Float, Int, Int8
 from jaxpoly import _memory
 from jaxpoly._exact import ranges
 from jaxpoly._exact.rounding import through
-from jaxpoly._layers.layer import as_matrix
+from jaxpoly._layers.steps import as_matrix
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Layer
 

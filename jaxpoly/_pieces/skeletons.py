@@ -25,9 +25,9 @@ from jaxpoly._pieces.searching import Search
 from jaxpoly._pieces.spread import Work, find_piece, spread
 from jaxpoly._pieces.stand_in import Whole, may_reduce
 from jaxpoly._problem import Columns, Problem, Skeleton
-from jaxpoly._problem.columns import only_logits
 from jaxpoly._problem.skeleton import take
 from jaxpoly._problem.target import Target
+from jaxpoly._problem.tournament import only_logits
 from jaxpoly._topology import Selector
 
 Show = Callable[[float, int], None]  # hears about what share of the work is done, and the vertices so far

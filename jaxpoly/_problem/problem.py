@@ -15,11 +15,12 @@ from jaxpoly._caches import remembered
 from jaxpoly._domain import Domain
 from jaxpoly._errors import InputError
 from jaxpoly._exact.rounding import Errors, without_steps
-from jaxpoly._kernel import WORD, Factors, Question, Shape, Weights, choose_seeds, prepare
+from jaxpoly._kernel import Factors, Shape, Weights, choose_seeds, prepare
 from jaxpoly._layers.arrays import read_number
 from jaxpoly._network import Layer
-from jaxpoly._problem.columns import Columns, only_logits, tournament
+from jaxpoly._problem.columns import Columns
 from jaxpoly._problem.quotient import across_idle_lines, first_folded, idle_lines, with_planes
+from jaxpoly._problem.tournament import only_logits, tournament
 
 Output = int | tuple[int, int] | None
 _columns = remembered(Columns)  # they cache what they work out
@@ -217,43 +218,3 @@ def _padded(error: Any, layer: Layer, xp: ModuleType) -> Float[Any, "*batch rows
     return xp.pad(
         error, [(0, 0)] * len(batch) + [(inputs + 1 - error.shape[-2], 0), (units - error.shape[-1], 0)]
     )
-
-
-def question_for(problem: Problem, *, hidden: bool, xp: ModuleType = np) -> Question:
-    """What the kernel needs in order to count the cells of a problem without axes from its vertices.
-
-    With `hidden`, they are those of the hidden neurons alone. The height is a sum of positive multiples of
-    the walls and of the seeds' sizes, so it grows along every ray.
-    """
-    columns = problem.columns
-    d = columns.dimension
-    words = columns.layout.words
-    first = problem.layers[0]
-    equations = xp.concatenate([first.kernel, first.bias[..., None, :]], -2).mT
-    chosen = xp.take_along_axis(equations, problem.seeds[..., None], -2)
-    seeds = _weighted(chosen, 0, xp)
-    walls = _weighted(problem.domain.walls, 1, xp)
-    # A domain with d seeds has no walls, or none with a normal.
-    padding = xp.zeros((*problem.batch, d, d + 1))
-    terms = xp.concatenate([seeds, walls.sum(-2, keepdims=True), padding], -2)[..., :d, :]
-    sizes = (xp.abs(seeds).sum(-2) + xp.abs(walls).sum(-2)).reshape(-1, d + 1)
-    rounding = (columns.walls + 2 * d + 8) * 2.0**-52 * sizes + 2.0**-900
-    if problem.errors is not None:  # the seeds' factors are below 2
-        errors = xp.take_along_axis(problem.errors[0].mT, problem.seeds[..., None], -2)
-        rounding += (
-            (2.02 * errors / xp.abs(chosen[..., :-1]).max(-1, keepdims=True)).sum(-2).reshape(-1, d + 1)
-        )
-    return Question(
-        end_bit=np.int32(columns.head_bits[0] if hidden else WORD * words),
-        beaten_by=np.zeros((2, 0, words), np.uint32) if hidden or columns.outputs == 1 else columns.beaten_by,
-        terms=terms.reshape(-1, d, d + 1),
-        slopes=1.01 * sizes[:, :d].sum(1),
-        rounding=rounding,
-    )
-
-
-def _weighted(equations: Float[Any, "*batch n d+1"], seed: int, xp: ModuleType) -> Float[Any, "*batch n d+1"]:
-    """By factors in no simple ratio, so that whole-number weights make no edge level."""
-    factors = np.random.default_rng(seed).uniform(1, 2, (equations.shape[-2], 1))
-    steepness = xp.abs(equations[..., :-1]).max(-1, keepdims=True)
-    return xp.where(steepness > 0, equations * (factors / steepness), 0)

@@ -17,7 +17,7 @@ from jaxpoly._domain import Domain
 from jaxpoly._exact.integers import as_integers, eliminated
 from jaxpoly._exact.rounding import exact_columns, without_steps
 from jaxpoly._kernel import choose_seeds
-from jaxpoly._layers.layer import groups
+from jaxpoly._layers.steps import groups
 from jaxpoly._network import Layer
 
 

@@ -23,7 +23,8 @@ from jaxpoly import _caches
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import is_array, is_traced, require_finite
 from jaxpoly._layers.frame import Frame
-from jaxpoly._layers.layer import Chain, Layer, labels_of
+from jaxpoly._layers.labels import Chain, labels_of
+from jaxpoly._layers.layer import Layer
 from jaxpoly._readers import builder
 from jaxpoly._readers.builder import Program
 from jaxpoly._readers.options import Options

@@ -10,7 +10,9 @@ from jaxpoly._errors import InputError
 from jaxpoly._exact.stable import without_stable
 from jaxpoly._layers.arrays import read_number
 from jaxpoly._layers.frame import BoundedFrame
-from jaxpoly._layers.layer import Chain, Layer, merged
+from jaxpoly._layers.labels import Chain
+from jaxpoly._layers.layer import Layer
+from jaxpoly._layers.steps import merged
 from jaxpoly._readers.builder import read_function
 from jaxpoly._readers.jax_models import JaxModel, as_jax_model
 from jaxpoly._readers.keras_models import is_keras_model, read_keras_model

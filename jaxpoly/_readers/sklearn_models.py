@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import read_weights
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import read_translation, unreadable
 from jaxpoly._readers.options import Options, find_feed
 

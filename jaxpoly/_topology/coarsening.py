@@ -11,7 +11,8 @@ from scipy import sparse
 from jaxpoly import _memory
 from jaxpoly._bits import Words, bit_counts
 from jaxpoly._lazy import lazy, once
-from jaxpoly._topology.cells import Cells, Groups, Signs
+from jaxpoly._topology.cells import Cells, Signs
+from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.lattice import Lattice
 

@@ -12,7 +12,8 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from jaxpoly import _memory
-from jaxpoly._topology.cells import Cells, odd
+from jaxpoly._topology.cells import Cells
+from jaxpoly._topology.groups import odd
 from jaxpoly._topology.lattice import Lattice
 
 _DENSE_SIDE = 512  # dense elimination is quick up to here

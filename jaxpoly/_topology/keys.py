@@ -12,7 +12,7 @@ from jaxtyping import Bool, Int, UInt, UInt64
 
 from jaxpoly._blocks import for_blocks
 from jaxpoly._caches import remembered
-from jaxpoly._topology.cells import Groups, ranges
+from jaxpoly._topology.groups import Groups, ranges
 
 Keys = UInt64[np.ndarray, " n"]
 Rows = UInt[np.ndarray, "n width"]

@@ -15,7 +15,8 @@ from jaxtyping import Bool, Float, Int
 from jaxpoly import _memory
 from jaxpoly._bits import Words, bit_counts, is_finite
 from jaxpoly._lazy import once
-from jaxpoly._topology.cells import Cells, Groups, ReleasedSigns, Selector, Signs, starts_of, written_out
+from jaxpoly._topology.cells import Cells, ReleasedSigns, Selector, Signs, written_out
+from jaxpoly._topology.groups import Groups, starts_of
 from jaxpoly._topology.keys import distinct
 from jaxpoly._topology.perturbed import ALL_LEAD, Perturbed, cofaces, require_numbers
 

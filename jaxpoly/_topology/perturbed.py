@@ -21,7 +21,8 @@ from jaxtyping import Bool, Float, Int, UInt32, UInt64
 from jaxpoly._blocks import for_blocks
 from jaxpoly._errors import TooLargeError
 from jaxpoly._memory import SMALLER
-from jaxpoly._topology.cells import Groups, ReleasedSigns, Signs
+from jaxpoly._topology.cells import ReleasedSigns, Signs
+from jaxpoly._topology.groups import Groups
 from jaxpoly._topology.keys import Keys, bit_keys, member_keys, row_keys, sort_by_key, zero_keys
 
 ALL_LEAD = -1

@@ -12,7 +12,7 @@ from jaxpoly._extraction import choice
 from jaxpoly._float64.carriers import Bits, widened
 from jaxpoly._kernel import Vertices, count, hash_terms
 from jaxpoly._problem import Problem
-from jaxpoly._problem.problem import question_for
+from jaxpoly._problem.counting import question_for
 from jaxpoly._traced.flags import Flags
 from jaxpoly._traced.groups import NOWHERE, Entries, Names, Span, indices, totals
 from jaxpoly._traced.model import Model

@@ -14,7 +14,7 @@ from jaxpoly._domain import Domain
 from jaxpoly._exact.rounding import Errors, as_layers, multiplied_out, parts_to_fold
 from jaxpoly._float64.carriers import Bits, Wide, all_held, joined, split, widened
 from jaxpoly._kernel import choose_seeds
-from jaxpoly._layers.layer import as_matrix, composed
+from jaxpoly._layers.steps import as_matrix, composed
 from jaxpoly._network import Layer
 from jaxpoly._problem.problem import Output, Problem, pose, select_output
 

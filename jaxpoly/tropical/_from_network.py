@@ -17,7 +17,7 @@ from jaxpoly._complex import Complex, Subcomplex
 from jaxpoly._domain import GivenDomain, part_of, split_pins
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import has_traced
-from jaxpoly._layers.layer import merged
+from jaxpoly._layers.steps import merged
 from jaxpoly._lazy import lazy
 from jaxpoly._network import Network, read_layers, traits_of
 from jaxpoly._topology import distinct, inner_facets, node_labels

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import has_traced, read_inputs
-from jaxpoly._layers.layer import groups, merged
+from jaxpoly._layers.steps import groups, merged
 from jaxpoly._network import Layer, Network
 from jaxpoly._problem.problem import read_output
 from jaxpoly.tropical._points import read_numbers

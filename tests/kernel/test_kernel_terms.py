@@ -27,7 +27,7 @@ from jaxpoly._kernel.signs import forward_pass
 from jaxpoly._kernel.solve import NullVector, Solutions, null_vectors, solve
 from jaxpoly._kernel.weights import ScaledDomain
 from jaxpoly._network import Layer
-from jaxpoly._problem.problem import question_for
+from jaxpoly._problem.counting import question_for
 
 U = Fraction(2) ** -53
 NARROW = Layout.fitting(2, (16, 16, 16, 1), walls=4)

@@ -11,7 +11,8 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._errors import TooLargeError
-from jaxpoly._layers.layer import Labels, fineness, is_exact_product, is_exact_sum, spans
+from jaxpoly._layers.labels import Labels
+from jaxpoly._layers.steps import fineness, is_exact_product, is_exact_sum, spans
 from jaxpoly._readers.builder.unknowns import Unknown
 
 Fixed = np.ndarray | Unknown  # A flat array that does not depend on the input.

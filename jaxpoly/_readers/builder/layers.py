@@ -9,7 +9,8 @@ from scipy import sparse
 from jaxpoly import _memory
 from jaxpoly._errors import InputError
 from jaxpoly._exact import as_integers
-from jaxpoly._layers.layer import Chain, Layer, labels_of
+from jaxpoly._layers.labels import Chain, labels_of
+from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder.affine import (
     MAX_WEIGHTS,
     Affine,

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxpoly._float64.carriers import Bits, carried, in_float64, joined, widened
-from jaxpoly._layers.layer import Chain, Layer
+from jaxpoly._layers.labels import Chain
+from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder.affine import Affine, Draft
 from jaxpoly._readers.builder.layers import finish
 from jaxpoly._readers.builder.refusals import unreadable

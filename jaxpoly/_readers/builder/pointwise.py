@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxpoly._layers.layer import labels_of
+from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import curve
 from jaxpoly._readers.builder.affine import FAR, Affine, Fixed, at_one_depth, concatenate, constant, selection
 from jaxpoly._readers.builder.curve import Curve

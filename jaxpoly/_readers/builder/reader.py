@@ -1,9 +1,7 @@
 """Run a program on symbolic values to get its layers, and check them against the function itself."""
 
 import contextlib
-import gc
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -15,13 +13,15 @@ from scipy import sparse
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._exact.stable import without_stable
 from jaxpoly._layers.frame import BoundedFrame, Frame
-from jaxpoly._layers.layer import Chain, Layer
+from jaxpoly._layers.labels import Chain
+from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import affine, rules
 from jaxpoly._readers.builder.affine import Affine, Draft, Fixed
 from jaxpoly._readers.builder.check import Original, check_layers
 from jaxpoly._readers.builder.heads import find_head
 from jaxpoly._readers.builder.layers import finish
 from jaxpoly._readers.builder.marks import traced_layers
+from jaxpoly._readers.builder.nnx_modules import copy_of, keeping_modules
 from jaxpoly._readers.builder.pointwise import Bent, NotPiecewiseLinearError, as_affine
 from jaxpoly._readers.builder.program import Operation, Program, Slot, trace, trace_translation
 from jaxpoly._readers.builder.reduction import reduced_layers
@@ -36,10 +36,8 @@ _FLOAT32_EPS = float(np.finfo(np.float32).eps)
 
 def read_function(f: Callable[[Any], Any], shape: Shape, options: Options) -> Chain:
     """The layers of `f`, as a function of its flattened input or of the coordinates of a slice."""
-    # A module is called through a copy made inside the trace, which it is free to update.
-    nnx = sys.modules.get("flax.nnx")
-    with _keeping_modules():
-        program = trace(lambda _, x: (nnx.clone(f) if nnx and isinstance(f, nnx.Module) else f)(x), [], shape)
+    with keeping_modules():
+        program = trace(lambda _, x: copy_of(f)(x), [], shape)
     program = settle_head(program, options.logits)
     layers = read_program(program, [], options.frame)
     if not program.traced_slots([]):
@@ -227,37 +225,3 @@ def _output(value: Any, draft: Draft) -> Affine:
         return as_affine(value)
     except NotPiecewiseLinearError as error:
         raise unreadable(f"its output {error}") from None
-
-
-@contextlib.contextmanager
-def _keeping_modules() -> Iterator[None]:
-    """Refill the NNX modules that a failed trace has emptied, and name the cause.
-
-    `nnx.jit` and its relatives write a module back by emptying and refilling it. Inside any JAX trace the
-    refilling fails, and the user would be left with a model that has lost its weights.
-    """
-    saved = [(module, dict(vars(module))) for module in _live_modules()]
-    try:
-        yield
-    except InputError as error:
-        emptied = [(module, fields) for module, fields in saved if fields.keys() - vars(module).keys()]
-        for module, fields in emptied:
-            vars(module).update(fields)
-        if not emptied and type(error.__cause__).__name__ != "TraceContextError":
-            raise
-        raise InputError(
-            "The function updates an NNX module that it closes over, as nnx.jit and training mode do. Pass "
-            "the module itself in eval mode, or call nnx.clone(module) inside the function."
-        ) from error
-
-
-def _live_modules() -> list[Any]:
-    """All of them, since a function can reach one by any path."""
-    if not (nnx := sys.modules.get("flax.nnx")):
-        return []
-    kinds = _subclasses(nnx.Pytree)
-    return [item for item in gc.get_objects() if type(item) in kinds]
-
-
-def _subclasses(kind: type) -> set[type]:
-    return {kind}.union(*map(_subclasses, kind.__subclasses__()))

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jaxpoly._errors import TooLargeError
-from jaxpoly._layers.layer import Chain, Labels
+from jaxpoly._layers.labels import Chain, Labels
 from jaxpoly._readers.builder import affine
 from jaxpoly._readers.builder.affine import FAR, MAX_WEIGHTS, Affine, Draft, Units, placement, require_room
 from jaxpoly._readers.builder.enclosure import Enclosure

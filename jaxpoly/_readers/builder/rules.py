@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
-from jaxpoly._layers.layer import labels_of
+from jaxpoly._layers.labels import labels_of
 from jaxpoly._readers.builder import affine, filters, operators, pointwise, reduction
 from jaxpoly._readers.builder.affine import Fixed
 from jaxpoly._readers.builder.pointwise import NotPiecewiseLinearError, Value, as_affine

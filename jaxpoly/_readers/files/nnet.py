@@ -26,7 +26,7 @@ from jaxtyping import Float
 
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import read_translation
 from jaxpoly._readers.options import Options, find_feed
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jaxpoly._domain import Box
 from jaxpoly._errors import InputError, JaxpolyError
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.files import checkpoints
 from jaxpoly._readers.files.formats import Format, find_model, recognise
 from jaxpoly._readers.files.nnet import read_nnet

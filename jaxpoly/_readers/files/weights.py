@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.trees.chain import KernelAxes, read_tree
 from jaxpoly._readers.trees.leaves import Path, named_leaves
 from jaxpoly._readers.trees.order import AmbiguousError

@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
-from jaxpoly._layers.layer import Chain, Layer
+from jaxpoly._layers.labels import Chain
+from jaxpoly._layers.layer import Layer
 from jaxpoly._readers.builder import HEADS, MismatchError, check_layers, unreadable
-from jaxpoly._readers.keras_models.native import BACK_ENDS, feed_of, load, read_natively, require_loadable
+from jaxpoly._readers.keras_models.native import BACK_ENDS, feed_of, read_natively
+from jaxpoly._readers.keras_models.saved import load, require_loadable
 from jaxpoly._readers.keras_models.worker import read_in_worker
 from jaxpoly._readers.options import Options
-from jaxpoly._readers.translation.moves import in_batches
+from jaxpoly._readers.translation.batches import in_batches
 
 
 def is_keras_model(value: Any) -> bool:

@@ -16,8 +16,10 @@ import numpy as np
 
 from jaxpoly._errors import InputError, TooLargeError
 from jaxpoly._layers.frame import BoundedFrame, Frame, within
-from jaxpoly._layers.layer import Chain, Layer, as_table, from_table
-from jaxpoly._readers.keras_models.native import load, read_natively
+from jaxpoly._layers.labels import Chain, as_table, from_table
+from jaxpoly._layers.layer import Layer
+from jaxpoly._readers.keras_models.native import read_natively
+from jaxpoly._readers.keras_models.saved import load
 from jaxpoly._readers.options import Options, read_options
 
 _ERRORS = {"InputError": InputError, "MismatchError": InputError, "TooLargeError": TooLargeError}

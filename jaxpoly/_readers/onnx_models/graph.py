@@ -15,7 +15,8 @@ from jaxpoly._layers.arrays import is_traced
 from jaxpoly._readers.builder import MismatchError, labelled, require_room, unreadable
 from jaxpoly._readers.onnx_models import operators
 from jaxpoly._readers.onnx_models.reference import attributes_of, evaluator
-from jaxpoly._readers.translation.moves import for_one_input, moved, varies
+from jaxpoly._readers.translation.batches import for_one_input
+from jaxpoly._readers.translation.moves import moved, varies
 from jaxpoly._readers.translation.operators import in_training, narrowing, per_channel
 
 _MAX_TURNS = 1000  # Of a loop.

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from jaxpoly._errors import InputError
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import unreadable
 from jaxpoly._readers.onnx_models.graph import Translator, failure_named
 from jaxpoly._readers.options import Feed, Options, find_feed
-from jaxpoly._readers.translation.moves import read_graph
+from jaxpoly._readers.translation.batches import read_graph
 
 
 def is_onnx_model(value: Any) -> bool:

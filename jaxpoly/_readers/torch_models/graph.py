@@ -15,7 +15,8 @@ from jaxpoly._errors import JaxpolyError
 from jaxpoly._layers.arrays import is_traced
 from jaxpoly._readers.builder import labelled, unreadable
 from jaxpoly._readers.torch_models import operators
-from jaxpoly._readers.translation.moves import for_one_input, moved, varies
+from jaxpoly._readers.translation.batches import for_one_input
+from jaxpoly._readers.translation.moves import moved, varies
 from jaxpoly._readers.translation.operators import in_training, narrowing
 
 _NO_BRANCHES = "Use PyTorch's own operations throughout, with torch.where for a branch on the input."

@@ -12,12 +12,12 @@ import numpy as np
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, require_finite
-from jaxpoly._layers.layer import Chain
+from jaxpoly._layers.labels import Chain
 from jaxpoly._readers.builder import require_small_array, unreadable
 from jaxpoly._readers.options import GIVE_SHAPE, Feed, Options, Shape, find_feed
 from jaxpoly._readers.torch_models.copies import copy_on_cpu
 from jaxpoly._readers.torch_models.graph import capture, translate
-from jaxpoly._readers.translation.moves import read_graph
+from jaxpoly._readers.translation.batches import read_graph
 from jaxpoly._readers.translation.operators import in_training
 
 # PyTorch patches its own classes while it records a graph, so only one thread may do that at a time.

@@ -10,7 +10,7 @@ import numpy as np
 from jaxpoly._caches import remembered
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import as_numpy, is_array
-from jaxpoly._layers.layer import Chain, labels_of
+from jaxpoly._layers.labels import Chain, labels_of
 from jaxpoly._readers.options import Shape
 from jaxpoly._readers.trees.leaves import LayerSource, Path, copy_layers, module_named, named_leaves
 from jaxpoly._readers.trees.order import (

@@ -11,7 +11,8 @@ from jaxtyping import Float
 
 from jaxpoly._errors import InputError
 from jaxpoly._layers.arrays import is_array, read_weights
-from jaxpoly._layers.layer import Chain, Labels, Layer
+from jaxpoly._layers.labels import Chain, Labels
+from jaxpoly._layers.layer import Layer
 
 Path = tuple[str, ...]
 
