@@ -29,21 +29,18 @@ class Known(NamedTuple):
 
 def known(model: Model, rows: Rows, points: Bits, errors: Bits, *, hidden: bool) -> Known:
     """Of the user's complex, or with `hidden` of that of the hidden neurons alone."""
-    if rows.dimension == 2 and len(rows.mask) <= max_rows(2):
-        return _in_the_plane(rows.without_output() if hidden else rows, hidden)
+    if rows.dimension == 2 and model.domain.is_bounded and len(rows.mask) <= max_rows(2):
+        return _in_a_polygon(rows.without_output() if hidden else rows, hidden)
     problem = model.pose(widened(model.numbers.exact))
     return from_vertices(problem, rows, widened(points), widened(errors), hidden)
 
 
-def _in_the_plane(rows: Rows, hidden: bool) -> Known:
+def _in_a_polygon(rows: Rows, hidden: bool) -> Known:
     """By Euler's formula for a disc, which compiles far sooner. A vertex has four edges, less its walls."""
     on_first, on_second = rows.mask & rows.form.is_wall(rows.basis.T)
-    is_far = rows.mask & (rows.basis[:, 0] == 0)  # on the wall at infinity
-    flags = rows.mask, on_first, on_second, is_far, is_far & on_second, rows.is_irregular()
-    vertices, first, second, far, far_corners, irregular = totals(*flags)
+    vertices, first, second, irregular = totals(rows.mask, on_first, on_second, rows.is_irregular())
     edges = (4 * vertices - first - second) // 2
-    far_edges = far - far_corners // 2
-    cells = jnp.stack([vertices - far, edges - far_edges, 1 - vertices + edges])
+    cells = jnp.stack([vertices, edges, 1 - vertices + edges])
     return Known(cells, (irregular == 0) & (hidden or rows.form.columns.outputs == 1))
 
 

@@ -61,7 +61,7 @@ class Draft:
 
     def numbers(self, values: Any) -> Float[np.ndarray, " n"]:
         """What stands in its matrices for an array that does not depend on the input."""
-        return values
+        return np.asarray(values)
 
     def adds_exactly(self, a: Float[np.ndarray, " n"], b: Float[np.ndarray, " n"]) -> bool:
         a, b = _finite(a), _finite(b)

@@ -32,7 +32,7 @@ class _Marked(Draft):
 
     def numbers(self, values: Any) -> Float[np.ndarray, " n"]:
         if not isinstance(values, Unknown):
-            return values
+            return np.asarray(values)
         self.unknowns.append(values)
         self.marks.append(self._rng.uniform(0.5, 1, len(values)))
         return self.marks[-1]

@@ -196,7 +196,7 @@ def _accumulate(operation: Operation, *values: Value) -> Value:
     indices = [value for slot, value in operands if not is_float(slot)]
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
         matrix = x.draft.numbers(derived(_images_of_a_basis, operation.run, types, len(x), *indices))
-    return x.mapped(sparse.csr_array(np.reshape(np.asarray(matrix), (len(x), -1)).T))
+    return x.mapped(sparse.csr_array(matrix.reshape(len(x), -1).T))
 
 
 def _images_of_a_basis(primitive: BoundPrimitive, types: list[Any], size: int, *indices: Any) -> jax.Array:
