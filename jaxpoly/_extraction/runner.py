@@ -96,10 +96,11 @@ class Runner:
         needed = columns.corners  # at least
         salt = 0
         while True:
+            plan = _fitted(strategy.plan(shape, room), problem)
+            if plan.xp is np and self.at_once == 1:
+                plan = replace(plan, threads=strategy.threads())
             try:
-                skeleton, cursor = self._run(
-                    problem, _fitted(strategy.plan(shape, room), problem), salt, exact
-                )
+                skeleton, cursor = self._run(problem, plan, salt, exact)
             except DeviceFull:
                 if not (smaller := [own for own in ROOMS if needed <= own < room]):
                     raise

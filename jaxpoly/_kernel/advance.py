@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import jax
@@ -11,13 +12,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Int
 
+from jaxpoly._blocks import in_threads
 from jaxpoly._kernel.arrays import Array, Scalar, entry, read, take, write
 from jaxpoly._kernel.candidates import Candidates
 from jaxpoly._kernel.halves import HashTerms
 from jaxpoly._kernel.plan import Flag, Plan
 from jaxpoly._kernel.propose import propose
 from jaxpoly._kernel.settle import settle_in_tile
-from jaxpoly._kernel.signs import filter_signs
+from jaxpoly._kernel.signs import Verdicts, filter_signs
 from jaxpoly._kernel.solve import solve
 from jaxpoly._kernel.state import Cursor, Selection, Store, empty_store
 from jaxpoly._kernel.weights import Weights
@@ -106,36 +108,55 @@ def _solve_and_filter(
 ) -> tuple[Store, Cursor]:
     """Takes the queue up to `stop`, a tile at a time. What is not certified is listed as in doubt."""
 
-    def gathered(store: Store, at: Scalar) -> _Tile:
-        is_busy = plan.lanes(at, stop, plan.tile) < stop
+    def gathered(store: Store, at: Scalar, size: int = plan.tile) -> _Tile:
+        is_busy = plan.lanes(at, stop, size) < stop
         rows = plan.xp.where(is_busy, read(store.queue, at, len(is_busy)), -1)
         positive, zero, basis = (plan.gather(part, rows) for part in store.vertices[:3])
         return _Tile(rows, Candidates.of(positive, zero, basis, is_busy))
 
     def step(at: Scalar, state: tuple[_Tile, Store, Scalar]) -> tuple[_Tile, Store, Scalar]:
-        (rows, tile), store, doubted = state
-        is_busy = rows >= 0
-        solutions = solve(plan, weights, tile)
-        verdicts = filter_signs(plan, weights, tile, solutions)
-        if plan.settles:
-            verdicts = settle_in_tile(plan, weights, tile, solutions, verdicts, is_busy)
-
-        def stored(buffer: Array, part: Array) -> Array:
-            is_known = buffer is store.vertices.basis
-            return buffer if is_known else plan.put(buffer, rows, part, is_busy & verdicts.is_certain)
-
-        doubts, doubted = plan.append(store.doubts, doubted, rows, is_busy & ~verdicts.is_certain)
-        store = store._replace(vertices=store.vertices.map(stored, verdicts.vertices), doubts=doubts)
+        tile, store, doubted = state
+        store, doubted = _stored(plan, store, doubted, *_judged(plan, weights, tile))
         # The next tile is gathered only now. XLA can then see that no write to a buffer comes between a read
         # and its use, and need not copy the whole buffer.
         return gathered(store, plan.xp.minimum(at + plan.tile, stop)), store, doubted
 
-    first = gathered(store, cursor.solved), store, cursor.doubts
-    _, store, doubted = plan.over_tiles(cursor.solved, stop, plan.tile, step, first)
+    doubted = cursor.doubts
+    if plan.threads > 1 and (count := int(stop - cursor.solved)) > plan.tile // 2:
+        size = ceil(count / (plan.threads * ceil(count / (plan.threads * plan.tile))))  # as many for each
+        tiles = map(partial(gathered, store, size=size), range(cursor.solved, stop, size))
+        for judged in in_threads(partial(_judged, plan, weights), tiles, plan.threads):
+            store, doubted = _stored(plan, store, doubted, *judged)
+    else:
+        first = gathered(store, cursor.solved), store, doubted
+        _, store, doubted = plan.over_tiles(cursor.solved, stop, plan.tile, step, first)
     cursor = cursor._replace(solved=stop, doubts=doubted)
     if plan.without_host:  # nobody else will settle them
         cursor = cursor._replace(settled=doubted, abandoned=(doubted > 0).astype(np.int32))
     return store, cursor
+
+
+def _judged(plan: Plan, weights: Weights, tile: _Tile) -> tuple[Int[Array, " tile"], Verdicts]:
+    rows, candidates = tile
+    solutions = solve(plan, weights, candidates)
+    verdicts = filter_signs(plan, weights, candidates, solutions)
+    if plan.settles:
+        verdicts = settle_in_tile(plan, weights, candidates, solutions, verdicts, rows >= 0)
+    return rows, verdicts
+
+
+def _stored(
+    plan: Plan, store: Store, doubted: Scalar, rows: Int[Array, " tile"], verdicts: Verdicts
+) -> tuple[Store, Scalar]:
+    """Writes the certain vertices, and lists the others after the `doubted` so far."""
+    is_busy = rows >= 0
+
+    def written(buffer: Array, part: Array) -> Array:
+        is_known = buffer is store.vertices.basis
+        return buffer if is_known else plan.put(buffer, rows, part, is_busy & verdicts.is_certain)
+
+    doubts, doubted = plan.append(store.doubts, doubted, rows, is_busy & ~verdicts.is_certain)
+    return store._replace(vertices=store.vertices.map(written, verdicts.vertices), doubts=doubts), doubted
 
 
 def _in_turn(

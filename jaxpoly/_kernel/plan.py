@@ -37,6 +37,7 @@ class Plan:
     settles: bool = False  # the slower tiers run inside the loop
     without_host: bool = False  # a doubt that they leave ends the run
     shares_stretches: bool = False  # see `signs`
+    threads: int = 1  # that share a round's solves, in NumPy
 
     xp: ClassVar[ModuleType] = np
     branches: ClassVar[bool] = True  # whether a test of a run-time condition is cheap
