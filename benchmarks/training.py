@@ -30,10 +30,10 @@ def training(options: Options) -> None:
         table.row(name, *isolated(_training_row, name))
     table = Table(
         "The same for a residual network with BatchNorm, on a slice through each minibatch of 64.",
-        *("most vertices", "steps ok", "plain ms", "regions and Betti ms", "compile s"),
+        *("model", "most vertices", "steps ok", "plain ms", "regions and Betti ms", "compile s"),
     )
-    for _ in options.rows(["residual"]):
-        table.row(*isolated(_residual_row))
+    for name in options.rows(["residual"]):
+        table.row(name, *isolated(_residual_row))
 
 
 def initializations(options: Options) -> None:

@@ -24,7 +24,7 @@ from jaxpoly._kernel import (
     empty_store,
     store_of,
 )
-from jaxpoly._problem import Columns, Problem
+from jaxpoly._problem import Problem
 
 SMALL = 2**13  # rows
 _FREE_LANES = 2**15  # a GPU's step with no more takes as long as its launch, so its idle lanes cost nothing
@@ -91,9 +91,9 @@ class InNumpy:
         """What a piece costs besides its vertices. Like a vertex's cost, it is counted in multiply-adds."""
         return 2**27 + rounds * (layers + 5) * 2**21
 
-    def fewest_rows_to_cut(self, columns: Columns) -> float:
+    def fewest_rows_to_cut(self) -> float:
         """In smaller pieces the steps are so short that threads mostly wait for the interpreter's lock."""
-        return 2**18 / max(max(columns.units) / 32, 1) ** 2
+        return 2**18
 
     def threads(self) -> int:
         """How many runs may be under way at once."""
@@ -153,16 +153,16 @@ class OnCpu(InNumpy):
         in_step = self.plan_in_step(shape, _snug_room(rows))
         if rows < 1500:
             return in_step
-        return replace(in_step, tile=240, pair_tile=1024, in_turn=True, sifts=True)
+        return replace(in_step, tile=112, pair_tile=512, in_turn=True, sifts=True)
 
     def width(self, plan: Plan, networks: int) -> int:
         return min(64, _floor_power(2**27 // store_bytes(plan)))
 
     def run_cost(self, rounds: int, layers: int, vertex_cost: float) -> float:
-        """Half of each round's last tile is idle."""
-        return (2**27 + rounds * 56 * vertex_cost) * self.piece_scale**2
+        """The host reduces and prepares each piece, and half of each round's last tile is idle."""
+        return (5 * 2**27 + rounds * 56 * vertex_cost) * self.piece_scale**2
 
-    def fewest_rows_to_cut(self, columns: Columns) -> float:
+    def fewest_rows_to_cut(self) -> float:
         return 0
 
     def threads(self) -> int:
@@ -226,7 +226,7 @@ class OnGpu(OnCpu):
         fitting = next((width for width in (64, 256) if width * len(self.devices) >= networks), 1024)
         return min(self.most_networks, fitting, _floor_power(share // store_bytes(plan)))
 
-    def fewest_rows_to_cut(self, columns: Columns) -> float:
+    def fewest_rows_to_cut(self) -> float:
         """It needs no second piece to keep busy, and each piece brings its own waits."""
         return 2**19 * self.piece_scale
 

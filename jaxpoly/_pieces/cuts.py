@@ -54,7 +54,7 @@ def pieces_of(problem: Problem, rows: float, strategy: Strategy) -> list[Piece]:
     crossed = crossings(problem, domain.bounds[None]) if is_cut_into_boxes(problem) else None
     if crossed is not None:
         rows = min(rows, typical_vertices(crossed)[0])
-    if rows < strategy.fewest_rows_to_cut(problem.columns):
+    if rows < strategy.fewest_rows_to_cut():
         return [Piece(domain, rows)]
     fences = 0 if may_reduce(problem) else _fences_for(problem, rows / scale)
     if crossed is not None:
